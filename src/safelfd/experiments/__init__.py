@@ -1,0 +1,1 @@
+"""Replicated studies: calibration and the papers' figures."""

@@ -1,0 +1,166 @@
+"""Priors over reward weights, as densities relative to the uniform one on the unit L1 sphere.
+
+Priors multiply: `Signs(negative=["collision"]) & Order("goal", "corridor")`. Weights are those of
+the scaled features, so they lie in [−1, 1].
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from safelfd.errors import InputError
+from safelfd.model.arrays import Floats
+from safelfd.model.labels import Labels
+
+
+class Prior(ABC):
+    """Knowledge about the reward that does not come from the demonstrations."""
+
+    @abstractmethod
+    def log_density(self, weights: Floats, names: Labels) -> Floats:
+        """Up to a constant, for each row of `weights`; `names` are its columns."""
+
+    @property
+    def parts(self) -> tuple["Prior", ...]:
+        """The factors of this prior."""
+        return (self,)
+
+    def __and__(self, other: "Prior") -> "Prior":
+        return Product(self.parts + other.parts)
+
+
+@dataclass(frozen=True)
+class Product(Prior):
+    """Several priors at once. With none it is the uniform prior."""
+
+    factors: tuple[Prior, ...] = ()
+
+    @property
+    def parts(self) -> tuple[Prior, ...]:
+        return self.factors
+
+    def log_density(self, weights: Floats, names: Labels) -> Floats:
+        return sum((p.log_density(weights, names) for p in self.factors), np.zeros(len(weights)))
+
+    def __str__(self) -> str:
+        return (
+            "; ".join(map(str, self.factors)) or "every direction of the weights is equally likely"
+        )
+
+
+UNIFORM = Product()
+
+
+@dataclass(frozen=True)
+class Signs(Prior):
+    """Features known to be good (`positive`) or bad (`negative`)."""
+
+    positive: Sequence[str] = ()
+    negative: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        for side in ("positive", "negative"):
+            names = getattr(self, side)
+            object.__setattr__(self, side, (names,) if isinstance(names, str) else tuple(names))
+        if both := set(self.positive) & set(self.negative):
+            raise InputError(f"the prior calls {min(both)!r} both positive and negative: keep one")
+
+    def log_density(self, weights: Floats, names: Labels) -> Floats:
+        good, bad = (weights[:, columns(names, side)] for side in (self.positive, self.negative))
+        return np.where((good >= 0).all(axis=1) & (bad <= 0).all(axis=1), 0, -np.inf)
+
+    def __str__(self) -> str:
+        return ", ".join(
+            [f"{n} is good" for n in self.positive] + [f"{n} is bad" for n in self.negative]
+        )
+
+
+@dataclass(frozen=True, init=False)
+class Order(Prior):
+    """Features from the largest weight to the smallest: `Order("goal", "corridor", "wet")`."""
+
+    names: tuple[str, ...]
+
+    def __init__(self, *names: str) -> None:
+        if len(names) < 2 or len(set(names)) < len(names):
+            raise InputError(f"an order needs two or more different features, not {list(names)}")
+        object.__setattr__(self, "names", names)
+
+    def log_density(self, weights: Floats, names: Labels) -> Floats:
+        falls = np.diff(weights[:, columns(names, self.names)], axis=1) <= 0
+        return np.where(falls.all(axis=1), 0, -np.inf)
+
+    def __str__(self) -> str:
+        return " ≥ ".join(self.names)
+
+
+@dataclass(frozen=True)
+class Gaussian(Prior):
+    """The named weights lie near `mean`, within `sd`: one number, or one for each name."""
+
+    mean: Mapping[str, float]
+    sd: float | Mapping[str, float]
+
+    def __post_init__(self) -> None:
+        sd = dict(self.sd) if isinstance(self.sd, Mapping) else dict.fromkeys(self.mean, self.sd)
+        if set(sd) != set(self.mean) or not all(0 < value < np.inf for value in sd.values()):
+            raise InputError(
+                "a Gaussian prior needs a positive sd for each feature that has a mean"
+            )
+        if not all(abs(value) <= 1 for value in self.mean.values()):
+            raise InputError("a Gaussian prior's means must lie in [-1, 1], as the weights do")
+        object.__setattr__(self, "sd", {name: sd[name] for name in self.mean})
+
+    def log_density(self, weights: Floats, names: Labels) -> Floats:
+        assert isinstance(self.sd, Mapping)
+        away = weights[:, columns(names, list(self.mean))] - list(self.mean.values())
+        return -0.5 * ((away / list(self.sd.values())) ** 2).sum(axis=1)
+
+    def __str__(self) -> str:
+        assert isinstance(self.sd, Mapping)
+        return ", ".join(f"{name} is {m:g} ± {self.sd[name]:g}" for name, m in self.mean.items())
+
+
+@dataclass(frozen=True)
+class Sparse(Prior):
+    """Few features matter: the magnitudes are Dirichlet(`concentration`), and 1 is uniform.
+
+    The density is levelled off below a hundredth of the mean magnitude, so that it stays finite.
+    """
+
+    concentration: float = 0.3
+
+    def __post_init__(self) -> None:
+        if not 0 < self.concentration <= 1:
+            raise InputError(f"concentration is {self.concentration}: give a number in (0, 1]")
+
+    def log_density(self, weights: Floats, names: Labels) -> Floats:
+        return (self.concentration - 1) * np.log(np.abs(weights) + 0.01 / len(names)).sum(axis=1)
+
+    def __str__(self) -> str:
+        return f"few features matter (concentration {self.concentration:g})"
+
+
+@dataclass(frozen=True)
+class LogDensity(Prior):
+    """Any function from weights (draws, k) to log-densities (draws,); −∞ rules a reward out."""
+
+    function: Callable[[Floats], Floats] = field(repr=False)
+
+    def log_density(self, weights: Floats, names: Labels) -> Floats:
+        values = np.asarray(self.function(weights.copy()), dtype=np.float64)
+        if values.shape != (len(weights),) or not (values < np.inf).all():
+            raise InputError(
+                "a prior's function must return one number or -inf for each row of weights"
+            )
+        return values
+
+    def __str__(self) -> str:
+        return "a log-density given in Python"
+
+
+def columns(names: Labels, wanted: Sequence[str]) -> list[int]:
+    """Where the features that a prior speaks of stand."""
+    return [names.position(name, "feature in the prior") for name in wanted]

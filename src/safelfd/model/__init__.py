@@ -1,0 +1,1 @@
+"""What a user states: the MDP, policies and demonstrations."""

@@ -1,0 +1,233 @@
+"""A Markov decision process without a reward.
+
+There is one sparse row for each available state-action *pair*, and mass missing from a row is
+termination. Rewards are linear, r(pair) = w · φ(pair), so for a policy π
+
+    V^π(w) = w · μ(π),    μ(π) = Σ_t γ^t E[φ(pair_t)]  over at most `horizon` decisions.
+
+A state with no pair is terminal. Its features count once, on arrival, so they are folded into the
+pairs that lead to it, and its own value is 0.
+"""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from safelfd.errors import InputError
+from safelfd.model.arrays import (
+    ROUNDING,
+    Bools,
+    Floats,
+    Ints,
+    Label,
+    find,
+    first,
+    floats,
+    offsets_of,
+)
+from safelfd.model.labels import Labels
+from safelfd.model.outcomes import Outcomes, endless_state, merge_outcomes
+from safelfd.model.rows import FeatureRows, Layout, feature_rows, transition_rows
+
+#: The most numbers in one table over steps, pairs or features (1.6 GB of doubles).
+MAX_CELLS = 200_000_000
+
+
+@dataclass(frozen=True)
+class GridMap:
+    """How to draw a grid world: its rows of letters, and each state's (row, column)."""
+
+    rows: tuple[str, ...]
+    cells: tuple[tuple[int, int], ...]
+
+
+class MDP:
+    """A validated problem. Treat it as immutable.
+
+    Args:
+        transitions: an (S, A, S) or (A, S, S) array, a sparse (S·A, S) matrix, or a list of one
+            sparse (S, S) matrix for each action. An all-zero row is an unavailable action.
+        features: (S, k) for states or (S, A, k) for pairs. Each feature is divided by its largest
+            magnitude, and all-zero features are dropped.
+        start: the probability of starting in each state.
+        discount: in (0, 1].
+        horizon: the number of decisions, or None for no limit.
+        layout: "SAS" or "ASS"; needed when the shape does not tell them apart.
+        terminal: labels of states that end an episode, whatever their rows say.
+        states, actions, feature_names: labels; the default is 0, 1, 2, ...
+        grid: how to draw the problem, if it is a grid.
+
+    Attributes:
+        pair_state, pair_action: the indices of each pair, sorted by state and then action.
+        offsets: state s owns the pairs `offsets[s]:offsets[s + 1]`.
+        transitions: sparse (pairs, S) probabilities of going on in each state.
+        features: (pairs, k) expected scaled features of a step, terminal arrivals included.
+        step_features, arrival_features: its two parts, (pairs, k) and (S, k).
+        feature_scale: what each kept feature was divided by.
+    """
+
+    def __init__(
+        self,
+        transitions: Any,
+        features: ArrayLike | FeatureRows,
+        start: ArrayLike,
+        discount: float,
+        horizon: int | None = None,
+        *,
+        layout: Layout | None = None,
+        terminal: Iterable[Label] = (),
+        states: Iterable[Label] | None = None,
+        actions: Iterable[Label] | None = None,
+        feature_names: Sequence[str] | None = None,
+        grid: GridMap | None = None,
+    ) -> None:
+        rows = transition_rows(transitions, layout)
+        self.states = Labels.checked(states, rows.n_states, "state")
+        self.actions = Labels.checked(actions, rows.n_actions, "action")
+        self.discount, self.horizon = _checked_time(discount, horizon)
+        self.grid = grid
+        ends = np.array([self.states.position(label, "terminal state") for label in terminal])
+        self._keys, self.outcomes = merge_outcomes(rows, ends, self.states, self.actions)
+        self.pair_state, self.pair_action = np.divmod(self._keys, rows.n_actions)
+        self.offsets = offsets_of(self.pair_state, rows.n_states)
+        self.terminal: Bools = np.diff(self.offsets) == 0
+        self.transitions = self.outcomes.matrix(self.n_pairs, self.n_states)
+        self.start = self._checked_start(start)
+        self._set_features(feature_rows(features, rows.n_states, rows.n_actions), feature_names)
+        self._check_horizon()
+
+    outcomes: Outcomes
+
+    @property
+    def n_states(self) -> int:
+        return len(self.states)
+
+    @property
+    def n_actions(self) -> int:
+        return len(self.actions)
+
+    @property
+    def n_pairs(self) -> int:
+        return len(self._keys)
+
+    @property
+    def n_features(self) -> int:
+        return len(self.feature_names)
+
+    @property
+    def estimated(self) -> bool:
+        """Whether the dynamics come from counts."""
+        return self.outcomes.count is not None
+
+    def pair_index(self, state: Ints, action: Ints) -> Ints:
+        """The pair for each state index and action index, or −1 where it is unavailable."""
+        return np.where(action < 0, -1, find(self._keys, state * self.n_actions + action))
+
+    def describe_pair(self, pair: int) -> str:
+        """A pair in the user's labels, for a message."""
+        state, action = self.states[self.pair_state[pair]], self.actions[self.pair_action[pair]]
+        return f"state {state!r}, action {action!r}"
+
+    @cached_property
+    def by_state(self) -> sparse.csr_array:
+        """The (S, pairs) matrix that sums over each state's pairs."""
+        parts = np.ones(self.n_pairs), np.arange(self.n_pairs), self.offsets
+        return sparse.csr_array(parts, shape=(self.n_states, self.n_pairs))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of everything that results depend on."""
+        names = self.states.positions, self.actions.positions, self.feature_names
+        digest = hashlib.sha256(repr((names, self.discount, self.horizon)).encode())
+        numbers = self._keys, self.step_features, self.arrival_features, self.start
+        for array in (*numbers, *vars(self.outcomes).values()):
+            if array is not None:
+                digest.update((np.round(array.astype("<f8"), 10) + 0.0).tobytes())
+        return digest.hexdigest()
+
+    def check_same(self, other: "MDP", what: str) -> None:
+        """Refuse an object that was made for another problem."""
+        if other is not self and other.fingerprint != self.fingerprint:
+            raise InputError(f"{what} was made for a different problem: read it with this one")
+
+    def __repr__(self) -> str:
+        horizon = f", horizon {self.horizon}" if self.horizon else ""
+        return (
+            f"MDP({self.n_states} states, {self.n_actions} actions, {self.n_features} features, "
+            f"discount {self.discount:g}{horizon})"
+        )
+
+    def _checked_start(self, start: ArrayLike) -> Floats:
+        array = floats(start, "start")
+        if array.shape != (self.n_states,):
+            raise InputError(f"start has shape {array.shape}: give one probability for each state")
+        if (state := first(array < 0)) is not None:
+            raise InputError(f"the start probability of state {self.states[state]!r} is negative")
+        if abs(array.sum() - 1) > ROUNDING:
+            raise InputError(f"start probabilities sum to {array.sum():.6g}: make them sum to 1")
+        if not array[~self.terminal].any():
+            raise InputError(
+                "every start state is terminal: start where there is an action to take"
+            )
+        return array / array.sum()
+
+    def _set_features(self, rows: FeatureRows, names: Sequence[str] | None) -> None:
+        values = floats(rows.values, "features")
+        width = values.shape[1]
+        labels = Labels.checked(names, width, "feature")
+        if self.n_pairs * width > MAX_CELLS:
+            raise InputError(
+                f"{self.n_pairs:,} pairs with {width:,} features are past the limit of "
+                f"{MAX_CELLS:,} numbers: use fewer features or states"
+            )
+        of_state = np.zeros((self.n_states, width))
+        of_state[rows.state[rows.action < 0]] = values[rows.action < 0]
+        step = of_state[self.pair_state]
+        pair = self.pair_index(rows.state, rows.action)
+        step[pair[pair >= 0]] += values[pair >= 0]
+        arrival = of_state * self.terminal[:, None]
+        scale = np.maximum(np.abs(step).max(axis=0), np.abs(arrival).max(axis=0))
+        kept = scale > 0
+        if not kept.any():
+            raise InputError("every feature is 0 everywhere: give one that a reward can depend on")
+        self.feature_names = tuple(str(labels[i]) for i in np.flatnonzero(kept))
+        self.dropped_features = tuple(str(labels[i]) for i in np.flatnonzero(~kept))
+        self.feature_scale: Floats = scale[kept]
+        self.step_features: Floats = step.compress(kept, axis=1) / self.feature_scale
+        self.arrival_features: Floats = arrival.compress(kept, axis=1) / self.feature_scale
+        self.features: Floats = self.step_features
+        if arrival.any():
+            self.features = self.features + self.discount * (
+                self.transitions @ self.arrival_features
+            )
+
+    def _check_horizon(self) -> None:
+        if self.horizon and self.horizon * self.n_pairs > MAX_CELLS:
+            raise InputError(
+                f"horizon {self.horizon:,} with {self.n_pairs:,} pairs is past the limit of "
+                f"{MAX_CELLS:,} numbers: shorten the horizon, or use a discount in its place"
+            )
+        if self.discount == 1 and self.horizon is None:
+            state = endless_state(self.transitions, self.pair_state)
+            if state is not None:
+                raise InputError(
+                    f"with discount 1 and no horizon, a policy can loop for ever through state "
+                    f"{self.states[state]!r}: set a horizon or a discount below 1"
+                )
+
+
+def _checked_time(discount: Any, horizon: Any) -> tuple[float, int | None]:
+    def is_number(value: Any) -> bool:
+        return isinstance(value, int | float | np.number) and not isinstance(value, bool)
+
+    if not (is_number(discount) and 0 < discount <= 1):
+        raise InputError(f"discount is {discount!r}: give a number above 0 and at most 1")
+    if horizon is not None and not (is_number(horizon) and horizon >= 1 and horizon % 1 == 0):
+        raise InputError(f"horizon is {horizon!r}: give a whole number of decisions, at least 1")
+    return float(discount), None if horizon is None else int(horizon)

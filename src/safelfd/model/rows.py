@@ -1,0 +1,99 @@
+"""The table form in which every source hands over an MDP, and the way there from arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from safelfd.errors import InputError
+from safelfd.model.arrays import Bools, Floats, Ints, floats
+
+Layout = Literal["SAS", "ASS"]
+
+
+@dataclass(frozen=True, eq=False)
+class TransitionRows:
+    """One row an outcome, by index. Repeated rows add up.
+
+    With `counted`, weights are counts and the dynamics are an estimate. A pair whose counts are
+    all 0 is then available but never seen.
+    """
+
+    state: Ints
+    action: Ints
+    next_state: Ints
+    weight: Floats
+    terminated: Bools
+    n_states: int
+    n_actions: int
+    counted: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureRows:
+    """One row of `values` for a state and an action; action −1 means the state itself.
+
+    A pair's features are its own row plus its state's. Whatever has no row is 0.
+    """
+
+    state: Ints
+    action: Ints
+    values: Floats
+
+
+def transition_rows(transitions: Any, layout: Layout | None) -> TransitionRows:
+    """Read a 3-D array, a sparse (S·A, S) matrix, or one sparse (S, S) matrix for each action."""
+    if isinstance(transitions, TransitionRows):
+        return transitions
+    if layout not in (None, "SAS", "ASS"):
+        raise InputError(f"layout is {layout!r}: give 'SAS' for (S, A, S) or 'ASS' for (A, S, S)")
+    if isinstance(transitions, Sequence) and any(map(sparse.issparse, transitions)):
+        if len({matrix.shape for matrix in transitions}) > 1:
+            raise InputError("the transition matrices differ in shape: each must be (S, S)")
+        transitions, layout = sparse.vstack(transitions), "ASS"
+    if not sparse.issparse(transitions):
+        transitions = floats(transitions, "transitions")
+    shape = transitions.shape
+    if len(shape) == 3:
+        fits = {"SAS": shape[0] == shape[2], "ASS": shape[1] == shape[2]}
+        if layout is None and all(fits.values()) and shape[0] > 1:
+            raise InputError(
+                f"transitions of shape {shape} could be (S, A, S) or (A, S, S): "
+                "state layout='SAS' or layout='ASS'"
+            )
+        layout = layout or ("SAS" if fits["SAS"] else "ASS")
+        valid = fits[layout]
+    else:
+        valid = len(shape) == 2 and sparse.issparse(transitions) and shape[0] % shape[1] == 0
+    if not valid:
+        raise InputError(
+            f"transitions have shape {shape}: give (S, A, S) with layout='SAS', (A, S, S) with "
+            "layout='ASS', or a sparse (S·A, S) matrix"
+        )
+    n_states = shape[-1]
+    matrix = sparse.coo_array(transitions.reshape(-1, n_states))
+    matrix.eliminate_zeros()
+    n_actions = matrix.shape[0] // n_states
+    row, next_state = (index.astype(np.int64) for index in matrix.coords)
+    state, action = np.divmod(row, n_states)[::-1] if layout == "ASS" else np.divmod(row, n_actions)
+    ended = np.zeros(len(row), dtype=bool)
+    return TransitionRows(state, action, next_state, matrix.data, ended, n_states, n_actions)
+
+
+def feature_rows(features: ArrayLike | FeatureRows, n_states: int, n_actions: int) -> FeatureRows:
+    """Read state features (S, k) or state-action features (S, A, k)."""
+    if isinstance(features, FeatureRows):
+        return features
+    values = floats(features.toarray() if sparse.issparse(features) else features, "features")  # type: ignore[union-attr]
+    if values.shape[:-1] == (n_states,):
+        return FeatureRows(np.arange(n_states), np.full(n_states, -1), values)
+    if values.shape[:-1] == (n_states, n_actions):
+        state, action = np.divmod(np.arange(n_states * n_actions), n_actions)
+        return FeatureRows(state, action, values.reshape(len(state), -1))
+    raise InputError(
+        f"features have shape {values.shape}: give ({n_states}, k) for state features or "
+        f"({n_states}, {n_actions}, k) for state-action features"
+    )

@@ -1,0 +1,68 @@
+"""Seeded episodes of a policy, all advanced together."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from safelfd.errors import InputError
+from safelfd.model.arrays import Floats, Ints, Label, offsets_of
+from safelfd.model.demos import Demos
+from safelfd.model.policy import Policy
+from safelfd.runtime import Seed, resolve_seed
+
+#: Without a limit on steps, an episode is cut where the discount has shrunk to this.
+NEGLIGIBLE = 1e-6
+
+
+def simulate(
+    policy: Policy,
+    episodes: int | Sequence[Label],
+    steps: int | None = None,
+    *,
+    failed: bool = False,
+    rng: Seed = None,
+) -> Demos:
+    """Run a policy: `episodes` times from the start distribution, or once from each listed state.
+
+    An episode stops when it terminates, at the horizon, or after `steps` decisions.
+    """
+    mdp, generator = policy.mdp, np.random.default_rng(resolve_seed(rng))
+    if isinstance(episodes, int | np.integer):
+        start = mdp.start * ~mdp.terminal
+        state = generator.choice(mdp.n_states, size=max(episodes, 0), p=start / start.sum())
+    else:
+        state = np.array([mdp.states.position(label, "state") for label in episodes], dtype=int)
+        policy = policy.completed()
+    if not len(state) or mdp.terminal[state].any() or (steps is not None and steps < 1):
+        raise InputError("simulate at least one episode and one step, from states with an action")
+    limit = min(mdp.horizon or np.inf, steps or np.inf)
+    if limit == np.inf and mdp.discount < 1:
+        limit = np.log(NEGLIGIBLE) / np.log(mdp.discount)
+    outcomes = mdp.outcomes
+    move = _chooser(outcomes.probability, offsets_of(outcomes.pair, mdp.n_pairs))
+    names, episode, step, log = tuple(range(len(state))), np.arange(len(state)), 0, []
+    while len(episode) and step < limit:
+        if step == 0 or not policy.stationary:
+            act = _chooser(policy.at(step), mdp.offsets)
+        pair = act(state, generator)
+        outcome = move(pair, generator)
+        state = outcomes.next_state[outcome]
+        ended = outcomes.terminated[outcome] | mdp.terminal[state]
+        log.append((episode, np.full(len(pair), step), pair, state, ended))
+        episode, state, step = episode[~ended], state[~ended], step + 1
+    columns = [np.concatenate(column) for column in zip(*log, strict=True)]
+    order = np.argsort(columns[0], kind="stable")
+    episode, number, pair, state, ended = (column[order] for column in columns)
+    return Demos(mdp, episode, number, pair, state, ended, np.full(len(order), failed), names)
+
+
+def _chooser(probability: Floats, offsets: Ints) -> Callable[[Ints, np.random.Generator], Ints]:
+    """A function that draws one entry from each of the given groups."""
+    cumulative = np.concatenate([[0], np.cumsum(probability)])
+
+    def choose(group: Ints, generator: np.random.Generator) -> Ints:
+        low, high = cumulative[offsets[group]], cumulative[offsets[group + 1]]
+        point = np.minimum(low + generator.random(len(group)) * (high - low), np.nextafter(high, 0))
+        return np.searchsorted(cumulative, point, side="right") - 1
+
+    return choose

@@ -1,0 +1,1 @@
+"""Values, occupancies and optimal policies for known rewards."""

@@ -1,0 +1,105 @@
+"""Exact evaluation of a given policy.
+
+With P_π the state-to-state matrix of the policy, the discounted visits d solve
+(I − γ P_π)ᵀ d = start, and the successor features Ψ solve (I − γ P_π) Ψ = φ_π. With a horizon,
+both are sums over its steps.
+"""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.sparse import linalg
+
+from safelfd.errors import InputError
+from safelfd.model.arrays import Floats, floats
+from safelfd.model.labels import Labels
+from safelfd.model.mdp import MDP
+from safelfd.model.policy import Policy
+
+Weights = Mapping[str, float] | ArrayLike
+_DENSE_STATES = 200
+
+
+def weight_vector(mdp: MDP, weights: Weights) -> Floats:
+    """Weights on the MDP's scaled features, from an array or by name (the rest are 0)."""
+    if isinstance(weights, Mapping):
+        names = Labels(mdp.feature_names + mdp.dropped_features)
+        vector = np.zeros(len(names))
+        for name, weight in weights.items():
+            vector[names.position(name, "feature")] = weight
+        weights = vector[: mdp.n_features]
+    vector = floats(weights, "weights")
+    if vector.shape != (mdp.n_features,):
+        raise InputError(f"give one weight for each feature: {', '.join(mdp.feature_names)}")
+    return vector
+
+
+def discounted_sum(moves: sparse.sparray, discount: float, right: Floats) -> Floats:
+    """Solve (I − γ · moves) x = right, for a vector or for each column.
+
+    Krylov iterations are quick where the chain mixes quickly, which is where a factorisation would
+    fill in; where they stall, as in a corridor, the factorisation is cheap.
+    """
+    size = moves.shape[0]
+    if size <= _DENSE_STATES:
+        return np.linalg.solve(np.eye(size) - discount * moves.toarray(), right)
+    system = (sparse.eye_array(size) - discount * moves).tocsr()
+    columns = []
+    for column in right.reshape(size, -1).T:
+        # A dense first guess keeps the method from breaking down on a one-hot right-hand side.
+        guess = np.linspace(1, 2, size) * np.abs(column).mean()
+        with np.errstate(all="ignore"):
+            solution, _ = linalg.bicgstab(system, column, guess, rtol=1e-13, maxiter=300)
+        if not np.linalg.norm(system @ solution - column) <= 1e-11 * np.linalg.norm(column):
+            return linalg.splu(system.tocsc()).solve(right)
+        columns.append(solution)
+    return np.stack(columns, axis=1).reshape(right.shape)
+
+
+def step_occupancies(policy: Policy, start: Floats | None = None) -> Iterator[Floats]:
+    """The discounted probability of each pair at every step of the horizon; without one, their sum."""
+    mdp = policy.mdp
+    visits = mdp.start if start is None else start
+    if mdp.horizon is None:
+        visits = discounted_sum((policy.choices() @ mdp.transitions).T, mdp.discount, visits)
+        yield np.maximum(visits, 0)[mdp.pair_state] * policy.at(0)
+        return
+    arrive = mdp.transitions.T
+    for step in range(mdp.horizon):
+        taken = visits[mdp.pair_state] * policy.at(step)
+        yield taken
+        visits = mdp.discount * (arrive @ taken)
+
+
+def occupancy(policy: Policy, start: Floats | None = None) -> Floats:
+    """The expected discounted number of times that each pair is taken."""
+    return sum(step_occupancies(policy, start), np.zeros(policy.mdp.n_pairs))
+
+
+def feature_counts(policy: Policy, start: Floats | None = None) -> Floats:
+    """μ(π), the expected discounted sum of the scaled features, from `start` or the MDP's own."""
+    mdp = policy.mdp
+    start = mdp.start if start is None else start
+    return occupancy(policy, start) @ mdp.features + start @ mdp.arrival_features
+
+
+def evaluate(policy: Policy, weights: Weights) -> float:
+    """V^π(w), the policy's exact expected return from the start distribution."""
+    return float(feature_counts(policy) @ weight_vector(policy.mdp, weights))
+
+
+def state_sums(policy: Policy, per_pair: Floats) -> Floats:
+    """The expected discounted sum of `per_pair` (pairs, ...) from each state, at step 0.
+
+    With the MDP's features these are the successor features; with a reward, the state values.
+    """
+    mdp = policy.mdp
+    if mdp.horizon is None:
+        choices = policy.choices()
+        return discounted_sum(choices @ mdp.transitions, mdp.discount, choices @ per_pair)
+    total = np.zeros((mdp.n_states, *per_pair.shape[1:]))
+    for step in reversed(range(mdp.horizon)):
+        total = policy.choices(step) @ (per_pair + mdp.discount * (mdp.transitions @ total))
+    return total

@@ -1,0 +1,95 @@
+"""The optimal policy for one known reward.
+
+    Q*(s, a) = r(s, a) + γ Σ P(s′ | s, a) V*(s′),    V*(s) = max_a Q*(s, a)
+
+With a horizon this is backward induction. Without one it is policy iteration, which stops only when
+no action gains more than rounding error, so the policy is optimal and the values are its own.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from safelfd.errors import ConvergenceError
+from safelfd.model.arrays import Floats, Ints
+from safelfd.model.mdp import MDP
+from safelfd.model.policy import Policy
+from safelfd.planning.evaluation import Weights, discounted_sum, weight_vector
+
+_ROUNDS = 2000
+_ROUNDING = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """An optimal policy and its values.
+
+    `value` is V* from the start distribution, `state_values` is (S,) at step 0 with 0 in terminal
+    states, and `action_values` is Q*, shaped like the policy's probabilities.
+    """
+
+    policy: Policy
+    value: float
+    state_values: Floats = field(repr=False)
+    action_values: Floats = field(repr=False)
+
+
+def plan(mdp: MDP, weights: Weights) -> Plan:
+    """Solve the MDP for the reward `weights · features`. Ties go to the first action."""
+    vector = weight_vector(mdp, weights)
+    return plan_rewards(mdp, mdp.features @ vector, mdp.start @ mdp.arrival_features @ vector)
+
+
+def plan_rewards(
+    mdp: MDP, rewards: Floats, constant: float = 0.0, discount: float | None = None
+) -> Plan:
+    """Solve for any reward of each pair (−∞ forbids one), optionally at another discount."""
+    discount = mdp.discount if discount is None else discount
+    if mdp.horizon is None:
+        action_values = _policy_iteration(mdp, rewards, discount)[None]
+    else:
+        action_values, values = np.empty((mdp.horizon, mdp.n_pairs)), np.zeros(mdp.n_states)
+        for step in reversed(range(mdp.horizon)):
+            action_values[step] = rewards + discount * (mdp.transitions @ values)
+            values = state_maxima(mdp, action_values[step])
+    policy = Policy.from_pairs(mdp, np.array([best_pairs(mdp, row) for row in action_values]))
+    values = state_maxima(mdp, action_values[0])
+    return Plan(policy, float(mdp.start @ values + constant), values, action_values)
+
+
+def state_maxima(mdp: MDP, per_pair: Floats) -> Floats:
+    """The largest of each state's entries, and 0 for a terminal state."""
+    maxima = np.zeros(mdp.n_states)
+    maxima[~mdp.terminal] = np.maximum.reduceat(per_pair, mdp.offsets[:-1][~mdp.terminal])
+    return maxima
+
+
+def best_pairs(mdp: MDP, per_pair: Floats) -> Ints:
+    """The first pair that is best to within rounding, for each state that has one."""
+    maxima = state_maxima(mdp, per_pair)
+    best = np.flatnonzero(per_pair >= (maxima - _slack(maxima))[mdp.pair_state])
+    return best[np.searchsorted(best, mdp.offsets[:-1][~mdp.terminal])]
+
+
+def _slack(values: Floats) -> float:
+    return _ROUNDING * float(np.abs(values).max())
+
+
+def _policy_iteration(mdp: MDP, rewards: Floats, discount: float) -> Floats:
+    live = ~mdp.terminal
+    moves, values = (
+        mdp.transitions[:, live] if mdp.terminal.any() else mdp.transitions,
+        np.zeros(live.sum()),
+    )
+    begin = mdp.offsets[:-1][live]
+    for attempt in range(_ROUNDS):
+        # Sweeps carry news further than an improvement step does, at far less than a solve's cost.
+        for _ in range(min(8 << attempt, 256)):
+            action_values = rewards + discount * (moves @ values)
+            values = np.maximum.reduceat(action_values, begin)
+        chosen = best_pairs(mdp, action_values)
+        values = discounted_sum(moves[chosen], discount, rewards[chosen])
+        action_values = rewards + discount * (moves @ values)
+        if (np.maximum.reduceat(action_values, begin) - values).max() <= 4 * _slack(values):
+            return action_values
+    raise ConvergenceError(f"planning did not converge in {_ROUNDS} rounds: lower the discount")

@@ -1,0 +1,1 @@
+"""From a posterior over rewards to decisions about policies."""

@@ -1,0 +1,1 @@
+"""Risk measures, confidence bounds and diagnostics for draws from Markov chains."""
