@@ -1,0 +1,87 @@
+"""Results on standard output, progress and messages on standard error."""
+
+import json
+import math
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+#: Work that takes less than this many seconds shows no progress.
+_PATIENCE = 1.0
+
+
+def say(*paragraphs: str, style: str = "") -> None:
+    """Print wrapped paragraphs. Brackets in users' labels stay text."""
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console()
+    for paragraph in paragraphs:
+        console.print(Text(paragraph, style), width=min(console.width, 100))
+
+
+def note(message: str) -> None:
+    """Print a message that is not part of the result."""
+    print(message, file=sys.stderr, flush=True)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table whose first column is names. Floats get three significant digits."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE)
+    for number, title in enumerate(header):
+        table.add_column(Text(title), justify="right" if number else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(f"{c:.3g}" if isinstance(c, float) else str(c)) for c in row))
+    Console().print(table)
+
+
+def show_json(result: dict[str, Any]) -> None:
+    """Print strict JSON, in which a number that is not finite is null."""
+
+    def plain(value: Any) -> Any:
+        value = value.tolist() if hasattr(value, "tolist") else value
+        if isinstance(value, dict):
+            return {str(key): plain(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [plain(item) for item in value]
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    print(json.dumps(plain(result), indent=2))
+
+
+@contextmanager
+def progress_bar() -> Iterator[None]:
+    """Show the progress of long work: a bar in a terminal, a line for each stage elsewhere."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    from safelfd.runtime import COMPILING, watching
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    task, began, told = bar.add_task("", total=None), time.monotonic(), set()
+
+    def update(stage: str, fraction: float | None) -> None:
+        if stage != COMPILING and time.monotonic() - began < _PATIENCE:
+            return
+        if bar.console.is_terminal:
+            bar.tasks[task].total = None if fraction is None else 1
+            bar.update(task, description=stage, completed=fraction or 0)
+            bar.start()
+        elif stage not in told:
+            told.add(stage)
+            note(f"{stage}...")
+
+    try:
+        with watching(update):
+            yield
+    finally:
+        if bar.live.is_started:
+            bar.stop()

@@ -1,0 +1,48 @@
+"""Arguments and options that several subcommands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+class RiskName(StrEnum):
+    VAR = "var"
+    CVAR = "cvar"
+
+
+Problem = Annotated[Path, Argument(metavar="PROBLEM", help="The problem's TOML file.")]
+Demonstrations = Annotated[Path, Argument(metavar="DEMOS", help="The table of demonstrations.")]
+PolicyFile = Annotated[
+    Path | None,
+    Option("--policy", metavar="FILE", help="The policy to judge; by default the learned one."),
+]
+Out = Annotated[Path, Option("--out", metavar="FILE", help="Where to write the policy.")]
+Tolerance = Annotated[
+    float | None, Option(metavar="X", help="The largest acceptable loss; exit 3 above it.")
+]
+Risk = Annotated[
+    RiskName,
+    Option(case_sensitive=False, help="var: a quantile of the loss; cvar: the mean beyond it."),
+]
+Level = Annotated[float, Option(help="The share of plausible rewards that the bound covers.")]
+Confidence = Annotated[float, Option(help="The chance that sampling error does not break it.")]
+Normalised = Annotated[
+    bool, Option("--normalised", help="Measure the loss as a share of a random policy's.")
+]
+Rationality = Annotated[
+    float | None,
+    Option(metavar="C", help="Pin the paper's softmax model; by default the errors are inferred."),
+]
+Distinct = Annotated[
+    bool, Option("--distinct", help="Count a repeated state-action pair once, as the paper does.")
+]
+Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Report = Annotated[
+    Path | None, Option(metavar="FILE.html", help="Also write a report for a reviewer.")
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="A Dask scheduler; by default a local cluster.")
+]
