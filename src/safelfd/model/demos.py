@@ -120,7 +120,7 @@ class Demos:
 
     @property
     def decision(self) -> Ints:
-        """What each entry decided: its pair, plus step · pairs where a horizon makes steps differ."""
+        """What each entry decided: its pair, plus step · pairs if there is a horizon."""
         return self.pair + self.step * self.mdp.n_pairs if self.mdp.horizon else self.pair
 
     def distinct(self) -> "Demos":
@@ -132,7 +132,7 @@ class Demos:
     def feature_counts(self) -> Floats:
         """Each episode's discounted features, (episodes, k), from its own first step.
 
-        A terminal state's features count as observed, or in expectation if the next state is unknown.
+        A terminal state's features count as observed, or in expectation without a next state.
         """
         mdp, begin = self.mdp, self.offsets[:-1]
         features = mdp.features[self.pair]

@@ -31,6 +31,7 @@ from safelfd.model.arrays import (
     floats,
     offsets_of,
 )
+from safelfd.model.faults import Fault
 from safelfd.model.labels import Labels
 from safelfd.model.outcomes import Outcomes, endless_state, merge_outcomes
 from safelfd.model.rows import FeatureRows, Layout, feature_rows, transition_rows
@@ -62,6 +63,7 @@ class MDP:
         terminal: labels of states that end an episode, whatever their rows say.
         states, actions, feature_names: labels; the default is 0, 1, 2, ...
         grid: how to draw the problem, if it is a grid.
+        prior: what is known of the reward beforehand; the sampler's default.
 
     Attributes:
         pair_state, pair_action: the indices of each pair, sorted by state and then action.
@@ -86,12 +88,13 @@ class MDP:
         actions: Iterable[Label] | None = None,
         feature_names: Sequence[str] | None = None,
         grid: GridMap | None = None,
+        prior: Any = None,
     ) -> None:
         rows = transition_rows(transitions, layout)
         self.states = Labels.checked(states, rows.n_states, "state")
         self.actions = Labels.checked(actions, rows.n_actions, "action")
-        self.discount, self.horizon = _checked_time(discount, horizon)
-        self.grid = grid
+        self.discount, self.horizon = checked_time(discount, horizon)
+        self.grid, self.prior = grid, prior
         ends = np.array([self.states.position(label, "terminal state") for label in terminal])
         self._keys, self.outcomes = merge_outcomes(rows, ends, self.states, self.actions)
         self.pair_state, self.pair_action = np.divmod(self._keys, rows.n_actions)
@@ -142,7 +145,7 @@ class MDP:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of everything that results depend on."""
+        """A hash of everything that results depend on, apart from the prior."""
         names = self.states.positions, self.actions.positions, self.feature_names
         digest = hashlib.sha256(repr((names, self.discount, self.horizon)).encode())
         numbers = self._keys, self.step_features, self.arrival_features, self.start
@@ -170,10 +173,12 @@ class MDP:
         if (state := first(array < 0)) is not None:
             raise InputError(f"the start probability of state {self.states[state]!r} is negative")
         if abs(array.sum() - 1) > ROUNDING:
-            raise InputError(f"start probabilities sum to {array.sum():.6g}: make them sum to 1")
+            raise Fault(
+                f"start probabilities sum to {array.sum():.6g}: make them sum to 1", "start"
+            )
         if not array[~self.terminal].any():
-            raise InputError(
-                "every start state is terminal: start where there is an action to take"
+            raise Fault(
+                "every start state is terminal: start where there is an action to take", "start"
             )
         return array / array.sum()
 
@@ -195,7 +200,9 @@ class MDP:
         scale = np.maximum(np.abs(step).max(axis=0), np.abs(arrival).max(axis=0))
         kept = scale > 0
         if not kept.any():
-            raise InputError("every feature is 0 everywhere: give one that a reward can depend on")
+            raise Fault(
+                "every feature is 0 everywhere: give one that a reward can depend on", "features"
+            )
         self.feature_names = tuple(str(labels[i]) for i in np.flatnonzero(kept))
         self.dropped_features = tuple(str(labels[i]) for i in np.flatnonzero(~kept))
         self.feature_scale: Floats = scale[kept]
@@ -222,7 +229,9 @@ class MDP:
                 )
 
 
-def _checked_time(discount: Any, horizon: Any) -> tuple[float, int | None]:
+def checked_time(discount: Any, horizon: Any) -> tuple[float, int | None]:
+    """A valid discount and horizon."""
+
     def is_number(value: Any) -> bool:
         return isinstance(value, int | float | np.number) and not isinstance(value, bool)
 

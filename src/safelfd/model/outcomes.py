@@ -8,6 +8,7 @@ from scipy import sparse
 
 from safelfd.errors import InputError
 from safelfd.model.arrays import ROUNDING, Bools, Floats, Ints, first, offsets_of, ranges
+from safelfd.model.faults import Fault
 from safelfd.model.labels import Labels
 from safelfd.model.rows import TransitionRows
 
@@ -52,8 +53,10 @@ def merge_outcomes(
     keys, pair = np.unique(key, return_inverse=True)
     total = np.bincount(pair, weight)
     if not rows.counted and (row := first(np.abs(total - 1) > ROUNDING)) is not None:
-        raise InputError(
-            f"the probabilities of {name(keys[row])} sum to {total[row]:.6g}: make them sum to 1"
+        raise Fault(
+            f"the probabilities of {name(keys[row])} sum to {total[row]:.6g}: make them sum to 1",
+            "transitions",
+            *divmod(int(keys[row]), len(actions)),
         )
     seen = weight > 0
     outcome = (rows.next_state[live].astype(np.int64) * 2 + rows.terminated[live])[seen]

@@ -10,6 +10,7 @@ from scipy.sparse import csgraph
 
 from safelfd.errors import InputError
 from safelfd.model.arrays import ROUNDING, Bools, Floats, Ints, Label, first, floats
+from safelfd.model.faults import Fault
 from safelfd.model.mdp import MDP
 
 
@@ -39,9 +40,12 @@ class Policy:
             total = mdp.by_state @ row
             given[step] = total > 0
             if (state := first(given[step] & (np.abs(total - 1) > ROUNDING))) is not None:
-                raise InputError(
+                raise Fault(
                     f"the policy's probabilities in state {mdp.states[state]!r} sum to "
-                    f"{total[state]:.6g}: make them sum to 1"
+                    f"{total[state]:.6g}: make them sum to 1",
+                    "policy",
+                    state,
+                    step=step,
                 )
             row /= np.where(given[step], total, 1)[mdp.pair_state]
         table.flags.writeable = False
@@ -153,8 +157,11 @@ class Policy:
         for step in range(mdp.horizon or 1):
             if (state := first(here & missing[0 if self.stationary else step])) is not None:
                 when = "" if self.stationary else f" at step {step}"
-                raise InputError(
+                raise Fault(
                     f"the policy can reach state {mdp.states[state]!r}{when} but has no action "
-                    "there: give it one"
+                    "there: give it one",
+                    "policy",
+                    state,
+                    step=0 if self.stationary else step,
                 )
             here = (here[mdp.pair_state] * self.at(step)) @ mdp.transitions > 0

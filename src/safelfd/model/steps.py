@@ -82,7 +82,7 @@ def checked_steps(
     )
     refuse(
         acts & (pair < 0),
-        "action {action!r} is unavailable in state {state!r}: correct the row or add its transitions",
+        "action {action!r} is unavailable in state {state!r}: correct the row or the transitions",
     )
     refuse(
         acts & (step >= (mdp.horizon or np.inf)),

@@ -1,0 +1,189 @@
+"""A table's columns as numbers, flags or labels, with errors that name the file and the line."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from safelfd.errors import InputError
+from safelfd.io import spelling
+from safelfd.model.arrays import Bools, Floats, Ints, Label, first
+from safelfd.model.labels import Labels
+
+_THOUSANDS = r"^-?[1-9]\d{0,2}(%s\d{3})+$"
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """What `read_table` returns. Columns are found whatever their letter case and spacing.
+
+    `separator` is empty unless the table came from text, and `lines` numbers the rows.
+    """
+
+    name: str
+    frame: pl.DataFrame
+    lines: Ints
+    separator: str = ""
+    decimal_comma: bool = False
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def __contains__(self, column: str) -> bool:
+        return bool(self._matches(column))
+
+    def __getitem__(self, column: str) -> pl.Series:
+        matches = self._matches(column)
+        if not matches:
+            raise InputError(
+                f"{self.name} has no column {column!r}: its header has "
+                f"{Labels(map(repr, self.frame.columns)).preview(20)}; rename or add one"
+            )
+        if len(matches) > 1 and column not in matches:
+            raise InputError(f"{self.name} has columns {matches} for {column!r}: keep one")
+        return self.frame.to_series(
+            self.frame.get_column_index(column if column in matches else matches[0])
+        )
+
+    def others(self, *columns: str) -> list[str]:
+        """The header without these columns."""
+        known = {self[column].name for column in columns if column in self}
+        return [name for name in self.frame.columns if name not in known]
+
+    def take(self, rows: Ints) -> "Table":
+        """These rows, still with their own line numbers."""
+        return replace(self, frame=self.frame[rows], lines=self.lines[rows])
+
+    def locate(self, row: int) -> str:
+        """The file and line of a row."""
+        return f"{self.name}, {'line' if self.separator else 'row'} {self.lines[row]}"
+
+    def error(self, row: int, message: str) -> InputError:
+        """An error about a row, to raise."""
+        return InputError(f"{self.locate(row)}: {message}")
+
+    def refuse(self, wrong: Bools, column: str, remedy: str) -> None:
+        """Raise for the first wrong cell of a column, if there is one."""
+        if (row := first(wrong)) is not None:
+            cell = self[column][row]
+            shown = "empty" if cell is None else repr(cell)[:60]
+            raise self.error(row, f"{self[column].name} is {shown}: {remedy}")
+
+    def refuse_repeats(self, keys: Ints, what: str) -> None:
+        """Raise if two rows have the same key."""
+        _, original, group = np.unique(keys, return_index=True, return_inverse=True)
+        if (row := first(original[group] != np.arange(len(keys)))) is not None:
+            earlier = self.locate(original[group[row]]).removeprefix(f"{self.name}, ")
+            raise self.error(row, f"this repeats the {what} of {earlier}: keep one")
+
+    def blank(self, column: str) -> Bools:
+        """Where a column is empty or says that it has no value."""
+        series = self[column]
+        if series.dtype == pl.String:
+            return series.is_in(list(spelling.MISSING)).fill_null(True).to_numpy()
+        return series.is_null().to_numpy()
+
+    def parsed(self, column: str) -> Floats:
+        """A column as numbers, with NaN for whatever is not one. True is 1 and false is 0."""
+        series = self[column]
+        if series.dtype.is_numeric() or series.dtype == pl.Boolean:
+            return series.cast(pl.Float64).to_numpy(writable=True)
+        series = series.cast(pl.String)
+        if self.decimal_comma:
+            self._refuse_thousands(column, series.str.contains(_THOUSANDS % r"\."))
+        values = series.cast(pl.Float64, strict=False)
+        if values.null_count() > series.null_count():
+            grouped = series.str.contains(_THOUSANDS % ",")
+            if self.separator != ";" and grouped.sum() == series.str.contains(",").sum():
+                self._refuse_thousands(column, grouped)
+            series = series.str.to_lowercase().replace({"true": "1", "false": "0"})
+            series = series.str.replace_many([",", "−"], [".", "-"])
+            values = series.cast(pl.Float64, strict=False)
+        return values.to_numpy(writable=True)
+
+    def numbers(self, column: str, needed: Bools | bool = True) -> Floats:
+        """A column of finite numbers. Rows that are not `needed` may be blank, and give NaN."""
+        values = self.parsed(column)
+        if (wrong := ~np.isfinite(values)).any():
+            self.refuse(wrong & (needed | ~self.blank(column)), column, "give a finite number")
+        return values
+
+    def integers(self, column: str) -> Ints:
+        """A column of whole numbers."""
+        values = self.numbers(column)
+        self.refuse((values % 1 != 0) | (np.abs(values) > 2**53), column, "give a whole number")
+        return values.astype(np.int64)
+
+    def flags(self, column: str) -> Bools:
+        """A column of true or false, 1 or 0, yes or no. Empty is false."""
+        return self._choices(column, spelling.FLAGS, "write true or false") == 1
+
+    def failed(self, column: str = "outcome", episode: Ints | None = None) -> Bools:
+        """Which rows failed: success or failure, good or bad, true or false, yes or no, 1 or 0.
+
+        An empty cell takes the outcome of its `episode` (numbered from 0), and by default success.
+        """
+        said = self._choices(column, spelling.SUCCEEDED, "write success or failure")
+        if episode is None:
+            return said == 0
+        failed = (np.bincount(episode, said == 0) > 0)[episode]
+        self.refuse(
+            failed & (said == 1), column, "other rows of this episode say that it failed: agree"
+        )
+        return failed
+
+    def distinct(self, column: str) -> tuple[Ints, list[str]]:
+        """A column's distinct texts in order of appearance, and each row's among them or −1."""
+        series = self[column].cast(pl.String)
+        seen = series.drop_nulls().unique(maintain_order=True)
+        codes = series.cast(pl.Enum(seen)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+        texts = seen.to_list()
+        if self.separator:
+            texts = list(map(spelling.unguarded, texts))
+        return codes, list(map(spelling.tidy, texts))
+
+    def labels(self, *columns: str) -> Labels:
+        """The labels in these columns, in an order that does not depend on the rows'."""
+        return Labels(spelling.vocabulary(t for name in columns for t in self.distinct(name)[1]))
+
+    def episodes(self, column: str = "episode") -> tuple[Ints, Labels]:
+        """Each row's episode, and the episodes' labels in sorted order."""
+        names = self.labels(column)
+        return self.indices(column, names), names
+
+    def indices(self, column: str, labels: Sequence[Label], optional: bool = False) -> Ints:
+        """Each row's position among known labels; −1 for a blank cell, if those are allowed."""
+        codes, texts = self.distinct(column)
+        known = labels if isinstance(labels, Labels) else Labels(labels)
+        found = [known.positions.get(text, -2) for text in texts]
+        if -2 in found:
+            loosely = dict.fromkeys(spelling.MISSING, -1) if optional else {}
+            loosely |= {spelling.label_key(text): i for text, i in known.positions.items()}
+            if set(known.positions) <= {"True", "False"}:
+                loosely |= {text.lower(): i for text, i in known.positions.items()}
+            found = [
+                loosely.get(spelling.label_key(text), -2) if position < 0 else position
+                for text, position in zip(texts, found, strict=True)
+            ]
+        index = np.array([*found, -1])[codes]
+        self.refuse(index == -2, column, f"that label is unknown; use one of {known.preview()}")
+        self.refuse((index == -1) & (not optional), column, "fill it in or remove the row")
+        return index
+
+    def _matches(self, column: str) -> list[str]:
+        names, key = self.frame.columns, spelling.column_key(column)
+        if column in names:
+            return [column]
+        return [name for name in names if spelling.column_key(name) == key]
+
+    def _choices(self, column: str, words: Mapping[str, bool], remedy: str) -> Ints:
+        codes, texts = self.distinct(column)
+        meaning = [words.get(spelling.label_key(text).lower(), -2) for text in texts]
+        choice = np.array([*meaning, -1])[codes]
+        self.refuse(choice == -2, column, remedy)
+        return choice
+
+    def _refuse_thousands(self, column: str, grouped: pl.Series) -> None:
+        remedy = "that could be decimals or thousands; write numbers with no thousands separator "
+        self.refuse(grouped.fill_null(False).to_numpy(), column, remedy + "and one decimal mark")

@@ -1,0 +1,53 @@
+"""Demonstrations as a table."""
+
+import numpy as np
+
+from safelfd.errors import InputError
+from safelfd.io.files import PathLike
+from safelfd.io.tables import Source, label_column, read_table, write_table
+from safelfd.model.demos import Demos
+from safelfd.model.mdp import MDP
+from safelfd.model.steps import StepRows
+
+
+def read_demos(source: Source, mdp: MDP) -> Demos:
+    """Read `state, action` and optionally `episode, step, next_state, outcome`.
+
+    `source` is a CSV, TSV or Parquet file, or a pandas or Polars frame.
+    """
+    optional = "episode", "step", "next_state", "outcome"
+    table = read_table(source, ("state", "action"), optional, "the demonstrations")
+    episode, names = table.episodes() if "episode" in table else (None, None)
+    rows = StepRows(
+        state=table.indices("state", mdp.states),
+        action=table.indices("action", mdp.actions, optional=True),
+        episode=episode,
+        step=table.integers("step") if "step" in table else None,
+        next_state=table.indices("next_state", mdp.states, True) if "next_state" in table else None,
+        failed=table.failed("outcome", episode) if "outcome" in table else None,
+        names=names,
+    )
+    try:
+        return Demos.from_rows(mdp, rows, table.locate)
+    except InputError as error:
+        if str(error).startswith(table.name):
+            raise
+        raise InputError(f"{table.name}: {error}") from None
+
+
+def write_demos(demos: Demos, path: PathLike) -> None:
+    """Write demonstrations as CSV, TSV or Parquet, by the path's suffix."""
+    mdp = demos.mdp
+    columns = {
+        "episode": label_column(demos.names, demos.episode),
+        "step": demos.step,
+        "state": label_column(mdp.states, demos.state),
+        "action": label_column(mdp.actions, demos.action),
+        "next_state": label_column(mdp.states, demos.next_state),
+        "outcome": label_column(("success", "failure"), demos.failed.astype(np.int64)),
+    }
+    if demos.loose:
+        del columns["episode"]
+        if not mdp.horizon:
+            del columns["step"]
+    write_table(columns, path)
