@@ -1,0 +1,211 @@
+"""The compiled Bellman solver, for 32 rewards at a time.
+
+    V(s) ← max_a [ r(s, a) + γ Σ P(s′ | s, a) V(s′) ]
+
+With a horizon this is backward induction. Without one, sweeps repeat until no value moves by more
+than a tolerance δ, which leaves V within δ · H of V*, for H the longest expected discounted episode.
+Every `patience` sweeps the greedy policy is evaluated exactly by sparse elimination, so that the
+work does not grow with H. I − γ P is diagonally dominant, so all lanes can share one pivot order.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from safelfd.planning.elimination import Elimination
+from safelfd.planning.lanes import (
+    any_lane,
+    at,
+    filled,
+    kernel,
+    load,
+    maximum,
+    minimum,
+    part,
+    store,
+    where,
+)
+
+
+class Model(NamedTuple):
+    """An MDP as flat arrays. `probability` is (entries,), or (entries, LANES) to differ by lane.
+
+    Pairs with the same features share a row of the sparse feature table, `kind[pair]`.
+    """
+
+    offsets: np.ndarray
+    row_begin: np.ndarray
+    successor: np.ndarray
+    probability: np.ndarray
+    kind: np.ndarray
+    feature_begin: np.ndarray
+    feature: np.ndarray
+    feature_value: np.ndarray
+    start: np.ndarray
+    horizon: int
+
+
+class Method(NamedTuple):
+    """How to iterate. The first values are `guess · w`.
+
+    With `by_span`, sweeps are simultaneous and stop on the span of the change (MacQueen's bounds).
+    That needs rows that sum to 1, and wins where the chain mixes quickly.
+    """
+
+    guess: np.ndarray
+    tolerance: float
+    rounding: float
+    by_span: bool
+    patience: int
+    most_sweeps: int
+
+
+class Queries(NamedTuple):
+    """The pairs whose Q* is wanted: `pair[begin[t]:begin[t + 1]]` at step t."""
+
+    begin: np.ndarray
+    pair: np.ndarray
+
+
+class Work(NamedTuple):
+    """Scratch arrays of shape (·, LANES). `values` is left holding the last block's V*."""
+
+    values: np.ndarray
+    spare: np.ndarray
+    choice: np.ndarray
+    rewards: np.ndarray
+    matrix: np.ndarray
+
+
+@part
+def _sweep(model: Model, work: Work, discount: Any, old: np.ndarray, new: np.ndarray) -> Any:
+    """One backup of every state; returns the least and greatest change and the largest value."""
+    offsets, row_begin, successor, probability, kind = model[:5]
+    rewards, choices = work.rewards, work.choice
+    low, high, size = filled(old, np.inf), filled(old, -np.inf), filled(old, 0)
+    for state in range(len(offsets) - 1):
+        first, end = at(offsets, state), at(offsets, state + 1)
+        best, choice = filled(old, -np.inf if end > first else 0.0), filled(old, 0)
+        for pair in range(first, end):
+            ahead = filled(old, 0)
+            for entry in range(at(row_begin, pair), at(row_begin, pair + 1)):
+                ahead += load(probability, entry) * load(old, at(successor, entry))
+            value = load(rewards, at(kind, pair)) + discount * ahead
+            choice = where(value > best, pair - first, choice)
+            best = maximum(value, best)
+        change = best - load(old, state)
+        low, high = minimum(low, change), maximum(high, change)
+        size = maximum(size, best * best)
+        store(new, state, best)
+        store(choices, state, choice)
+    return low, high, size
+
+
+@part
+def _evaluate(
+    model: Model, plan: Elimination, work: Work, discount: Any, values: np.ndarray
+) -> None:
+    """Replace `values` with the exact values of the last sweep's choices."""
+    offsets, row_begin, _, probability, kind = model[:5]
+    order, begin, neighbour, target, slot = plan
+    matrix, rewards, choices = work.matrix, work.rewards, work.choice
+    lower, diagonal = len(neighbour), 2 * len(neighbour)
+    for entry in range(len(matrix)):
+        store(matrix, entry, 0.0 if entry < diagonal else 1.0)
+    for state in range(len(order)):
+        first, choice, reward = at(offsets, state), load(choices, state), filled(values, 0)
+        for pair in range(first, at(offsets, state + 1)):
+            chosen = choice == pair - first
+            if any_lane(chosen):
+                reward = where(chosen, load(rewards, at(kind, pair)), reward)
+                factor = where(chosen, discount, filled(values, 0))
+                for entry in range(at(row_begin, pair), at(row_begin, pair + 1)):
+                    cell = at(slot, entry)
+                    store(matrix, cell, load(matrix, cell) - factor * load(probability, entry))
+        store(values, state, reward)
+    update = 0
+    for turn in range(len(order)):
+        pivot, first, end = at(order, turn), at(begin, turn), at(begin, turn + 1)
+        inverse = 1 / load(matrix, diagonal + pivot)
+        store(matrix, diagonal + pivot, inverse)
+        for row in range(first, end):
+            factor, state = load(matrix, lower + row) * inverse, at(neighbour, row)
+            store(values, state, load(values, state) - factor * load(values, pivot))
+            for column in range(first, end):
+                cell = at(target, update + column - first)
+                store(matrix, cell, load(matrix, cell) - factor * load(matrix, column))
+            update += end - first
+    for turn in range(len(order) - 1, -1, -1):
+        pivot = at(order, turn)
+        total = load(values, pivot)
+        for column in range(at(begin, turn), at(begin, turn + 1)):
+            total -= load(matrix, column) * load(values, at(neighbour, column))
+        store(values, pivot, total * load(matrix, diagonal + pivot))
+
+
+@kernel
+def solve(
+    model: Model,
+    plan: Elimination,
+    method: Method,
+    queries: Queries,
+    work: Work,
+    inputs: np.ndarray,
+    outputs: np.ndarray,
+) -> int:
+    """Solve each block, and return the number of sweeps, or −1 if one did not converge.
+
+    A block of `inputs` holds the weights and then the discount. A block of `outputs` gets the
+    queried Q* and then V* at the start.
+    """
+    values, rewards, guess = work.values, work.rewards, method.guess
+    _, row_begin, successor, probability, kind = model[:5]
+    width, total_sweeps = inputs.shape[1] - 1, 0
+    for block in range(len(inputs)):
+        weights, output = inputs[block], outputs[block]
+        discount = filled(values, load(weights, width))
+        for row in range(len(rewards)):
+            reward = filled(weights, 0)
+            for entry in range(at(model.feature_begin, row), at(model.feature_begin, row + 1)):
+                reward += load(model.feature_value, entry) * load(weights, at(model.feature, entry))
+            store(rewards, row, reward)
+        for state in range(len(values)):
+            first = filled(weights, 0)
+            for column in range(guess.shape[1]):
+                first += load(weights, column) * at(guess, state * width + column)
+            store(values, state, first)
+        old, new = values, work.spare if method.by_span or model.horizon else values
+        shift, sweeps = filled(values, 0), 0
+        while not model.horizon:
+            low, high, size = _sweep(model, work, discount, old, new)
+            old, new, sweeps = new, old, sweeps + 1
+            middle = (low + high) * (0.5 if method.by_span else 0.0)
+            change = maximum(high - middle, middle - low)
+            if not any_lane(
+                change * change > maximum(size * method.rounding**2, method.tolerance**2)
+            ):
+                if method.by_span:
+                    shift = middle * discount / (1 - discount)
+                break
+            if sweeps >= method.most_sweeps:
+                return -1
+            if method.patience and sweeps % method.patience == 0:
+                _evaluate(model, plan, work, discount, old)
+        # Q* is reported without the shift, which is the same for every action.
+        for step in range(len(queries.begin) - 2, -1, -1):
+            for query in range(at(queries.begin, step), at(queries.begin, step + 1)):
+                pair, ahead = at(queries.pair, query), filled(values, 0)
+                for entry in range(at(row_begin, pair), at(row_begin, pair + 1)):
+                    ahead += load(probability, entry) * load(old, at(successor, entry))
+                store(output, query, load(rewards, at(kind, pair)) + discount * ahead)
+            if model.horizon:
+                _sweep(model, work, discount, old, new)
+                old, new, sweeps = new, old, sweeps + 1
+        expected = filled(weights, 0)
+        for state in range(len(values)):
+            value = load(old, state) + shift
+            expected += load(model.start, state) * value
+            store(values, state, value)
+        store(output, len(queries.pair), expected)
+        total_sweeps += sweeps
+    return total_sweeps

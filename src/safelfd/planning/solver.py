@@ -1,0 +1,184 @@
+"""Optimal values for many rewards at once: the choice of precision and method for `bellman.solve`."""
+
+from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from safelfd.errors import ConvergenceError
+from safelfd.model.arrays import Floats, Ints, offsets_of
+from safelfd.model.mdp import MDP
+from safelfd.planning import bellman
+from safelfd.planning.bellman import Method, Model, Queries, Work
+from safelfd.planning.elimination import NO_ELIMINATION, Elimination, plan_elimination
+from safelfd.planning.lanes import LANES, rows, to_blocks
+from safelfd.planning.optimal import plan_rewards
+from safelfd.runtime import spread
+
+#: The error allowed in V* where it enters a loss.
+EXACT = 1e-8
+_MOST_UPDATES = 3e7
+_SECONDS_PER_ENTRY = 6e-11  # Only for sizing jobs: results never depend on a clock.
+_solvers: WeakKeyDictionary[MDP, "Solver"] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Solver:
+    """Solves one MDP for weights of L1 norm at most 1.
+
+    `length` is the longest expected discounted episode, and `cost` the rough seconds for a reward.
+    """
+
+    model: Model
+    plan: Elimination
+    method: Method
+    discount: float
+    length: float
+    cost: float
+
+    def within(self, accuracy: float) -> "Solver":
+        """The cheapest solver whose values are within `accuracy`, or as near as doubles allow."""
+        single = np.finfo(np.float32).eps * self.length**2 <= accuracy
+        dtype = np.dtype(np.float32 if single else np.float64)
+        method = self.method._replace(
+            tolerance=accuracy / self.length, rounding=4 * float(np.finfo(dtype).eps)
+        )
+        model = self.model._replace(probability=self.model.probability.astype(dtype))
+        return replace(self, model=model, method=method)
+
+    def near(self, weights: Floats) -> "Solver":
+        """A solver that is quicker on rewards like these: it starts from a linear fit to their V*."""
+        if self.model.horizon:
+            return self
+        weights = weights[np.linspace(0, len(weights) - 1, LANES).astype(int)]
+        values = self._run(self._inputs(weights), self.queries())[1]
+        fit = np.linalg.solve(weights @ weights.T + 1e-4 * np.eye(LANES), weights)
+        return replace(self, method=self.method._replace(guess=values @ fit))
+
+    def queries(self, pair: Ints | None = None, step: Ints | None = None) -> Queries:
+        """Ask for these pairs' Q*, at these ascending steps (all 0 without a horizon)."""
+        if pair is None or step is None:
+            pair = step = np.zeros(0, np.int64)
+        return Queries(offsets_of(step, self.model.horizon or 1), pair.astype(np.int32))
+
+    def action_values(
+        self, weights: Floats, queries: Queries, discount: Floats | None = None
+    ) -> Floats:
+        """Blocks (blocks, queries + 1, LANES): Q* up to a constant of each reward, then V*."""
+        return self._run(self._inputs(weights, discount), queries)[0]
+
+    def start_values(self, weights: Floats) -> Floats:
+        """V* from the start distribution for each row of weights, computed on all threads."""
+        queries, size = self.queries(), LANES * int(np.ceil(0.005 / (self.cost * LANES)))
+        jobs = [weights[begin : begin + size] for begin in range(0, len(weights), size)]
+        values = spread(lambda job: self.action_values(job, queries).ravel(), jobs)
+        return np.concatenate(values)[: len(weights)]
+
+    def _inputs(self, weights: Floats, discount: Floats | None = None) -> Floats:
+        joined = np.empty((len(weights), weights.shape[1] + 1))
+        joined[:, :-1], joined[:, -1] = weights, self.discount if discount is None else discount
+        return to_blocks(joined)
+
+    def _run(self, inputs: Floats, queries: Queries) -> tuple[Floats, Floats, int]:
+        model, size = self.model, len(self.model.start)
+        end = 3 * size + len(model.feature_begin) - 1
+        space = rows(end + self.plan.cells, model.probability.dtype)
+        work = Work(
+            space[:size],
+            space[size : 2 * size],
+            space[2 * size : 3 * size],
+            space[3 * size : end],
+            space[end:],
+        )
+        outputs = np.empty((len(inputs), len(queries.pair) + 1, LANES))
+        sweeps = bellman.solve(model, self.plan, self.method, queries, work, inputs, outputs)
+        if sweeps < 0:
+            raise ConvergenceError(
+                f"planning did not converge in {self.method.most_sweeps} sweeps: lower the discount"
+            )
+        return outputs, work.values, sweeps
+
+
+def solver_for(mdp: MDP) -> Solver:
+    """The MDP's solver, accurate to `EXACT`. It is prepared once."""
+    if mdp not in _solvers:
+        _solvers[mdp] = _prepare(mdp)
+    return _solvers[mdp]
+
+
+def optimal_values(mdp: MDP, weights: Floats) -> Floats:
+    """V*(w) for each row of weights, which are of L1 norm at most 1."""
+    solved = solver_for(mdp).near(weights).start_values(weights)
+    return solved + weights @ (mdp.start @ mdp.arrival_features)
+
+
+def flatten(mdp: MDP) -> Model:
+    """The MDP as the kernel reads it."""
+    whole_rows = np.dtype((np.void, 8 * mdp.n_features))
+    features = np.ascontiguousarray(mdp.features)
+    _, example, kind = np.unique(
+        features.view(whole_rows).ravel(), return_index=True, return_inverse=True
+    )
+    row, feature = np.nonzero(features[example])
+    moves = mdp.transitions
+    offsets, row_begin, successor, kind, feature_begin, feature = (
+        np.array(array, np.int32)
+        for array in (
+            mdp.offsets,
+            moves.indptr,
+            moves.indices,
+            kind,
+            offsets_of(row, len(example)),
+            feature,
+        )
+    )
+    return Model(
+        offsets,
+        row_begin,
+        successor,
+        moves.data.copy(),
+        kind,
+        feature_begin,
+        feature,
+        features[example[row], feature],
+        mdp.start.copy(),
+        mdp.horizon or 0,
+    )
+
+
+def episode_length(mdp: MDP) -> float:
+    """An upper limit on the expected discounted number of decisions, under any policy."""
+    if mdp.discount < 1 or mdp.horizon:
+        return 1 / max(1 - mdp.discount, 1 / (mdp.horizon or np.inf))
+    return float(plan_rewards(mdp, np.ones(mdp.n_pairs)).state_values.max())
+
+
+def _prepare(mdp: MDP) -> Solver:
+    length = episode_length(mdp)
+    moves, plan, patience = mdp.transitions, NO_ELIMINATION, 0
+    entries = moves.nnz + mdp.n_pairs
+    if not mdp.horizon:
+        source = np.repeat(mdp.pair_state, np.diff(moves.indptr))
+        # An elimination must cost less than the sweeps that a few of them would save.
+        budget = min(entries * length * 1.5, _MOST_UPDATES)
+        plan = plan_elimination(source, moves.indices.astype(np.int64), mdp.n_states, budget)
+        if plan.cells:
+            patience = 1 + (len(plan.target) + plan.cells) // (2 * entries)
+    most_sweeps = int(100 * length) + 1000 + mdp.n_states
+    method = Method(np.zeros((mdp.n_states, 0)), EXACT, 0.0, False, patience, most_sweeps)
+    sweeps = mdp.horizon or (12 * patience if patience else 5 * length)
+    cost = (entries * sweeps + np.count_nonzero(mdp.features)) * _SECONDS_PER_ENTRY
+    solver = Solver(flatten(mdp), plan, method, mdp.discount, length, cost).within(EXACT)
+    if mdp.horizon or 0 < patience < 8 or moves.sum(axis=1).min() < 1 - 1e-12:
+        return solver
+    # Whether the span shrinks quickly depends on how the chain mixes, so try it.
+    weights = np.random.default_rng(0).laplace(size=(LANES, mdp.n_features))
+    inputs = solver._inputs(weights / np.abs(weights).sum(axis=1, keepdims=True))
+    trial = solver.method._replace(
+        by_span=True, patience=0, most_sweeps=int(min(3 * sweeps / 2, 2000))
+    )
+    try:
+        replace(solver, method=trial).within(1e-4)._run(inputs, solver.queries())
+    except ConvergenceError:
+        return solver
+    return replace(solver, method=solver.method._replace(by_span=True, patience=4 * patience))
