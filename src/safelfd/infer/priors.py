@@ -22,6 +22,10 @@ class Prior(ABC):
     def log_density(self, weights: Floats, names: Labels) -> Floats:
         """Up to a constant, for each row of `weights`; `names` are its columns."""
 
+    def arrange(self, weights: Floats, names: Labels) -> Floats:
+        """Move uniform draws into the allowed region by symmetry, where chance would not find it."""
+        return weights
+
     @property
     def parts(self) -> tuple["Prior", ...]:
         """The factors of this prior."""
@@ -43,6 +47,12 @@ class Product(Prior):
 
     def log_density(self, weights: Floats, names: Labels) -> Floats:
         return sum((p.log_density(weights, names) for p in self.factors), np.zeros(len(weights)))
+
+    def arrange(self, weights: Floats, names: Labels) -> Floats:
+        # Orders that share features settle as in a bubble sort.
+        for part in self.factors * len(self.factors):
+            weights = part.arrange(weights, names)
+        return weights
 
     def __str__(self) -> str:
         return (
@@ -71,6 +81,11 @@ class Signs(Prior):
         good, bad = (weights[:, columns(names, side)] for side in (self.positive, self.negative))
         return np.where((good >= 0).all(axis=1) & (bad <= 0).all(axis=1), 0, -np.inf)
 
+    def arrange(self, weights: Floats, names: Labels) -> Floats:
+        sign = np.sign(weights)
+        sign[:, columns(names, self.positive)], sign[:, columns(names, self.negative)] = 1, -1
+        return sign * np.abs(weights)
+
     def __str__(self) -> str:
         return ", ".join(
             [f"{n} is good" for n in self.positive] + [f"{n} is bad" for n in self.negative]
@@ -91,6 +106,11 @@ class Order(Prior):
     def log_density(self, weights: Floats, names: Labels) -> Floats:
         falls = np.diff(weights[:, columns(names, self.names)], axis=1) <= 0
         return np.where(falls.all(axis=1), 0, -np.inf)
+
+    def arrange(self, weights: Floats, names: Labels) -> Floats:
+        arranged, ordered = weights.copy(), columns(names, self.names)
+        arranged[:, ordered] = -np.sort(-weights[:, ordered], axis=1)
+        return arranged
 
     def __str__(self) -> str:
         return " ≥ ".join(self.names)

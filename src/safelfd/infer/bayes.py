@@ -1,0 +1,75 @@
+"""Bayesian inverse reinforcement learning (Ramachandran and Amir, 2007) on the unit L1 sphere.
+
+P(w | demonstrations) ∝ prior(w) · ∫ P(demonstrations | w, traits) dP(traits)
+"""
+
+from functools import partial
+
+import numpy as np
+
+from safelfd.errors import InputError
+from safelfd.infer.chains import Trace
+from safelfd.infer.demonstrators import Demonstrator, Imperfect
+from safelfd.infer.drift import drifted
+from safelfd.infer.likelihood import ChoiceLikelihood
+from safelfd.infer.posterior import Posterior
+from safelfd.infer.priors import UNIFORM, Prior
+from safelfd.infer.scale import scale_of
+from safelfd.infer.stream import Draws, Stream, chain_count
+from safelfd.infer.target import Target
+from safelfd.infer.warmup import temper
+from safelfd.model.demos import Demos
+from safelfd.model.labels import Labels
+from safelfd.model.mdp import MDP
+from safelfd.planning.solver import optimal_values
+from safelfd.runtime import Seed, resolve_seed, serial_blas
+
+
+def sample_rewards(
+    mdp: MDP,
+    demos: Demos,
+    demonstrator: Demonstrator | None = None,
+    prior: Prior | None = None,
+    *,
+    effective_draws: int = 1000,
+    rng: Seed = None,
+) -> Posterior:
+    """Draw rewards that explain the demonstrations. The sampler tunes itself.
+
+    Args:
+        demonstrator: `Imperfect()` by default, or the paper's `Softmax(c)`.
+        prior: by default the problem file's, or else uniform.
+        effective_draws: the tail effective size that bounds from this posterior aim for.
+    """
+    mdp.check_same(demos.mdp, "the set of demonstrations")
+    if not len(demos.successes):
+        raise InputError(
+            "there is no successful demonstration, and failures alone do not say what is wanted: "
+            "add at least one success"
+        )
+    demonstrator, prior = demonstrator or Imperfect(), prior or mdp.prior or UNIFORM
+    seed, count = resolve_seed(rng), chain_count(effective_draws, mdp.n_features)
+    with serial_blas():
+        target = Target(
+            Labels(mdp.feature_names), prior, ChoiceLikelihood.of(demos.successes, demonstrator)
+        )
+        chains, _ = temper(target, count, np.random.default_rng([seed, 0]))
+    finish = partial(_finish, mdp, demonstrator, target)
+    stream = Stream.begin(chains, finish, effective_draws, seed)
+    return Posterior(mdp, demos, demonstrator, prior, stream, effective_draws, seed)
+
+
+def _finish(
+    mdp: MDP, demonstrator: Demonstrator, target: Target, trace: Trace, rng: np.random.Generator
+) -> Draws:
+    """Turn positions into rewards, and solve each one exactly."""
+    weights, parameters = target.split(trace.position.reshape(trace.score.size, -1))
+    extras = demonstrator.traits(parameters, scale_of(mdp))
+    extras["log_density"] = trace.score.ravel() - 0.5 * (parameters**2).sum(axis=1)
+    if "drift" in extras:
+        extras["acted_weights"], weights = weights, drifted(weights, extras["drift"], target, rng)
+    extras["optimal_value"] = optimal_values(mdp, weights)
+    shape = trace.score.shape
+    return Draws(
+        weights.reshape(*shape, -1), {k: v.reshape(*shape, *v.shape[1:]) for k, v in extras.items()}
+    )

@@ -1,0 +1,91 @@
+"""Many Markov chains, advanced together by Metropolis–Hastings steps.
+
+The chains are cut into slices that depend only on the problem, and each slice has its own random
+numbers, so the draws are the same on any number of threads.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from safelfd.infer.mixture import Mixture, propose
+from safelfd.infer.target import Target
+from safelfd.model.arrays import Floats
+from safelfd.planning.lanes import LANES
+from safelfd.runtime import spread
+
+_SHORTEST_STEP = 3e-4  # Seconds: below this, a slice would spend its time in Python.
+_LONGEST_JOB = 0.1  # Seconds: an interrupt waits for the running jobs.
+
+
+class Trace(NamedTuple):
+    """Recorded positions (chains, draws, d) and their scores (chains, draws)."""
+
+    position: Floats
+    score: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Chains:
+    """Where the chains are, and how they move: `jump_share` of the steps are jumps.
+
+    `acceptance` holds the latest rates of local steps and of jumps.
+    """
+
+    target: Target
+    position: Floats
+    score: Floats
+    mixture: Mixture
+    power: float = 1.0
+    step: float = 0.6
+    jump_share: float = 0.5
+    acceptance: tuple[float, float] = (0.3, 0.3)
+
+    def advance(self, draws: int, thin: int, rng: np.random.Generator) -> tuple["Chains", Trace]:
+        """Take `draws · thin` steps with these settings, and record every `thin`-th."""
+        count, steps, cost = len(self.position), draws * thin, self.target.likelihood.cost
+        size = min(count, LANES * 2 ** int(max(0, np.ceil(np.log2(_SHORTEST_STEP / cost / LANES)))))
+        slices = [slice(begin, begin + size) for begin in range(0, count, size)]
+        generators = rng.spawn(len(slices)) if len(slices) > 1 else [rng]
+        jumps = np.diff(np.floor(np.arange(steps + 1) * self.jump_share + rng.random())) > 0
+        position, score = self.position.copy(), self.score.copy()
+        trace = Trace(np.empty((count, draws, position.shape[1])), np.empty((count, draws)))
+        accepted = np.zeros((len(slices), steps))
+
+        def run(job: tuple[int, range]) -> None:
+            index, turns = job
+            own, generator = slices[index], generators[index]
+            x, current = position[own], score[own]
+            base = self.target.base(x)
+            for turn in turns:
+                accepted[index, turn] = self._move(x, current, base, jumps[turn], generator)
+                if (turn + 1) % thin == 0:
+                    trace.position[own, turn // thin], trace.score[own, turn // thin] = x, current
+
+        batch = max(1, int(_LONGEST_JOB / (cost * size)))
+        for begin in range(0, steps, batch):
+            spread(run, [(i, range(begin, min(begin + batch, steps))) for i in range(len(slices))])
+        local, jump = (
+            float(accepted[:, kind].sum() / kind.sum() / count) if kind.any() else old
+            for kind, old in zip((~jumps, jumps), self.acceptance, strict=True)
+        )
+        return replace(self, position=position, score=score, acceptance=(local, jump)), trace
+
+    def tuned(self) -> "Chains":
+        """Aim the local step at a third accepted, and favour the kind of move that goes further."""
+        local, jump = self.acceptance
+        gain = jump / (jump + local * min(self.step, 1) ** 2 + 1e-12)
+        step = min(self.step * np.exp(2 * (local - 0.33)), 1.0)
+        return replace(self, step=step, jump_share=float(np.clip(gain, 0.1, 0.75)))
+
+    def _move(
+        self, x: Floats, score: Floats, base: Floats, jump: bool, rng: np.random.Generator
+    ) -> int:
+        """One step, in place. Returns how many chains moved."""
+        proposal, before, after = propose(self.mixture, x, None if jump else self.step, rng)
+        new_base, new_score = self.target.base(proposal), self.target.score(proposal)
+        ratio = self.power * (new_score - score) + (new_base - base) + (before - after)
+        moved = (ratio + rng.standard_exponential(len(x)) > 0).nonzero()[0]
+        x[moved], score[moved], base[moved] = proposal[moved], new_score[moved], new_base[moved]
+        return len(moved)

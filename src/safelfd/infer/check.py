@@ -1,0 +1,142 @@
+"""How well the model explains the demonstrations, and what they leave open."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from safelfd.infer.choices import Tally, tally
+from safelfd.infer.priors import Prior
+from safelfd.infer.scale import scale_of
+from safelfd.infer.stream import Draws
+from safelfd.infer.target import undetermined_features
+from safelfd.model.arrays import Floats, Label, find
+from safelfd.model.demos import Demos
+from safelfd.model.labels import Labels
+from safelfd.model.mdp import MDP
+from safelfd.planning.lanes import LANES
+from safelfd.planning.solver import solver_for
+from safelfd.runtime import spread
+
+_BLOCKS = 4
+#: An action is as good as the best within this share of the problem's typical gap.
+_TIE = 0.01
+_VERDICTS = (
+    (0.02, "close to optimal"),
+    (0.15, "mostly optimal, with some mistakes"),
+    (0.4, "noisy"),
+    (0.85, "far from optimal"),
+    (np.inf, "far from optimal, and hardly better than random"),
+)
+
+
+@dataclass(frozen=True)
+class Surprise:
+    """A decision that is best under almost no plausible reward: where it first came, and how often."""
+
+    episode: Label
+    step: int
+    state: Label
+    action: Label
+    times: int
+
+    def __str__(self) -> str:
+        often = f", {self.times} times in all" if self.times > 1 else ""
+        return (
+            f"{self.action} in state {self.state} (episode {self.episode}, step {self.step}{often})"
+        )
+
+
+@dataclass(frozen=True)
+class ModelCheck:
+    """What the posterior says about the demonstrator and the features.
+
+    Attributes:
+        mistake_rate: the expected share of the successful steps that were not the best action.
+        regret: what those steps gave away, from 0 (optimal) to 1 (as much as random actions).
+        traits: the posterior median of each of the demonstrator's parameters.
+        unexplained: the decisions that under 1% of the plausible rewards make best, commonest first.
+        undetermined: features whose weights are about as uncertain as before the demonstrations.
+    """
+
+    mistake_rate: float
+    regret: float
+    traits: dict[str, float]
+    unexplained: tuple[Surprise, ...]
+    undetermined: tuple[str, ...]
+
+    @property
+    def verdict(self) -> str:
+        return next(words for limit, words in _VERDICTS if self.regret < limit)
+
+    def sentences(self) -> list[str]:
+        """The check in plain words."""
+        lines = [
+            f"The demonstrator looks {self.verdict}: about {self.mistake_rate:.0%} of the steps are "
+            f"not the best action, and the steps give away {self.regret:.0%} of what random ones would."
+        ]
+        if self.unexplained:
+            more = len(self.unexplained) - 3
+            listed = "; ".join(map(str, self.unexplained[:3])) + (
+                f"; and {more} more" if more > 0 else ""
+            )
+            lines.append(f"No plausible reward explains: {listed}.")
+        else:
+            lines.append("Every demonstrated step is the best one under some plausible reward.")
+        if self.undetermined:
+            lines.append(
+                f"The demonstrations leave these features undetermined: {Labels(self.undetermined).preview(12)}."
+            )
+        else:
+            lines.append("The demonstrations say something about every feature.")
+        return lines
+
+    def __str__(self) -> str:
+        return "\n".join(self.sentences())
+
+
+def check_model(demos: Demos, prior: Prior, draws: Draws) -> ModelCheck:
+    """Check successful demonstrations against the rewards drawn from them."""
+    mdp, counted = demos.mdp, tally(demos)
+    mistakes, regret, best_share = _regrets(mdp, counted, draws.acted_weights)
+    odd = np.flatnonzero((counted.count > 0) & (best_share < 0.01))
+    odd = odd[np.argsort(-counted.count[odd], kind="stable")]
+    decisions, first_row = np.unique(demos.decision, return_index=True)
+    row = first_row[find(decisions, counted.step[odd] * mdp.n_pairs + counted.pair[odd])]
+    columns = (
+        demos.episode[row],
+        demos.step[row],
+        demos.state[row],
+        demos.action[row],
+        counted.count[odd],
+    )
+    unexplained = tuple(
+        Surprise(
+            demos.names[episode], int(step), mdp.states[state], mdp.actions[action], int(times)
+        )
+        for episode, step, state, action, times in zip(*columns, strict=True)
+    )
+    names = "rationality", "slip", "concentration", "discount", "drift"
+    traits = {name: float(np.median(draws.extras[name])) for name in names if name in draws.extras}
+    undetermined = undetermined_features(draws.flat(), prior, Labels(mdp.feature_names))
+    return ModelCheck(mistakes, regret, traits, unexplained, undetermined)
+
+
+def _regrets(mdp: MDP, counted: Tally, weights: Floats) -> tuple[float, float, Floats]:
+    """The mistake rate, the regret, and the share of the rewards under which each action is best."""
+    if not len(counted.pair):
+        return 0.0, 0.0, np.zeros(0)
+    tie, begin, width = _TIE * scale_of(mdp).gap, counted.begin[:-1], np.diff(counted.begin)
+    solver = solver_for(mdp).within(tie / 10)
+    queries = solver.queries(counted.pair, counted.step)
+    at_random = np.repeat(np.add.reduceat(counted.count, begin) / width, width)
+
+    def judge(block: Floats) -> tuple[Floats, Floats]:
+        values = solver.action_values(block, queries)[0, :-1]
+        gap = np.repeat(np.maximum.reduceat(values, begin), width, axis=0) - values
+        return counted.count @ gap / np.maximum(at_random @ gap, tie), (gap <= tie).mean(axis=1)
+
+    chosen = np.linspace(0, len(weights) - 1, _BLOCKS * LANES).astype(int).reshape(_BLOCKS, LANES)
+    regrets, shares = zip(*spread(judge, list(weights[chosen])), strict=True)
+    best_share = np.mean(shares, axis=0)
+    mistakes = counted.count @ (1 - best_share) / counted.count.sum()
+    return float(mistakes), float(np.mean(regrets)), best_share

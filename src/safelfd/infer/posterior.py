@@ -1,0 +1,129 @@
+"""The posterior over rewards.
+
+Each draw keeps its weights w and V*(w). The loss of any policy is then V*(w) − w · μ(π): one
+occupancy solve and one matrix product.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from safelfd.infer.check import ModelCheck, check_model
+from safelfd.infer.demonstrators import Demonstrator
+from safelfd.infer.priors import Prior
+from safelfd.infer.stream import Draws, Stream
+from safelfd.model.arrays import Floats
+from safelfd.model.demos import Demos
+from safelfd.model.mdp import MDP
+from safelfd.model.policy import Policy
+from safelfd.planning.evaluation import feature_counts
+from safelfd.planning.optimal import plan
+from safelfd.stats.diagnostics import effective_size, r_hat
+
+#: A loss below this is rounding error.
+_NO_LOSS = 1e-9
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior:
+    """Rewards in proportion to how well they explain the demonstrations.
+
+    Weights lie on the unit L1 sphere and belong to the MDP's scaled features. Beside them, `draws`
+    has the extras `optimal_value` and `log_density`, the demonstrator's inferred traits, and
+    `acted_weights` where the demonstrator may act on other weights than they mean.
+
+    Attributes:
+        stream: the draws, and more of them when a bound needs it.
+        effective_draws: the tail effective size that bounds aim for.
+    """
+
+    mdp: MDP
+    demos: Demos
+    demonstrator: Demonstrator
+    prior: Prior
+    stream: Stream
+    effective_draws: int
+    seed: int
+
+    @property
+    def draws(self) -> Draws:
+        return self.stream.first
+
+    @property
+    def weights(self) -> Floats:
+        """One row for each draw."""
+        return self.draws.flat()
+
+    @cached_property
+    def mean_weights(self) -> Floats:
+        return self.weights.mean(axis=0)
+
+    @cached_property
+    def map_weights(self) -> Floats:
+        """The draw of highest posterior density."""
+        return self.draws.acted_weights[self.draws.flat("log_density").argmax()]
+
+    @cached_property
+    def policy(self) -> Policy:
+        """The optimal policy for the mean reward, which has the least expected loss."""
+        return plan(self.mdp, self.mean_weights).policy
+
+    @cached_property
+    def map_policy(self) -> Policy:
+        """The optimal policy for the most probable reward, which Brown and Niekum judge."""
+        return plan(self.mdp, self.map_weights).policy
+
+    @cached_property
+    def diagnostics(self) -> dict[str, float]:
+        """The number of draws, and the least effective size and largest R-hat of any weight."""
+        columns = np.moveaxis(self.draws.weights, -1, 0)
+        return {
+            "draws": self.draws.count,
+            "effective_size": min(map(effective_size, columns)),
+            "r_hat": max(map(r_hat, columns)),
+        }
+
+    @cached_property
+    def check(self) -> ModelCheck:
+        """How noisy the demonstrator looks, what is unexplained, and what is undetermined."""
+        return check_model(self.demos.successes, self.prior, self.draws)
+
+    def losses(self, policy: Policy, normalised: bool = False) -> Floats:
+        """The policy's loss under each row of `weights`."""
+        return self.loss_function(policy, normalised)(self.draws).ravel()
+
+    def loss_function(self, policy: Policy, normalised: bool = False) -> Callable[[Draws], Floats]:
+        """A function from any of the stream's draws to the policy's losses, (chains, draws).
+
+        The normalised loss is a share of the uniformly random policy's, and 0 where that has none.
+        """
+        self.mdp.check_same(policy.mdp, "the policy")
+        counts = feature_counts(policy)
+
+        def loss(draws: Draws) -> Floats:
+            values = draws.extras["optimal_value"] - draws.weights @ counts
+            return np.where(values > _NO_LOSS, values, 0)
+
+        if not normalised:
+            return loss
+        random_loss = self.loss_function(Policy.uniform(self.mdp))
+        return lambda draws: loss(draws) / np.maximum(random_loss(draws), _NO_LOSS)
+
+    def __repr__(self) -> str:
+        low, high = np.quantile(self.weights, [0.05, 0.95], axis=0)
+        width = max(map(len, self.mdp.feature_names))
+        lines = [
+            f"  {name:<{width}}  {mean:+.3f}  (90% within {a:+.3f} to {b:+.3f})"
+            for name, mean, a, b in zip(
+                self.mdp.feature_names, self.mean_weights, low, high, strict=True
+            )
+        ]
+        return "\n".join(
+            [
+                f"Posterior from {self.demos}: {self.draws.count} draws, seed {self.seed}",
+                *lines,
+                str(self.check),
+            ]
+        )

@@ -1,0 +1,122 @@
+"""The density that the sampler explores: a prior on the unit L1 sphere, times any likelihood.
+
+A position is a vector x of k numbers and then the likelihood's own parameters z, which are standard
+normal before the data. The weights are w = x / |x|₁. The length of x means nothing and is given a
+narrow log-normal law, so that no move has to stay on the sphere:
+
+    log p(x, z) = −(log |x|₂)² / 2σ² − k log |x|₁ − |z|² / 2 + β · (log prior(w) + log L(w, z))
+
+At β = 0 the weights are uniform on the sphere. The bracket is a position's *score*.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
+
+import numpy as np
+
+from safelfd.errors import InputError
+from safelfd.infer.priors import Prior
+from safelfd.model.arrays import Floats
+from safelfd.model.labels import Labels
+
+
+class Likelihood(Protocol):
+    """The probability of the data, for many weight vectors at once. It is called from threads."""
+
+    @property
+    def n_parameters(self) -> int:
+        """How many standard normal parameters it has besides the weights."""
+
+    @property
+    def cost(self) -> float:
+        """Roughly the seconds that one row takes; it sizes the jobs."""
+
+    def __call__(self, weights: Floats, parameters: Floats) -> Floats:
+        """The log-likelihood of each row."""
+
+    def near(self, weights: Floats) -> Self:
+        """The same function, made quicker for weights like these if it can be."""
+
+
+def on_sphere(vectors: Floats) -> Floats:
+    """Divide by the L1 norm along the last axis."""
+    return vectors / (np.abs(vectors) @ np.ones(vectors.shape[-1]))[..., None]
+
+
+def uniform_weights(count: int, features: int, rng: np.random.Generator) -> Floats:
+    """Draws from the uniform distribution on the unit L1 sphere."""
+    return on_sphere(rng.laplace(size=(count, features)))
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """A posterior to sample. `names` are the features."""
+
+    names: Labels
+    prior: Prior
+    likelihood: Likelihood
+
+    @property
+    def dimension(self) -> int:
+        return len(self.names) + self.likelihood.n_parameters
+
+    def split(self, position: Floats) -> tuple[Floats, Floats]:
+        """The weights and the likelihood's parameters."""
+        return on_sphere(position[..., : len(self.names)]), position[..., len(self.names) :]
+
+    def base(self, position: Floats) -> Floats:
+        """The log-density at β = 0."""
+        size = len(self.names)
+        x, z = position[:, :size], position[:, size:]
+        log_length = 0.5 * np.log(np.einsum("ij,ij->i", x, x))
+        squares = (log_length / self._length_sd) ** 2 + np.einsum("ij,ij->i", z, z)
+        return -0.5 * squares - size * np.log(np.abs(x) @ np.ones(size))
+
+    def score(self, position: Floats) -> Floats:
+        """log prior + log-likelihood. Rewards that the prior rules out are not solved."""
+        weights, parameters = self.split(position)
+        if not self.prior.parts:
+            return self.likelihood(weights, parameters)
+        score = self.prior.log_density(weights, self.names)
+        allowed = score > -np.inf
+        if allowed.any():
+            score[allowed] += self.likelihood(weights[allowed], parameters[allowed])
+        return score
+
+    def near(self, position: Floats) -> "Target":
+        return replace(self, likelihood=self.likelihood.near(self.split(position)[0]))
+
+    def initial(self, count: int, rng: np.random.Generator) -> Floats:
+        """Positions at β = 0, among the rewards that the prior allows."""
+        found: list[Floats] = []
+        while sum(map(len, found)) < count:
+            if len(found) == 2000:
+                raise InputError(
+                    f"the prior ({self.prior}) rules out nearly every reward: check that its "
+                    "parts do not contradict each other"
+                )
+            weights = self.prior.arrange(uniform_weights(count, len(self.names), rng), self.names)
+            found.append(weights[self.prior.log_density(weights, self.names) > -np.inf])
+        weights = np.concatenate(found)[:count]
+        length = np.exp(self._length_sd * rng.standard_normal(count)) / np.linalg.norm(
+            weights, axis=1
+        )
+        parameters = rng.standard_normal((count, self.likelihood.n_parameters))
+        return np.hstack([weights * length[:, None], parameters])
+
+    @property
+    def _length_sd(self) -> float:
+        return 0.4 / np.sqrt(len(self.names))
+
+
+def undetermined_features(weights: Floats, prior: Prior, names: Labels) -> tuple[str, ...]:
+    """The features whose drawn weights have much the place and spread that they had before the data.
+
+    "Before" is the uniform distribution, arranged to meet the prior's signs and orders.
+    """
+    before = prior.arrange(uniform_weights(2000, len(names), np.random.default_rng(0)), names)
+    sd = before.std(axis=0)
+    same = (weights.std(axis=0) > 0.75 * sd) & (
+        np.abs(weights.mean(axis=0) - before.mean(axis=0)) <= 0.5 * sd
+    )
+    return tuple(str(names[i]) for i in np.flatnonzero(same))

@@ -1,0 +1,134 @@
+"""From the prior to chains that are in equilibrium with the posterior.
+
+Sequential Monte Carlo raises the score's power from 0 to 1, in steps that keep half of the
+effective particles (Del Moral, Doucet and Jasra, 2006), which carries the right mass into each
+mode. Each population resamples only its own particles. The chains then run, and the proposal is
+refitted, until they have forgotten where they began.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from safelfd.errors import ConvergenceError
+from safelfd.infer.chains import Chains, Trace
+from safelfd.infer.mixture import Mixture, fit_mixture
+from safelfd.infer.target import Target
+from safelfd.model.arrays import Floats, Ints
+from safelfd.runtime import progress
+from safelfd.stats.diagnostics import POPULATIONS, spread_size
+
+_KEPT = 0.4
+_MOST_STAGES = 1000
+#: The most steps that a chain may need for one effective draw.
+MOST_STEPS = 20_000
+
+
+def temper(target: Target, count: int, rng: np.random.Generator) -> tuple[Chains, float]:
+    """Chains near the posterior, and an estimate of the log of the mean exp(score) at β = 0."""
+    position = target.initial(count, rng)
+    chains = Chains(target, position, target.score(position), _fit(position, count, rng), power=0)
+    evidence = 0.0
+    for _ in range(_MOST_STAGES):
+        progress("Finding the plausible rewards", chains.power ** (1 / 3))
+        rise = _next_rise(chains.score, 1 - chains.power)
+        chains, gain = reweight(chains, rise * chains.score, rng)
+        chains = _mix(replace(chains, power=min(1.0, chains.power + rise)), rng)
+        evidence += gain
+        if chains.power == 1:
+            return chains, evidence
+    raise ConvergenceError(f"the sampler did not reach the posterior in {_MOST_STAGES} stages")
+
+
+def reweight(chains: Chains, log_weight: Floats, rng: np.random.Generator) -> tuple[Chains, float]:
+    """Resample by weight and refit the proposal. Also returns the log of the mean weight."""
+    weight = np.exp(log_weight - log_weight.max())
+    chosen = _resample(log_weight, rng)
+    position = chains.position[chosen]
+    mixture = _fit(position, weight.sum() ** 2 / (weight @ weight), rng)
+    chains = replace(
+        chains,
+        target=chains.target.near(position),
+        position=position,
+        score=chains.score[chosen],
+        mixture=mixture,
+    )
+    return chains, float(np.log(weight.mean()) + log_weight.max())
+
+
+def settle(chains: Chains, rng: np.random.Generator) -> tuple[Chains, float]:
+    """Burn in and tune. Also returns the steps that a chain needs for one effective draw."""
+    draws, thin, fits = 8, 1, 0
+    while thin * draws <= 4 * MOST_STEPS:
+        progress("Tuning the sampler")
+        chains, trace = chains.advance(draws, thin, rng)
+        size = float(np.quantile(spread_size(_summaries(chains, trace)), 0.1))
+        steps = _steps_per_draw(size / len(chains.position), draws * thin)
+        done = fits and steps * 2 <= draws * thin
+        if not done or steps > 4:
+            points = trace.position.reshape(-1, chains.target.dimension)
+            chains = replace(chains, mixture=_fit(points, 1.5 * size, rng))
+        chains, fits = chains.tuned(), fits + 1
+        if done:
+            return chains, steps
+        thin = int(np.ceil(thin * 1.5)) if fits > 1 else thin
+    raise ConvergenceError(
+        "the sampler's chains do not mix: the posterior has separate modes or is very narrow. "
+        "Lower the rationality, or rule modes out with a prior"
+    )
+
+
+def _steps_per_draw(gained: float, steps: int) -> float:
+    """The autocorrelation time τ at which a run this long is worth `gained` draws.
+
+    A chain's first draw is worth one whatever τ is, and for a geometric decay a run is worth about
+    steps / τ + 1/2 when it is long.
+    """
+    return steps / max(gained - 0.5 - 0.5 / gained**2, 1e-3)
+
+
+def _summaries(chains: Chains, trace: Trace) -> Floats:
+    return np.concatenate([*chains.target.split(trace.position), trace.score[..., None]], axis=-1)
+
+
+def _fit(points: Floats, worth: float, rng: np.random.Generator) -> Mixture:
+    dimension = points.shape[1]
+    components = int(np.clip(worth / (30 + dimension**2 / 2), 1, 6))
+    if len(points) > 4 * worth and components > 1:
+        points = points[:: int(len(points) / (2 * worth))]
+    return fit_mixture(points, components, worth, rng)
+
+
+def _next_rise(score: Floats, most: float) -> float:
+    below = score - score.max()
+    rises = most * 0.7 ** np.arange(60)
+    low, high = 0, len(rises) - 1
+    while low < high:
+        middle = (low + high) // 2
+        weight = np.exp(rises[middle] * below)
+        if weight.sum() ** 2 >= _KEPT * len(score) * (weight @ weight):
+            high = middle
+        else:
+            low = middle + 1
+    return float(rises[low])
+
+
+def _resample(log_weight: Floats, rng: np.random.Generator) -> Ints:
+    """Systematic resampling inside each population."""
+    grouped = log_weight.reshape(POPULATIONS, -1)
+    total = np.exp(grouped - grouped.max(axis=1, keepdims=True)).cumsum(axis=1)
+    reached = np.floor(total / total[:, -1:] * grouped.shape[1] + rng.random((POPULATIONS, 1)))
+    copies = np.diff(reached, prepend=0).astype(int)
+    return np.repeat(np.arange(len(log_weight)), copies.ravel())
+
+
+def _mix(chains: Chains, rng: np.random.Generator) -> Chains:
+    """Move until the particles are only loosely tied to where resampling left them."""
+    before, steps = chains.position, 2
+    scale = 2 * before.var(axis=0) + 1e-12
+    for _ in range(12):
+        chains = chains.advance(1, steps, rng)[0].tuned()
+        if (((chains.position - before) ** 2).mean(axis=0) / scale).mean() > 0.4:
+            break
+        steps = int(steps * 1.4)
+    return chains
