@@ -25,3 +25,25 @@ from .worlds.grid import grid_world as grid_world
 from .worlds.grid import random_grid as random_grid
 
 __version__: str
+from .infer.bayes import sample_rewards as sample_rewards
+from .infer.check import ModelCheck as ModelCheck
+from .infer.demonstrators import Imperfect as Imperfect
+from .infer.demonstrators import Softmax as Softmax
+from .infer.posterior import Posterior as Posterior
+from .infer.priors import Gaussian as Gaussian
+from .infer.priors import LogDensity as LogDensity
+from .infer.priors import Order as Order
+from .infer.priors import Prior as Prior
+from .infer.priors import Signs as Signs
+from .infer.priors import Sparse as Sparse
+from .io.posteriors import read_posterior as read_posterior
+from .io.posteriors import write_posterior as write_posterior
+from .safety.baselines import feature_count_bound as feature_count_bound
+from .safety.baselines import hoeffding_bound as hoeffding_bound
+from .safety.bound import Bound as Bound
+from .safety.bound import bound as bound
+from .safety.bound import compare as compare
+from .safety.certificate import Certificate as Certificate
+from .safety.certificate import certify as certify
+from .stats.risk import CVaR as CVaR
+from .stats.risk import VaR as VaR

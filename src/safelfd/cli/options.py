@@ -13,7 +13,9 @@ class RiskName(StrEnum):
 
 
 Problem = Annotated[Path, Argument(metavar="PROBLEM", help="The problem's TOML file.")]
-Demonstrations = Annotated[Path, Argument(metavar="DEMOS", help="The table of demonstrations.")]
+Demonstrations = Annotated[
+    Path, Argument(metavar="DEMOS", help="The table of demonstrations, or a saved posterior (.nc).")
+]
 PolicyFile = Annotated[
     Path | None,
     Option("--policy", metavar="FILE", help="The policy to judge; by default the learned one."),
@@ -46,3 +48,7 @@ Report = Annotated[
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="A Dask scheduler; by default a local cluster.")
 ]
+Save = Annotated[
+    Path | None, Option(metavar="FILE.nc", help="Save the posterior, to give in place of DEMOS.")
+]
+Draws = Annotated[int, Option(metavar="N", help="The tail effective draws to aim for.")]

@@ -1,0 +1,126 @@
+"""Posteriors as netCDF files in ArviZ's layout: plain numbers and JSON, never a pickle.
+
+| Group | Contents |
+|---|---|
+| root attributes | `format`, `format_version`, the problem's fingerprint, and `settings` as JSON |
+| `posterior` | `weights` (chain, draw, feature) and the draws' extras |
+| `observed_data` | the demonstrations, by index |
+"""
+
+import json
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import h5netcdf
+import h5py
+import numpy as np
+
+from safelfd import __version__
+from safelfd.errors import InputError
+from safelfd.infer import priors
+from safelfd.infer.demonstrators import Imperfect, Softmax
+from safelfd.infer.posterior import Posterior
+from safelfd.infer.stream import Draws, Stream
+from safelfd.io.files import atomic
+from safelfd.model.arrays import Floats
+from safelfd.model.demos import Demos
+from safelfd.model.mdp import MDP
+
+FORMAT, VERSION = "safelfd posterior", 1
+_AXES = "chain", "draw", "feature"
+_STEPS = "episode", "step", "pair", "next_state"
+_FLAGS = "terminated", "failed"
+_KINDS = {
+    kind.__name__: kind
+    for kind in (Softmax, Imperfect, priors.Signs, priors.Gaussian, priors.Sparse)
+}
+
+
+def write_posterior(posterior: Posterior, path: str | PathLike[str]) -> None:
+    """Save every draw made so far, with the demonstrations and settings."""
+    draws, demos = posterior.stream.largest, posterior.demos
+    settings = {
+        "demonstrator": _encode(posterior.demonstrator),
+        "prior": [_encode(part) for part in posterior.prior.parts],
+        "effective_draws": posterior.effective_draws,
+        "seed": posterior.seed,
+        "first_draws": posterior.draws.weights.shape[1],
+        "episodes": demos.names,
+        "loose": demos.loose,
+    }
+    with atomic(path) as temporary, h5netcdf.File(temporary, "w") as file:
+        file.attrs.update(
+            format=FORMAT,
+            format_version=VERSION,
+            safelfd_version=__version__,
+            problem=posterior.mdp.fingerprint,
+            settings=json.dumps(settings, default=str),
+        )
+        group = file.create_group("posterior")
+        group.dimensions = dict(zip(_AXES, draws.weights.shape, strict=True))
+        for axis, size in zip(_AXES[:2], draws.weights.shape, strict=False):
+            group.create_variable(axis, (axis,), data=np.arange(size))
+        names = np.array(posterior.mdp.feature_names, dtype=object)
+        group.create_variable("feature", ("feature",), h5py.string_dtype(), data=names)
+        for name, values in {"weights": draws.weights, **draws.extras}.items():
+            group.create_variable(name, _AXES[: values.ndim], data=values)
+        group = file.create_group("observed_data")
+        group.dimensions = {"row": demos.n_steps}
+        for name in _STEPS + _FLAGS:
+            group.create_variable(name, ("row",), data=getattr(demos, name).astype(np.int64))
+
+
+def read_posterior(path: str | PathLike[str], mdp: MDP) -> Posterior:
+    """Open a saved posterior. It bounds new policies from its own draws, and makes no more."""
+    if not Path(path).is_file():
+        raise InputError(f"{path}: there is no such file")
+    try:
+        with h5netcdf.File(path, "r") as file:
+            _check_header(file.attrs, path, mdp)
+            settings = json.loads(file.attrs["settings"])
+            arrays = {
+                name: v[...] for name, v in file["posterior"].variables.items() if name not in _AXES
+            }
+            steps = [file["observed_data"][name][...] for name in _STEPS]
+            flags = [file["observed_data"][name][...].astype(bool) for name in _FLAGS]
+    except (OSError, KeyError, RuntimeError, json.JSONDecodeError) as error:
+        raise InputError(f"{path}: this is not a whole saved posterior: save it again") from error
+    draws = Draws(arrays.pop("weights"), arrays)
+    return Posterior(
+        mdp,
+        Demos(mdp, *steps, *flags, names=tuple(settings["episodes"]), loose=settings["loose"]),  # type: ignore[misc]
+        _decode(**settings["demonstrator"]),
+        priors.Product(tuple(_decode(**part) for part in settings["prior"])),
+        Stream.stored(draws, settings["first_draws"]),
+        settings["effective_draws"],
+        settings["seed"],
+    )
+
+
+def _check_header(header: Any, path: str | PathLike[str], mdp: MDP) -> None:
+    if header["format"] != FORMAT or header["format_version"] > VERSION:
+        raise InputError(f"{path}: this was saved in a newer or another format: upgrade safelfd")
+    if header["problem"] != mdp.fingerprint:
+        raise InputError(
+            f"{path}: this posterior belongs to a different problem (its transitions, features, "
+            "starts, discount or horizon differ): use that problem, or sample again"
+        )
+
+
+def _encode(setting: Any) -> dict[str, Any]:
+    kind = type(setting).__name__
+    return {"kind": kind, **asdict(setting)} if kind in (*_KINDS, "Order") else {"kind": "code"}
+
+
+def _decode(kind: str, **fields: Any) -> Any:
+    if kind == "code":
+        return priors.LogDensity(_not_saved)
+    return priors.Order(*fields["names"]) if kind == "Order" else _KINDS[kind](**fields)
+
+
+def _not_saved(weights: Floats) -> Floats:
+    raise InputError(
+        "this posterior's prior was Python code, which is not saved: sample again with it"
+    )

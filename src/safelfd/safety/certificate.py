@@ -1,0 +1,97 @@
+"""A bound together with its verdict, baselines and assumptions, in plain words."""
+
+from dataclasses import dataclass
+
+from safelfd.infer.posterior import Posterior
+from safelfd.model.policy import Policy
+from safelfd.safety.baselines import feature_count_bound, hoeffding_bound
+from safelfd.safety.bound import DEFAULT_RISK, Bound, bound
+from safelfd.stats.risk import Risk, VaR
+
+
+@dataclass(frozen=True, eq=False)
+class Certificate:
+    """Everything that `safelfd certify` prints. `certified` is None without a tolerance.
+
+    `bound` is the one that the verdict rests on, and `other` is on the other scale: normalised if
+    `bound` is not. The baselines are None where they do not apply.
+    """
+
+    bound: Bound
+    other: Bound
+    tolerance: float | None
+    certified: bool | None
+    feature_count_bound: float | None
+    hoeffding_bound: float | None
+
+    @property
+    def verdict(self) -> str:
+        """One sentence."""
+        loss = f"the {'normalised ' * self.bound.normalised}loss"
+        if self.certified is None:
+            return f"The bound on {loss} is {self.bound.value:.3g}."
+        start, side = ("Certified", "within") if self.certified else ("Not certified", "above")
+        return f"{start}: the bound on {loss} is {self.bound.value:.3g}, {side} the tolerance of {self.tolerance:g}."
+
+    def __str__(self) -> str:
+        return f"{self.verdict}\n{meaning(self.bound)}"
+
+
+def certify(
+    policy: Policy,
+    posterior: Posterior,
+    tolerance: float | None = None,
+    risk: Risk = DEFAULT_RISK,
+    confidence: float = 0.95,
+    *,
+    normalised: bool = False,
+) -> Certificate:
+    """Bound the loss on both scales, and judge one of them against the tolerance."""
+    main, other = (
+        bound(policy, posterior, risk, confidence, normalised=scale)
+        for scale in (normalised, not normalised)
+    )
+    return Certificate(
+        main,
+        other,
+        tolerance,
+        None if tolerance is None else main.certifies(tolerance),
+        feature_count_bound(policy, posterior.demos),
+        hoeffding_bound(posterior.demos, confidence),
+    )
+
+
+def meaning(found: Bound) -> str:
+    """What a bound says."""
+    level = 100 * found.risk.level
+    if isinstance(found.risk, VaR):
+        scope = f"Under {level:g}% of the rewards that fit the demonstrations"
+    else:
+        scope = f"On average over the worst {100 - level:.6g}% of the rewards that fit the demonstrations"
+    unit = (
+        "of what a random policy would lose"
+        if found.normalised
+        else "less than the best policy would, in units where one step earns at most 1"
+    )
+    return (
+        f"{scope}, the policy {'loses' if found.normalised else 'earns'} at most {found.value:.3g} "
+        f"{unit}. This holds with {100 * found.confidence:.4g}% confidence."
+    )
+
+
+def assumptions(posterior: Posterior) -> list[str]:
+    """What every bound from this posterior takes for granted."""
+    mdp = posterior.mdp
+    lines = [
+        f"The reward is a weighted sum of the {mdp.n_features} features, each scaled to at most 1.",
+        f"The demonstrator {posterior.demonstrator}.",
+        f"Before the demonstrations, {posterior.prior}.",
+        "The transitions are estimated from counts, and their uncertainty is part of the bound."
+        if mdp.estimated
+        else "The transitions and starts are right as given.",
+    ]
+    if mdp.dropped_features:
+        lines.append(
+            f"Features that are 0 everywhere are left out: {', '.join(mdp.dropped_features)}."
+        )
+    return lines
