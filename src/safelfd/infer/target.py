@@ -50,11 +50,16 @@ def uniform_weights(count: int, features: int, rng: np.random.Generator) -> Floa
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """A posterior to sample. `names` are the features."""
+    """A posterior to sample. `names` are the features.
+
+    With `held`, β = 0 is instead the posterior under that likelihood, which has the same
+    parameters, and the score is the log of the ratio of the two likelihoods.
+    """
 
     names: Labels
     prior: Prior
     likelihood: Likelihood
+    held: Likelihood | None = None
 
     @property
     def dimension(self) -> int:
@@ -70,11 +75,18 @@ class Target:
         x, z = position[:, :size], position[:, size:]
         log_length = 0.5 * np.log(np.einsum("ij,ij->i", x, x))
         squares = (log_length / self._length_sd) ** 2 + np.einsum("ij,ij->i", z, z)
-        return -0.5 * squares - size * np.log(np.abs(x) @ np.ones(size))
+        base = -0.5 * squares - size * np.log(np.abs(x) @ np.ones(size))
+        return (
+            base + replace(self, likelihood=self.held, held=None).score(position)
+            if self.held
+            else base
+        )
 
     def score(self, position: Floats) -> Floats:
         """log prior + log-likelihood. Rewards that the prior rules out are not solved."""
         weights, parameters = self.split(position)
+        if self.held:
+            return self.likelihood(weights, parameters) - self.held(weights, parameters)
         if not self.prior.parts:
             return self.likelihood(weights, parameters)
         score = self.prior.log_density(weights, self.names)

@@ -28,6 +28,11 @@ def temper(target: Target, count: int, rng: np.random.Generator) -> tuple[Chains
     """Chains near the posterior, and an estimate of the log of the mean exp(score) at β = 0."""
     position = target.initial(count, rng)
     chains = Chains(target, position, target.score(position), _fit(position, count, rng), power=0)
+    return anneal(chains, rng)
+
+
+def anneal(chains: Chains, rng: np.random.Generator) -> tuple[Chains, float]:
+    """Raise the chains' power to 1. Also returns the log of the ratio of the two normalisers."""
     evidence = 0.0
     for _ in range(_MOST_STAGES):
         progress("Finding the plausible rewards", chains.power ** (1 / 3))
@@ -36,6 +41,9 @@ def temper(target: Target, count: int, rng: np.random.Generator) -> tuple[Chains
         chains = _mix(replace(chains, power=min(1.0, chains.power + rise)), rng)
         evidence += gain
         if chains.power == 1:
+            if chains.target.held:
+                target = replace(chains.target, held=None)
+                chains = replace(chains, target=target, score=target.score(chains.position))
             return chains, evidence
     raise ConvergenceError(f"the sampler did not reach the posterior in {_MOST_STAGES} stages")
 
