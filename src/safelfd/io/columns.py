@@ -1,5 +1,6 @@
 """A table's columns as numbers, flags or labels, with errors that name the file and the line."""
 
+import difflib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -50,6 +51,19 @@ class Table:
         """The header without these columns."""
         known = {self[column].name for column in columns if column in self}
         return [name for name in self.frame.columns if name not in known]
+
+    def check_columns(self, required: Sequence[str], optional: Sequence[str] = ()) -> None:
+        """Refuse a missing column, cells that hold lists, and a near miss of an optional column."""
+        absent = [column for column in optional if column not in self]
+        for column in (self[c] for c in (*required, *optional) if c not in absent):
+            if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
+                raise InputError(f"{self.name}: {column.name} must hold one number or label a cell")
+        for other in self.others(*required, *optional):
+            if near := difflib.get_close_matches(other.lower(), absent, 1, 0.75):
+                raise InputError(
+                    f"{self.name} has a column {other!r}: name it {near[0]!r} to use it, or give "
+                    "it a name less like that"
+                )
 
     def take(self, rows: Ints) -> "Table":
         """These rows, still with their own line numbers."""
@@ -149,6 +163,15 @@ class Table:
 
     def episodes(self, column: str = "episode") -> tuple[Ints, Labels]:
         """Each row's episode, and the episodes' labels in sorted order."""
+        series = self[column]
+        whole = series.cast(pl.Int64, strict=False) if series.dtype == pl.String else series
+        if (
+            whole.dtype.is_integer()
+            and not whole.has_nulls()
+            and whole.cast(series.dtype).equals(series)
+        ):
+            numbers, episode = np.unique(whole.to_numpy(), return_inverse=True)
+            return episode, Labels(numbers.tolist())
         names = self.labels(column)
         return self.indices(column, names), names
 

@@ -5,6 +5,7 @@ import numpy as np
 from safelfd.errors import InputError
 from safelfd.io.files import PathLike
 from safelfd.io.tables import Source, label_column, read_table, write_table
+from safelfd.io.trajectories import steps_source
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
 from safelfd.model.steps import StepRows
@@ -13,10 +14,11 @@ from safelfd.model.steps import StepRows
 def read_demos(source: Source, mdp: MDP) -> Demos:
     """Read `state, action` and optionally `episode, step, next_state, outcome`.
 
-    `source` is a CSV, TSV or Parquet file, or a pandas or Polars frame.
+    `source` is a CSV, TSV or Parquet file, a pandas or Polars frame, a Minari dataset or its
+    folder, or imitation's trajectories.
     """
     optional = "episode", "step", "next_state", "outcome"
-    table = read_table(source, ("state", "action"), optional, "the demonstrations")
+    table = read_table(steps_source(source), ("state", "action"), optional, "the demonstrations")
     episode, names = table.episodes() if "episode" in table else (None, None)
     rows = StepRows(
         state=table.indices("state", mdp.states),

@@ -1,6 +1,6 @@
 """The `[prior]` table of a problem file."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -24,7 +24,7 @@ def parse_prior(table: Settings, features: Sequence[str]) -> Prior:
             )
         return str(name) if name in features else alike[0]
 
-    parts: list[partial[Prior]] = []
+    parts: list[Callable[[], Prior]] = []
     signs = [list(map(feature, table.items(side, str))) for side in ("positive", "negative")]
     if any(signs):
         parts.append(partial(Signs, *signs))

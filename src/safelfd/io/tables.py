@@ -1,6 +1,5 @@
 """The one reader and writer of tables: CSV, TSV, Parquet, and pandas or Polars frames."""
 
-import difflib
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -27,29 +26,29 @@ _ROW_NUMBERS = re.compile(r"(Unnamed: \d+(\.\d+)?|__index_level_\d+__)?")
 
 
 def read_table(
-    source: Source, required: Sequence[str], optional: Sequence[str] = (), name: str = "the table"
+    source: Source,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    name: str = "the table",
+    *,
+    hints: Sequence[str] = (),
 ) -> Table:
     """Read a table that has the `required` columns and at least one row.
 
     Titles, empty rows and a column of row numbers are left out. A column that is nearly one of
-    the `optional` ones is refused rather than ignored. `name` stands for a frame in errors.
+    the `optional` ones is refused rather than ignored. `name` stands for a frame in errors,
+    and `hints` are further columns that help to find the header.
     """
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
-        cells = _file_cells(name, required)
+        cells = _file_cells(name, [*required, *hints])
     else:
         cells = _frame_cells(name, source)
     frame = pl.DataFrame(_named(name, cells, required))
     table = Table(name, frame, cells.lines, cells.separator, cells.decimal_comma)
-    used = [table[c] for c in (*required, *optional) if c in required or c in table]
-    if nested := [c for c in used if c.dtype.is_nested() or c.dtype in (pl.Object, pl.Binary)]:
-        raise InputError(f"{name}: column {nested[0].name!r} must hold one number or label a cell")
-    for other in table.others(*required, *optional):
-        absent = [column for column in optional if column not in table]
-        if near := difflib.get_close_matches(other.lower(), absent, 1, 0.75):
-            raise InputError(
-                f"{name} has a column {other!r}: name it {near[0]!r} to use it, or remove it"
-            )
+    table.check_columns(required, optional)
+    if not frame.width:
+        raise InputError(f"{name} has no header: name its columns in the first line")
     empty = frame.select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
     if empty.all():
         raise InputError(f"{name} has a header but no rows: add at least one")

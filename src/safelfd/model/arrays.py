@@ -29,7 +29,7 @@ def floats(values: ArrayLike, name: str) -> Floats:
     return array
 
 
-def first(mask: NDArray[Any]) -> int | None:
+def first(mask: NDArray[Any] | np.bool_) -> int | None:
     """The index of the first true entry."""
     return int(np.argmax(mask)) if mask.any() else None
 

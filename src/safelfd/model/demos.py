@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -156,11 +157,13 @@ class Demos:
     def __add__(self, other: "Demos") -> "Demos":
         self.mdp.check_same(other.mdp, "the second set of demonstrations")
         other = replace(other, episode=other.episode + len(self))
-        columns = (np.concatenate([getattr(self, c), getattr(other, c)]) for c in _COLUMNS)
+        columns: dict[str, Any] = {
+            c: np.concatenate([getattr(self, c), getattr(other, c)]) for c in _COLUMNS
+        }
         names = self.names + other.names
         if len(set(map(str, names))) < len(names):
             names = tuple(range(len(names)))
-        return Demos(self.mdp, *columns, names=names, loose=self.loose or other.loose)  # type: ignore[misc]
+        return replace(self, names=names, loose=self.loose or other.loose, **columns)
 
     def __repr__(self) -> str:
         if self.loose:

@@ -10,7 +10,7 @@ pairs that lead to it, and its own value is 0.
 """
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -132,6 +132,20 @@ class MDP:
         """The pair for each state index and action index, or −1 where it is unavailable."""
         return np.where(action < 0, -1, find(self._keys, state * self.n_actions + action))
 
+    def scaled_weights(self, weights: Mapping[str, float] | ArrayLike) -> Floats:
+        """Weights on the scaled features that give the same reward as these in the user's units.
+
+        Give them by name, where the rest are 0, or one for each feature that the user gave.
+        """
+        names = self._given_names
+        if isinstance(weights, Mapping):
+            given = {names.position(name, "feature"): weight for name, weight in weights.items()}
+            weights = [given.get(index, 0.0) for index in range(len(names))]
+        vector = floats(weights, "weights")
+        if vector.shape != (len(names),):
+            raise InputError(f"give one weight for each feature: {names.preview(20)}")
+        return vector[[names.positions[name] for name in self.feature_names]] * self.feature_scale
+
     def describe_pair(self, pair: int) -> str:
         """A pair in the user's labels, for a message."""
         state, action = self.states[self.pair_state[pair]], self.actions[self.pair_action[pair]]
@@ -185,7 +199,7 @@ class MDP:
     def _set_features(self, rows: FeatureRows, names: Sequence[str] | None) -> None:
         values = floats(rows.values, "features")
         width = values.shape[1]
-        labels = Labels.checked(names, width, "feature")
+        labels = self._given_names = Labels.checked(names, width, "feature")
         if self.n_pairs * width > MAX_CELLS:
             raise InputError(
                 f"{self.n_pairs:,} pairs with {width:,} features are past the limit of "

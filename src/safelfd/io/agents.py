@@ -1,0 +1,133 @@
+"""Between policies and functions of raw observations, in both directions."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from safelfd.errors import InputError
+from safelfd.io.coding import LogMapping
+from safelfd.io.spelling import label_key
+from safelfd.model.arrays import ROUNDING, floats
+from safelfd.model.mdp import MDP
+from safelfd.model.policy import Policy
+from safelfd.runtime import Seed
+
+
+class Agent:
+    """A policy as a function: `agent(observation)` gives the action to take.
+
+    Without a mapping, observations and actions are the MDP's labels. With one they are raw, as in
+    the log. An observation in a cell where the policy has no action takes that of the nearest
+    cell that has one; `outside` counts these, since no bound speaks for them.
+    """
+
+    def __init__(
+        self, policy: Policy, mapping: LogMapping | None = None, *, rng: Seed = None
+    ) -> None:
+        self.policy, self.mapping, self.outside = policy, mapping, 0
+        self._generator, mdp = np.random.default_rng(rng), policy.mdp
+        if mapping:
+            self._states = _positions(mdp, mapping)
+            self._covered = (mdp.by_state @ policy.probabilities.T > 0).T[:, self._states]
+
+    def __call__(self, observation: Any, step: int | None = None) -> Any:
+        """`step` counts from 0, and is needed only if the policy depends on it."""
+        policy, mapping = self.policy, self.mapping
+        if policy.stationary:
+            step = 0
+        elif step is None or not 0 <= step < len(policy.probabilities):
+            raise InputError(
+                f"this policy depends on the step: give one below {len(policy.probabilities)}"
+            )
+        state = observation
+        if mapping:
+            cell, inside = mapping.states.locate(observation, self._covered[step])
+            state, self.outside = mapping.states.labels[cell], self.outside + (not inside)
+        chances = policy.action_probabilities(state, step)
+        if not chances:
+            raise InputError(f"the policy has no action in state {state!r}: give it one")
+        pick = (
+            self._generator.choice(len(chances), p=[*chances.values()]) if len(chances) > 1 else 0
+        )
+        action = list(chances)[pick]
+        if mapping:
+            return mapping.actions.raw(mapping.actions.labels.position(action, "action"))
+        return action
+
+
+def policy_from_function(
+    mdp: MDP, function: Callable[[Any], Any], mapping: LogMapping | None = None
+) -> Policy:
+    """Tabulate a function from an observation to an action or to probabilities.
+
+    It may return an action, `{action: probability}`, or one probability for each action. It is
+    called with each state's label or, given a mapping, with a few raw observations from each
+    state, over which its answers are averaged. A function that draws at random should return its
+    probabilities instead.
+    """
+    chosen = []
+    for state, observations in _observations(mdp, mapping):
+        for observation in observations:
+            answer = function(observation)
+            try:
+                chances = _chances(mdp, mapping, answer)
+            except InputError as error:
+                raise InputError(f"the function's answer for {observation!r}: {error}") from None
+            chosen += [(state, action, chance / len(observations)) for action, chance in chances]
+    states, actions, shares = map(np.array, zip(*chosen, strict=True))
+    pair = mdp.pair_index(states, actions)
+    if (pair < 0).any():
+        raise InputError(
+            f"the function takes action {mdp.actions[actions[pair.argmin()]]!r} in state "
+            f"{mdp.states[states[pair.argmin()]]!r}, where it is unavailable: choose another"
+        )
+    return Policy(mdp, np.bincount(pair, shares, mdp.n_pairs).astype(np.float64))
+
+
+def _positions(mdp: MDP, mapping: LogMapping) -> list[int]:
+    if unknown := set(mapping.states.labels.positions) - set(mdp.states.positions):
+        raise InputError(
+            f"the mapping has state {min(unknown)!r} and the problem does not: use the mapping "
+            "that was written with this problem"
+        )
+    return [mdp.states.positions[text] for text in mapping.states.labels.positions]
+
+
+def _observations(mdp: MDP, mapping: LogMapping | None) -> Iterator[tuple[int, list[Any]]]:
+    for cell, state in enumerate(_positions(mdp, mapping) if mapping else range(mdp.n_states)):
+        if mdp.terminal[state]:
+            continue
+        if mapping:
+            yield state, [mapping.states.raw(cell, row) for row in mapping.states.examples[cell]]
+        else:
+            yield state, [mdp.states[state]]
+
+
+def _chances(mdp: MDP, mapping: LogMapping | None, answer: Any) -> list[tuple[int, float]]:
+    def index(action: Any, raw: bool) -> int:
+        if mapping and raw:
+            action = mapping.actions.labels[mapping.actions.locate(action)[0]]
+        elif str(action) not in mdp.actions.positions and np.size(action) == 1:
+            value = np.asarray(action).item()
+            action = int(value) if isinstance(value, bool) else label_key(str(value))
+        return mdp.actions.position(action, "action")
+
+    width = len(mapping.actions.cuts.columns) if mapping else 1
+    if isinstance(answer, Mapping):
+        raw, options = True, dict(answer)
+    elif np.size(answer) == width or str(answer) in mdp.actions.positions:
+        return [(index(answer, True), 1.0)]
+    else:
+        vector = floats(answer, "the probabilities").ravel().tolist()
+        by_number = all(type(label) is int and 0 <= label < len(vector) for label in mdp.actions)
+        if not by_number and len(vector) != mdp.n_actions:
+            raise InputError(
+                f"give an action, or a probability for each of {mdp.actions.preview()}"
+            )
+        raw = False
+        options = dict(enumerate(vector) if by_number else zip(mdp.actions, vector, strict=True))
+    chances = floats(list(options.values()), "the probabilities")
+    if (chances < 0).any() or abs(chances.sum() - 1) > ROUNDING:
+        raise InputError(f"{answer!r} are not probabilities: give numbers from 0 that sum to 1")
+    return [(index(action, raw), p) for action, p in zip(options, chances, strict=True) if p]

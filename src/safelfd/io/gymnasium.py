@@ -1,0 +1,148 @@
+"""Gymnasium: an MDP from a toy-text environment, and logged runs of a policy in any environment."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from safelfd.errors import InputError, require
+from safelfd.io.agents import Agent
+from safelfd.io.trajectories import Trajectory, flattened, trajectory_log
+from safelfd.model.arrays import Floats, floats
+from safelfd.model.mdp import MDP
+from safelfd.model.policy import Policy
+from safelfd.model.rows import FeatureRows, TransitionRows
+from safelfd.runtime import Seed
+
+FeatureFunction = Callable[[int, int, int, float, bool], Any]
+
+
+def from_gymnasium(
+    env: Any,
+    features: FeatureFunction,
+    discount: float,
+    horizon: int | None = None,
+    *,
+    feature_names: Sequence[str] | None = None,
+) -> MDP:
+    """The MDP of a toy-text environment, or of its id, such as "FrozenLake8x8-v1".
+
+    `features(state, action, next_state, reward, terminated)` gives a sequence of numbers or a
+    mapping from names to numbers, and a pair's features are their expectation. States and actions
+    are those of the unwrapped environment. Its time limit is not used: pass it as `horizon`.
+    """
+    with opened(env) as made:
+        core = made.unwrapped
+    if not (hasattr(core, "P") and hasattr(core, "initial_state_distrib")):
+        raise InputError(
+            f"{type(core).__name__} has no transition table (P and initial_state_distrib): build "
+            "the model from logs of its runs, with `record` and `model_from_log` or `safelfd model`"
+        )
+    if getattr(core, "fickle_passenger", False):
+        raise InputError(
+            "a fickle passenger makes moves that Taxi's transition table calls impossible: pass "
+            "fickle_passenger=False, or build the model from logs with `model_from_log`"
+        )
+    n_states, n_actions = int(core.observation_space.n), int(core.action_space.n)
+    outcomes = [
+        (chance, (int(state), int(action), int(arrived), float(reward), bool(ended)))
+        for state, actions in core.P.items()
+        for action, row in actions.items()
+        for chance, arrived, reward, ended in row
+        if chance > 0
+    ]
+    chance, steps = np.array([c for c, _ in outcomes]), [step for _, step in outcomes]
+    state, action, arrived, _, ended = map(np.array, zip(*steps, strict=True))
+    values, names = _feature_table([features(*step) for step in steps], steps)
+    keys, pair = np.unique(state * n_actions + action, return_inverse=True)
+    expected = np.stack([np.bincount(pair, chance * column) for column in values.T], axis=1)
+    acted_in = np.union1d(arrived[~ended], np.flatnonzero(core.initial_state_distrib))
+    return MDP(
+        TransitionRows(state, action, arrived, chance, ended, n_states, n_actions),
+        FeatureRows(keys // n_actions, keys % n_actions, expected.astype(np.float64)),
+        core.initial_state_distrib,
+        discount,
+        horizon,
+        terminal=np.setdiff1d(arrived[ended], acted_in).tolist(),
+        feature_names=names or feature_names,
+    )
+
+
+def record(
+    env: Any,
+    policy: Policy | Callable[[Any], Any],
+    episodes: int,
+    *,
+    steps: int = 10_000,
+    rng: Seed = None,
+) -> pl.DataFrame:
+    """Run a policy, an `Agent` or a function of the observation in an environment, and log it.
+
+    The frame has `episode, step, state, action, terminated, reward`, and `read_demos` and
+    `model_from_log` take it as it is. An episode is cut after `steps`, or at a policy's horizon.
+    """
+    if episodes < 1 or steps < 1:
+        raise InputError("record at least one episode and one step")
+    generator = np.random.default_rng(rng)
+    act = Agent(policy, rng=generator) if isinstance(policy, Policy) else policy
+    if isinstance(act, Agent):
+        steps = min(steps, act.policy.mdp.horizon or steps)
+    with opened(env) as made:
+        seeds = generator.integers(2**31, size=episodes).tolist()
+        return trajectory_log(_episode(made, act, steps, seed) for seed in seeds)
+
+
+@contextmanager
+def opened(env: Any) -> Iterator[Any]:
+    """An environment as it is, or one made from its id and closed afterwards."""
+    if not isinstance(env, str):
+        yield env
+        return
+    require("gymnasium", "gymnasium")
+    import gymnasium
+
+    try:
+        made = gymnasium.make(env)
+    except gymnasium.error.Error as error:
+        raise InputError(f"Gymnasium cannot make {env!r}: {error}") from None
+    with made:
+        yield made
+
+
+def _episode(env: Any, act: Callable[..., Any], limit: int, seed: int) -> Trajectory:
+    observation, space = env.reset(seed=seed)[0], env.action_space
+    states, actions, rewards = [flattened("", observation)], [], []
+    for step in range(limit):
+        action = act(observation, step) if isinstance(act, Agent) else act(observation)
+        if space.shape:
+            action = np.asarray(action, dtype=space.dtype).reshape(space.shape)
+        actions.append(flattened("", action))
+        observation, reward, terminated, truncated, _ = env.step(action)
+        states.append(flattened("", observation))
+        rewards.append(float(reward))
+        if terminated or truncated:
+            break
+    return Trajectory(_stacked(states), _stacked(actions), terminated, rewards)
+
+
+def _stacked(rows: list[dict[str, Any]]) -> Any:
+    columns = {name[1:]: np.array([row[name] for row in rows]) for name in rows[0]}
+    return columns.get("", columns)
+
+
+def _feature_table(results: list[Any], steps: Sequence[object]) -> tuple[Floats, list[str] | None]:
+    names = None
+    if all(isinstance(result, Mapping) for result in results):
+        names = list(dict.fromkeys(name for result in results for name in result))
+        results = [[result.get(name, 0.0) for name in names] for result in results]
+    rows = [
+        floats(result, f"the feature function's result for {step}").ravel()
+        for result, step in zip(results, steps, strict=True)
+    ]
+    if len(sizes := set(map(len, rows))) > 1 or 0 in sizes:
+        raise InputError(
+            f"the feature function gives {sorted(sizes)} values: give the same number every time"
+        )
+    return np.stack(rows), names

@@ -1,0 +1,1 @@
+"""From one table of logged steps to a problem and its demonstrations."""

@@ -1,0 +1,175 @@
+"""Choosing how to cut a log's state or action columns, and finding each row's cell."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from safelfd.errors import InputError
+from safelfd.infer.discretise import cluster_centres, group_means, quantile_edges
+from safelfd.io.coding import Coding, Cuts
+from safelfd.io.spelling import vocabulary
+from safelfd.io.tables import Table
+from safelfd.model.arrays import Bools, Floats, Ints, floats, offsets_of
+from safelfd.model.labels import Labels
+
+#: A number of quantile bins, or the edges between bins.
+Bins = int | Sequence[float]
+
+MAX_BINS = 100_000
+MAX_CLUSTERS = 2_000
+_EXAMPLES = 5
+_FEW_VALUES = 30  # A column with no more fractions than this keeps each of them.
+_MOST_BINNED = 3  # More measured columns than this are clustered, unless bins are given.
+_IDENTIFIER = re.compile(r"(.*[ _-])?(s|state|obs|observation|node|cell|room|location|id)", re.I)
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """How finely to cut. Measurements with no `bins` or `clusters` share about `cells` cells."""
+
+    bins: Mapping[str, Bins]
+    clusters: int | None
+    cells: int
+    seed: int
+
+
+def is_identifier(column: str) -> bool:
+    """Whether whole numbers in a column of this name are names rather than amounts."""
+    return bool(_IDENTIFIER.fullmatch(column))
+
+
+def encode(
+    table: Table, groups: Sequence[Sequence[str]], optional: Sequence[Bools], how: Resolution
+) -> tuple[Coding, list[Ints]]:
+    """One coding for groups of like columns, such as the state's and the next state's.
+
+    Also each group's cell in each row, or −1 where the row is `optional` and the group is blank.
+    """
+    columns = tuple(groups[0])
+    alike = dict(zip(columns, zip(*groups, strict=True), strict=True))
+    parsed = {name: table.parsed(name) for group in groups for name in group}
+    present = [_present(table, g, parsed, may) for g, may in zip(groups, optional, strict=True)]
+    if not present[0].any():
+        raise InputError(f"{table.name}: {', '.join(columns)} is empty in every row: fill it in")
+    rows = [table.take(np.flatnonzero(keep)) if not keep.all() else table for keep in present]
+    levels, codes, measured = {}, [], {}
+    for column, names in alike.items():
+        values = np.concatenate([parsed[n][keep] for n, keep in zip(names, present, strict=True)])
+        if column in how.bins or _is_measured(column, values, how):
+            for name, keep in zip(names, present, strict=True):
+                table.refuse(keep & ~np.isfinite(parsed[name]), name, "give a finite number")
+            measured[column] = values
+        else:
+            parts = list(zip(rows, names, strict=True))
+            levels[column] = Labels(vocabulary(t for r, n in parts for t in r.distinct(n)[1]))
+            codes.append(np.concatenate([r.indices(n, levels[column]) for r, n in parts]))
+    numbers = np.array([*measured.values()]).reshape(-1, sum(map(len, rows))).T
+    cuts = _cuts(columns, levels, numbers, how)
+    coding, cell = _coding(cuts, cuts.cells(codes, numbers), numbers)
+    found = [np.full(len(table), -1) for _ in groups]
+    for index, keep, part in zip(
+        found, present, np.split(cell, np.cumsum([len(r) for r in rows])), strict=False
+    ):
+        index[keep] = part
+    return coding, found
+
+
+def _present(table: Table, group: Sequence[str], parsed: Mapping[str, Floats], may: Bools) -> Bools:
+    """`NA` is a label among other text, and a missing value among numbers."""
+    blanks = []
+    for name in group:
+        blank = table.blank(name)
+        if blank.any() and (np.isnan(parsed[name]) & ~blank).any():
+            spelt = blank & table[name].is_not_null().to_numpy()
+            if may.all() or (spelt & ~may).any():
+                blank = blank & ~spelt
+        blanks.append(blank)
+    absent = np.logical_and.reduce(blanks) & may
+    for name, blank in zip(group, blanks, strict=True):
+        table.refuse(blank & ~absent, name, "the value is missing: fill it in or remove the row")
+    return ~absent
+
+
+def _is_measured(column: str, values: Floats, how: Resolution) -> bool:
+    numbers = values[np.isfinite(values)]
+    if len(numbers) <= len(values) / 2:
+        return False
+    distinct = len(np.unique(numbers))
+    if how.clusters or ((numbers % 1).any() and len(numbers) == len(values)):
+        return True
+    if (numbers % 1).any():
+        return distinct > _FEW_VALUES
+    return not is_identifier(column) and distinct > max(100, 4 * how.cells)
+
+
+def _cuts(
+    columns: tuple[str, ...], levels: Mapping[str, Labels], numbers: Floats, how: Resolution
+) -> Cuts:
+    values = dict(zip([c for c in columns if c not in levels], numbers.T, strict=True))
+    edges = {c: _edges(c, values[c], how.bins[c]) for c in values if c in how.bins}
+    if not how.clusters:
+        for column in values.keys() - edges.keys():
+            if len(np.unique(values[column])) <= _FEW_VALUES:
+                edges[column] = quantile_edges(values[column], _FEW_VALUES)
+    free, centres = [column for column in values if column not in edges], np.zeros(0)
+    if how.clusters is not None and not (free and 1 <= how.clusters <= MAX_CLUSTERS):
+        raise InputError(
+            f"clusters need a number from 1 to {MAX_CLUSTERS:,}, and a column of numbers without "
+            f"bins among {', '.join(columns)}"
+        )
+    scale = np.where(np.ptp(numbers, axis=0) > 0, numbers.std(axis=0), 1)
+    if how.clusters or len(free) > _MOST_BINNED:
+        rest, count = [c in free for c in values], how.clusters or min(how.cells, 500)
+        centres = cluster_centres(numbers[:, rest], scale[rest], count, how.seed)
+    elif free:
+        share = max(2, round(how.cells ** (1 / len(free))))
+        edges |= {column: quantile_edges(values[column], share) for column in free}
+    edges = {column: edges[column] for column in values if column in edges}
+    return Cuts(columns, levels, edges, centres, scale)
+
+
+def _edges(column: str, values: Floats, bins: Bins) -> Floats:
+    if isinstance(bins, int | np.integer):
+        if not 1 <= bins <= MAX_BINS:
+            raise InputError(f"{column} has {bins} bins: give from 1 to {MAX_BINS:,}")
+        return quantile_edges(values, bins)
+    edges = floats(bins, f"the edges of {column}")
+    if edges.ndim != 1 or (np.diff(edges) <= 0).any():
+        raise InputError(f"{column} has bins {bins}: give a whole number, or edges that increase")
+    return edges
+
+
+def _coding(cuts: Cuts, parts: Ints, numbers: Floats) -> tuple[Coding, Ints]:
+    cell = np.zeros(len(parts), dtype=np.int64)
+    for part in parts.T:
+        cell = _renumbered(cell * (part.max() + 1) + part)
+    size = cell.max() + 1
+    order, offsets = np.argsort(cell, kind="stable"), offsets_of(cell, size)
+    cells = parts[order[offsets[:-1]]]
+    typical = np.array([group_means(cell, column, size) for column in numbers.T])
+    spaced = (np.arange(_EXAMPLES) + 0.5) / _EXAMPLES if cuts.measured else np.zeros(1)
+    examples = numbers[order[offsets[:-1, None] + (np.diff(offsets)[:, None] * spaced).astype(int)]]
+    return Coding(cuts, _labels(cuts, cells), cells, typical.reshape(-1, size).T, examples), cell
+
+
+def _renumbered(keys: Ints) -> Ints:
+    """0, 1, 2, ... in the keys' order; without a sort where they are dense."""
+    if keys.max() > 4 * len(keys):
+        return np.unique(keys, return_inverse=True)[1]
+    return (np.cumsum(np.bincount(keys) > 0) - 1)[keys]
+
+
+def _labels(cuts: Cuts, cells: Ints) -> Labels:
+    if len(cuts.columns) == 1 and cuts.levels:
+        return cuts.levels[cuts.columns[0]]
+
+    def label(cell: list[int]) -> str:
+        exact = [
+            f"{c}={labels[i]}" for (c, labels), i in zip(cuts.levels.items(), cell, strict=False)
+        ]
+        cut = zip([*cuts.edges, "cluster"], cell[len(exact) :], strict=False)
+        return "|".join(exact + [f"{name}#{index}" for name, index in cut])
+
+    return Labels.checked(map(label, cells.tolist()), len(cells), "cell")
