@@ -20,9 +20,10 @@ from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 
-REGULARISATION = 0.01
+REGULARISATION = 0.003
 TOLERANCE = 1e-5
-_ITERATIONS = 5000
+_ITERATIONS = 1000
+_RESTARTS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,13 +105,7 @@ def max_entropy(
         regularisation: the precision of a normal prior on each weight, so data outweigh it.
         tolerance: the largest feature error to stop at; see `Curve`.
     """
-    mdp.check_same(demos.mdp, "the set of demonstrations")
-    if demos.failed.all():
-        raise InputError(
-            "every demonstration is a failure, which shows only what to avoid: "
-            "add at least one success"
-        )
-    learner = Learner(SoftModel(mdp), Target.from_demos(demos.successes), regularisation, tolerance)
+    learner = Learner.of_successes(mdp, demos, regularisation, tolerance)
     curve = learner.minimise()
     return EntropyFit(learner.policy(curve), curve, regularisation, tolerance)
 
@@ -129,6 +124,18 @@ class Learner:
             if not 0 < getattr(self, name) < np.inf:
                 raise InputError(f"{name} is {getattr(self, name)}: give a number above 0")
 
+    @classmethod
+    def of_successes(
+        cls, mdp: MDP, demos: Demos, regularisation: float, tolerance: float
+    ) -> "Learner":
+        mdp.check_same(demos.mdp, "the set of demonstrations")
+        if demos.failed.all():
+            raise InputError(
+                "every demonstration is a failure, which shows only what to avoid: "
+                "add at least one success"
+            )
+        return cls(SoftModel(mdp), Target.from_demos(demos.successes), regularisation, tolerance)
+
     def policy(self, curve: Curve) -> Policy:
         """The policy at the end of a curve."""
         return self.model.plan(curve.parameters[-1]).policy
@@ -138,9 +145,8 @@ class Learner:
         start: Floats | float = 0.0,
         centre: Floats | float = 0.0,
         radius: Floats | float = np.inf,
-        pull: Floats | float = 0.0,
     ) -> Curve:
-        """Minimise within `radius` of `centre`, with the penalty measured from `pull`."""
+        """Minimise within `radius` of `centre`, from which the penalty is measured."""
         size = self.model.mdp.n_features + 1
         low, high = np.broadcast_to(centre - radius, size), np.broadcast_to(centre + radius, size)
         precision = self.regularisation / self.target.decisions
@@ -150,8 +156,8 @@ class Learner:
         def objective(point: Floats) -> tuple[float, Floats]:
             nonlocal latest
             loss, gradient = self.model.loss(point, self.target)
-            loss += precision / 2 * np.sum((point - pull) ** 2)
-            gradient += precision * (point - pull)
+            loss += precision / 2 * np.sum((point - centre) ** 2)
+            gradient += precision * (point - centre)
             latest = point.copy(), loss, np.abs(np.clip(gradient, point - high, point - low)).max()
             if not rows:
                 rows.append(latest)
@@ -161,22 +167,29 @@ class Learner:
             rows.append(latest)
             runtime.progress("Matching the demonstrations")
 
+        bounds, start = optimize.Bounds(low, high), np.clip(start, low, high)
+        options = {
+            "gtol": self.tolerance,
+            "ftol": 0,
+            "maxcor": 40,
+            "maxls": 50,
+            "maxiter": _ITERATIONS,
+        }
         with runtime.serial_blas():
-            optimize.minimize(
-                objective,
-                np.clip(start, low, high),
-                jac=True,
-                method="L-BFGS-B",
-                bounds=optimize.Bounds(low, high),
-                callback=record,
-                options={
-                    "gtol": self.tolerance,
-                    "ftol": 0,
-                    "maxcor": 40,
-                    "maxls": 60,
-                    "maxiter": _ITERATIONS,
-                },
-            )
+            # Where the curvature changes sharply, a stale memory of it can stall the line search.
+            for _ in range(_RESTARTS):
+                optimize.minimize(
+                    objective,
+                    start,
+                    jac=True,
+                    method="L-BFGS-B",
+                    bounds=bounds,
+                    callback=record,
+                    options=options,
+                )
+                start, _, error = rows[-1]
+                if error <= self.tolerance:
+                    break
         curve = Curve(*map(np.array, zip(*rows, strict=True)))
         if not curve.feature_error[-1] <= self.tolerance:
             raise ConvergenceError(

@@ -82,6 +82,8 @@ class SoftModel:
     def loss(self, parameters: Floats, target: Target) -> tuple[float, Floats]:
         """The mean loss of a decision, and its gradient: expected less demonstrated features."""
         rewards = self._rewards(parameters)
+        if not self._ends:  # A constant changes no choice, and small values round less.
+            rewards -= target.taken @ rewards
         plan = self._planner.solve(rewards, self._last)
         self._last = None if self.mdp.horizon else plan
         excess = self._planner.gradient(plan, target.mass) - target.taken

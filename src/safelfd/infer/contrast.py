@@ -1,0 +1,95 @@
+"""What tells failures from successes, worked out from the data.
+
+Two questions are asked in turn. Did the failures follow another reward at all? The *evidence* is how
+much better two soft-optimal policies explain the two sets than one does, in nats. If so, on which
+features? Each decision is scored by the features that it gains over a compromise policy, fitted to
+both sets, from the same state and step. That removes the effect of starts, luck and cut episodes,
+and gives about 0 wherever the two sets agree.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit
+
+from safelfd.infer.entropy import Curve, Learner
+from safelfd.infer.soft_loss import Target, step_weights
+from safelfd.model.arrays import Floats
+from safelfd.model.demos import Demos
+from safelfd.model.policy import Policy
+from safelfd.planning.evaluation import state_sums
+
+#: The evidence at which the failures count for half.
+_DOUBT = 4.0
+#: The gap at which they count for half. Enough data make a slight difference certain, and pushing
+#: along it then does more harm than good.
+_NEAR = 0.14
+#: The compromise's penalty for each decision. It is kept soft so that every choice has a score.
+_SOFTNESS = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """How the failures differ from the successes.
+
+    Attributes:
+        evidence: the log-likelihood that a reward of the failures' own gains.
+        difference: for each feature, the successes' mean score less the failures'; 0 where that is
+            within one standard error.
+        gap: the length of `difference`, against that of a random action's score.
+    """
+
+    evidence: float
+    difference: Floats
+    gap: float
+
+    @property
+    def trust(self) -> float:
+        """From 0, when the failures look like successes, to 1."""
+        return float(expit(self.evidence - _DOUBT)) * self.gap**4 / (self.gap**4 + _NEAR**4)
+
+
+def contrast(learner: Learner, alone: Curve, demos: Demos) -> Contrast:
+    """Compare the two kinds of run. `alone` is the learner's fit to the successes."""
+    failed, weight = demos.failed, np.empty(demos.n_steps)
+    weight[~failed], weight[failed] = step_weights(demos.successes), step_weights(demos.failures)
+
+    def fitting(count: Floats) -> Learner:
+        return replace(learner, target=Target.from_counts(demos.mdp, demos.decision, count))
+
+    pooled, apart = (
+        count.sum() * fitting(count).minimise().objective[-1] for count in (weight, weight * failed)
+    )
+    evidence = pooled - apart - learner.target.decisions * alone.objective[-1]
+
+    shares = [weight * kind / (weight @ kind) for kind in (~failed, failed)]
+    compromise = replace(fitting(sum(shares) / 2), regularisation=_SOFTNESS)
+    scores, room = _scores(compromise.policy(compromise.minimise()), demos)
+    difference = (shares[0] - shares[1]) @ scores
+    variance = sum(share**2 @ (scores - share @ scores) ** 2 for share in shares)
+    # Scores of a feature that no choice changes are rounding error, however consistent.
+    clear = np.abs(difference) > np.sqrt(variance) + 1e-8
+    difference = np.where(clear, difference, 0.0)
+    gap = np.linalg.norm(difference) / room if clear.any() else 0
+    return Contrast(float(evidence), difference, float(gap))
+
+
+def _scores(policy: Policy, demos: Demos) -> tuple[Floats, float]:
+    """Ψ(s, a) − Ψ(s) for each decision, where Ψ is the policy's successor features.
+
+    Also their root mean square length for random actions in the same states.
+    """
+    mdp, state = policy.mdp, demos.state
+    scores, squares = np.empty((demos.n_steps, mdp.n_features)), 0.0
+    ahead = np.zeros((mdp.n_states, mdp.n_features))
+    if mdp.horizon is None:
+        ahead = state_sums(policy, mdp.features)
+    for step in reversed(range(mdp.horizon or 1)):
+        gains = mdp.features + mdp.discount * (mdp.transitions @ ahead)
+        ahead = policy.choices(step) @ gains
+        gains -= ahead[mdp.pair_state]
+        now = demos.step == step if mdp.horizon else slice(None)
+        scores[now], here = gains[demos.pair[now]], state[now]
+        lengths = mdp.by_state @ np.einsum("pk,pk->p", gains, gains)
+        squares += (lengths[here] / np.diff(mdp.offsets)[here]).sum()
+    return scores, float(np.sqrt(squares / demos.n_steps))
