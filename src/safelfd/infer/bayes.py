@@ -8,8 +8,9 @@ from functools import partial
 import numpy as np
 
 from safelfd.errors import InputError
-from safelfd.infer.chains import Trace
+from safelfd.infer.chains import Chains, Trace
 from safelfd.infer.demonstrators import Demonstrator, Imperfect
+from safelfd.infer.drawn_values import dynamics_extras
 from safelfd.infer.drift import drifted
 from safelfd.infer.likelihood import ChoiceLikelihood
 from safelfd.infer.posterior import Posterior
@@ -54,9 +55,17 @@ def sample_rewards(
             Labels(mdp.feature_names), prior, ChoiceLikelihood.of(demos.successes, demonstrator)
         )
         chains, _ = temper(target, count, np.random.default_rng([seed, 0]))
-    finish = partial(_finish, mdp, demonstrator, target)
+    return posterior_from_chains(chains, demos, demonstrator, effective_draws, seed)
+
+
+def posterior_from_chains(
+    chains: Chains, demos: Demos, demonstrator: Demonstrator, effective_draws: int, seed: int
+) -> Posterior:
+    """Settle chains that were tempered to the posterior of `demos.successes`, and draw from them."""
+    finish = partial(_finish, demos.mdp, demonstrator, chains.target)
     stream = Stream.begin(chains, finish, effective_draws, seed)
-    return Posterior(mdp, demos, demonstrator, prior, stream, effective_draws, seed)
+    prior = chains.target.prior
+    return Posterior(demos.mdp, demos, demonstrator, prior, stream, effective_draws, seed)
 
 
 def _finish(
@@ -69,6 +78,8 @@ def _finish(
     if "drift" in extras:
         extras["acted_weights"], weights = weights, drifted(weights, extras["drift"], target, rng)
     extras["optimal_value"] = optimal_values(mdp, weights)
+    if mdp.estimated:
+        extras |= dynamics_extras(mdp, weights, rng)
     shape = trace.score.shape
     return Draws(
         weights.reshape(*shape, -1), {k: v.reshape(*shape, *v.shape[1:]) for k, v in extras.items()}

@@ -1,17 +1,21 @@
 """The posterior over rewards.
 
 Each draw keeps its weights w and V*(w). The loss of any policy is then V*(w) − w · μ(π): one
-occupancy solve and one matrix product.
+occupancy solve and one matrix product. When the dynamics are estimated, each draw also has its own
+dynamics P, and the loss is V*(w, P) − V^π(w, P).
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from safelfd.infer.check import ModelCheck, check_model
 from safelfd.infer.demonstrators import Demonstrator
+from safelfd.infer.drawn_values import DrawnValues
+from safelfd.infer.dynamics import cautious_policy
 from safelfd.infer.priors import Prior
 from safelfd.infer.stream import Draws, Stream
 from safelfd.model.arrays import Floats
@@ -24,6 +28,7 @@ from safelfd.stats.diagnostics import effective_size, r_hat
 
 #: A loss below this is rounding error.
 _NO_LOSS = 1e-9
+_drawn_values: WeakKeyDictionary[Policy, DrawnValues] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +37,9 @@ class Posterior:
 
     Weights lie on the unit L1 sphere and belong to the MDP's scaled features. Beside them, `draws`
     has the extras `optimal_value` and `log_density`, the demonstrator's inferred traits, and
-    `acted_weights` where the demonstrator may act on other weights than they mean.
+    `acted_weights` where the demonstrator may act on other weights than they mean. On estimated
+    dynamics `optimal_value` belongs to the counted frequencies: only `loss_function` allows for
+    their uncertainty.
 
     Attributes:
         stream: the draws, and more of them when a bound needs it.
@@ -67,8 +74,11 @@ class Posterior:
 
     @cached_property
     def policy(self) -> Policy:
-        """The optimal policy for the mean reward, which has the least expected loss."""
-        return plan(self.mdp, self.mean_weights).policy
+        """The optimal policy for the mean reward, which has the least expected loss.
+
+        On estimated dynamics it is wary of pairs that were seldom seen.
+        """
+        return cautious_policy(self.mdp, self.mean_weights)
 
     @cached_property
     def map_policy(self) -> Policy:
@@ -100,16 +110,29 @@ class Posterior:
         The normalised loss is a share of the uniformly random policy's, and 0 where that has none.
         """
         self.mdp.check_same(policy.mdp, "the policy")
-        counts = feature_counts(policy)
+        value = self._value_function(policy)
+        best = "drawn_optimal_value" if self.mdp.estimated else "optimal_value"
 
         def loss(draws: Draws) -> Floats:
-            values = draws.extras["optimal_value"] - draws.weights @ counts
+            values = draws.extras[best] - value(draws)
             return np.where(values > _NO_LOSS, values, 0)
 
         if not normalised:
             return loss
-        random_loss = self.loss_function(Policy.uniform(self.mdp))
+        random_loss = self.loss_function(self._random_policy)
         return lambda draws: loss(draws) / np.maximum(random_loss(draws), _NO_LOSS)
+
+    @cached_property
+    def _random_policy(self) -> Policy:
+        return Policy.uniform(self.mdp)
+
+    def _value_function(self, policy: Policy) -> Callable[[Draws], Floats]:
+        if not self.mdp.estimated:
+            counts = feature_counts(policy)
+            return lambda draws: draws.weights @ counts
+        if policy not in _drawn_values:
+            _drawn_values[policy] = DrawnValues(self.mdp, policy)
+        return _drawn_values[policy]
 
     def __repr__(self) -> str:
         low, high = np.quantile(self.weights, [0.05, 0.95], axis=0)

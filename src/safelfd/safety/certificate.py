@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+from safelfd.infer.dynamics import pair_counts
 from safelfd.infer.posterior import Posterior
+from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.safety.baselines import feature_count_bound, hoeffding_bound
 from safelfd.safety.bound import DEFAULT_RISK, Bound, bound
@@ -86,12 +88,29 @@ def assumptions(posterior: Posterior) -> list[str]:
         f"The reward is a weighted sum of the {mdp.n_features} features, each scaled to at most 1.",
         f"The demonstrator {posterior.demonstrator}.",
         f"Before the demonstrations, {posterior.prior}.",
-        "The transitions are estimated from counts, and their uncertainty is part of the bound."
-        if mdp.estimated
-        else "The transitions and starts are right as given.",
+        *(_counted(mdp) if mdp.estimated else ["The transitions and starts are right as given."]),
     ]
     if mdp.dropped_features:
         lines.append(
             f"Features that are 0 everywhere are left out: {', '.join(mdp.dropped_features)}."
+        )
+    return lines
+
+
+def _counted(mdp: MDP) -> list[str]:
+    """What a bound on estimated dynamics allows for, and what it does not."""
+    lines = [
+        "The transitions are estimated from counts, and their uncertainty is part of the bound. "
+        "The starts are right as given."
+    ]
+    if unseen := int((pair_counts(mdp) == 0).sum()):
+        lines.append(
+            f"The counts never show {unseen:,} of the {mdp.n_pairs:,} available pairs. These may "
+            "lead anywhere, which widens the bound even for a policy that avoids them."
+        )
+    if absent := int((~mdp.terminal).sum()) * mdp.n_actions - mdp.n_pairs:
+        lines.append(
+            f"{absent:,} pairs have no row in the counts, so no policy can take them, not even the "
+            "best. If one is possible but was never seen, give it a row with count 0."
         )
     return lines
