@@ -23,8 +23,6 @@ from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
 from safelfd.planning.evaluation import Weights, weight_vector
 
-#: Failures that are trusted less than this are left out.
-_LEAST_TRUST = 0.1
 _ROUNDS = 20
 
 
@@ -46,7 +44,8 @@ class Repel:
 class Slack:
     """The paper's method. C prices missing the successes, and D rewards leaving the failures.
 
-    Each is one number, one for each feature, or `{feature: number}` with 0 for the rest.
+    Each is one number, one for each feature, or `{feature: number}` with 0 for the rest. The
+    learner's regularisation, measured from the middle of the box, breaks ties within it.
     """
 
     C: float | Weights = 10.0
@@ -83,7 +82,7 @@ class FailureFit(EntropyFit):
 def learn_from_failure(
     mdp: MDP,
     demos: Demos,
-    objective: Repel | Slack = Repel(),  # noqa: B008
+    objective: Repel | Slack = Repel(),
     *,
     regularisation: float = REGULARISATION,
     tolerance: float = TOLERANCE,
@@ -101,9 +100,8 @@ def learn_from_failure(
         curve = learner.minimise()
     if isinstance(objective, Repel) and demos.failed.any():
         found = contrast(learner, curve, demos)
-        if found.trust >= _LEAST_TRUST:
-            direction = found.difference / np.abs(found.difference).max()
-            push = objective.strength * found.trust * direction
+        push = objective.strength * found.direction
+        if push.any():
             curve = learner.minimise(centre=np.append(push, 0))
     policy = learner.policy(curve)
     return FailureFit(policy, curve, regularisation, tolerance, objective, push, found)

@@ -17,7 +17,6 @@ from safelfd.errors import ConvergenceError
 from safelfd.model.arrays import Floats
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
-from safelfd.planning.compiling import announcing_compilation
 from safelfd.planning.evaluation import Weights, discounted_sum, weight_vector
 from safelfd.planning.soft_kernels import flow_forward, sweep_back
 
@@ -80,16 +79,14 @@ class SoftPlanner:
             visits = discounted_sum(self._moves(policy).T, mdp.discount, mass[0])
             return visits[mdp.pair_state] * policy
         taken = np.zeros(mdp.n_pairs)
-        with announcing_compilation():
-            flow_forward(*self._model, plan.probabilities, mass.copy(), taken)
+        flow_forward(*self._model, plan.probabilities, mass.copy(), taken)
         return taken
 
     def _sweep(self, rewards: Floats, last: Floats, steps: int) -> tuple[Floats, Floats]:
         values = np.zeros((steps + 1, self.mdp.n_states))
         values[-1] = last
         policy = np.empty((steps, self.mdp.n_pairs))
-        with announcing_compilation():
-            sweep_back(*self._model, rewards, values, policy)
+        sweep_back(*self._model, rewards, values, policy)
         return values, policy
 
     def _moves(self, policy: Floats) -> sparse.csr_array:

@@ -6,12 +6,31 @@
 
 import math
 
-from numba import njit
+import numpy as np
 
 from safelfd.model.arrays import Floats, Ints
+from safelfd.planning.lanes import kernel, part
+
+_SERIES = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
+_LOG_2 = math.log(2)
 
 
-@njit(cache=True, nogil=True)
+@part
+def _exponentiate(row: Floats) -> None:
+    """e^x in place for x ≤ 0, in a loop that vectorises, as one that calls `math.exp` does not.
+
+    The floor keeps products of probabilities clear of slow subnormal numbers.
+    """
+    for i in range(len(row)):
+        x = max(row[i], -200.0)
+        halvings = np.int32(0.5 - x * (1 / _LOG_2))
+        rest, total = x + halvings * _LOG_2, 0.0
+        for term in _SERIES:
+            total = total * rest + term
+        row[i] = total * np.int64((1023 - halvings) << 52).view(np.float64)
+
+
+@kernel
 def sweep_back(
     offsets: Ints,
     begin: Ints,
@@ -35,18 +54,23 @@ def sweep_back(
                     value += chance[entry] * later[target[entry]]
                 row[pair] = value
                 best = max(best, value)
+            for pair in range(low, high):
+                row[pair] -= best
+            values[step, state] = best
+        _exponentiate(row)
+        for state in range(len(offsets) - 1):
+            low, high = offsets[state], offsets[state + 1]
+            if low == high:
+                continue
             total = 0.0
             for pair in range(low, high):
-                # The floor keeps products of probabilities clear of slow subnormal numbers.
-                row[pair] = math.exp(max(row[pair] - best, -200.0))
                 total += row[pair]
-            values[step, state] = best + math.log(total)
-            total = 1 / total
+            values[step, state] += math.log(total)
             for pair in range(low, high):
-                row[pair] *= total
+                row[pair] *= 1 / total
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def flow_forward(
     offsets: Ints,
     begin: Ints,

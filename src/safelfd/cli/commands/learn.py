@@ -116,6 +116,12 @@ def _show(fit: "EntropyFit", demos: "Demos") -> None:
 def _reading(fit: "FailureFit") -> str:
     if fit.contrast is None:
         return "There are no failures, so this is the same as --method entropy."
-    if not fit.push.any():
-        return "The failures' choices do not clearly differ from the successes', so they were not used."
-    return f"The failures differ from the successes, and counted at {fit.contrast.trust:.0%} of full strength."
+    trust = fit.contrast.trust
+    reading = (
+        f"The failures' choices differ from the successes', and count at {trust:.0%} strength."
+        if trust
+        else "The failures' choices do not clearly differ from the successes', and were not used."
+    )
+    if fit.contrast.endings.any():
+        reading += " Ends that only failures reach are avoided."
+    return reading
