@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from safelfd.infer import drawn_values
 from safelfd.infer.bayes import sample_rewards
 from safelfd.infer.drawn_values import ACCURACY, DrawnValues
 from safelfd.infer.dynamics import SURPRISES, UNSEEN, Dynamics, cautious_policy, worst_places
@@ -88,8 +89,14 @@ def detour(mdp):
     return Policy.from_actions(mdp, {0: 1, 3: 1})
 
 
+@pytest.mark.parametrize("eliminate", [True, False])
 @pytest.mark.parametrize(("discount", "horizon"), TIMES)
-def test_values_are_those_of_each_drawn_world(discount, horizon):
+def test_values_are_those_of_each_drawn_world(discount, horizon, eliminate, monkeypatch):
+    plan_elimination = drawn_values.plan_elimination
+    budget = np.inf if eliminate else -1
+    monkeypatch.setattr(
+        drawn_values, "plan_elimination", lambda *graph: plan_elimination(*graph[:3], budget)
+    )
     mdp, rng = tangle(discount, horizon), np.random.default_rng(1)
     weights, seeds = uniform_weights(LANES, 3, rng), rng.integers(2**53, size=LANES)
     worst = worst_places(mdp, weights)

@@ -23,12 +23,13 @@ _MOST_ROWS = 20
 
 @dataclass(frozen=True)
 class Sampling:
-    """The options that decide the posterior."""
+    """The options that decide the posterior. `use_failures` is that of `sample_rewards`."""
 
     rationality: float | None = None
     distinct: bool = False
     seed: int = 0
     draws: int = 1000
+    use_failures: bool | None = None
 
     def posterior(self, mdp: MDP, demos: Path) -> Posterior:
         """Sample from a table of demonstrations, or open a saved posterior."""
@@ -40,11 +41,24 @@ class Sampling:
                     f"{demos}: a saved posterior is already sampled, so --rationality and "
                     "--distinct cannot change it: give the demonstrations instead"
                 )
-            return read_posterior(demos, mdp)
+            saved = read_posterior(demos, mdp)
+            if saved.failures.runs and self.use_failures not in (None, saved.failures.used):
+                raise InputError(
+                    f"{demos}: this posterior was sampled {'with' if saved.failures.used else 'without'} its "
+                    "failed runs, which cannot be changed now: give the demonstrations instead"
+                )
+            return saved
         demonstrator = None if self.rationality is None else Softmax(self.rationality)
         shown = read_demos(demos, mdp)
         shown = shown.distinct() if self.distinct else shown
-        return sample_rewards(mdp, shown, demonstrator, effective_draws=self.draws, rng=self.seed)
+        return sample_rewards(
+            mdp,
+            shown,
+            demonstrator,
+            use_failures=self.use_failures,
+            effective_draws=self.draws,
+            rng=self.seed,
+        )
 
 
 def risk_measure(name: RiskName, level: float, confidence: float) -> Risk:
@@ -79,6 +93,9 @@ def posterior_fields(posterior: Posterior) -> dict[str, Any]:
         "weights": dict(zip(posterior.mdp.feature_names, posterior.mean_weights, strict=True)),
         "dropped_features": posterior.mdp.dropped_features,
         "model_check": {"verdict": posterior.check.verdict, **asdict(posterior.check)},
+        "failures": asdict(posterior.failures) | {"reading": str(posterior.failures)},
+        "estimated_dynamics": posterior.mdp.estimated,
+        "assumptions": assumptions(posterior),
         "diagnostics": posterior.diagnostics,
         "seed": posterior.seed,
     }
@@ -97,8 +114,9 @@ def show_weights(names: tuple[str, ...], weights: np.ndarray) -> None:
 def show_posterior(posterior: Posterior) -> None:
     """The weights, the model check and the assumptions."""
     show_weights(posterior.mdp.feature_names, posterior.weights)
+    failures = [str(posterior.failures)] if posterior.failures.runs else []
     for title, lines in (
-        ("Model check", posterior.check.sentences()),
+        ("Model check", posterior.check.sentences() + failures),
         ("Assumptions", assumptions(posterior)),
     ):
         say(title, style="bold")

@@ -12,6 +12,7 @@ from safelfd.infer.chains import Chains, Trace
 from safelfd.infer.demonstrators import Demonstrator, Imperfect
 from safelfd.infer.drawn_values import dynamics_extras
 from safelfd.infer.drift import drifted
+from safelfd.infer.failure_evidence import FailureReading, read_failures
 from safelfd.infer.likelihood import ChoiceLikelihood
 from safelfd.infer.posterior import Posterior
 from safelfd.infer.priors import UNIFORM, Prior
@@ -32,6 +33,7 @@ def sample_rewards(
     demonstrator: Demonstrator | None = None,
     prior: Prior | None = None,
     *,
+    use_failures: bool | None = None,
     effective_draws: int = 1000,
     rng: Seed = None,
 ) -> Posterior:
@@ -40,6 +42,8 @@ def sample_rewards(
     Args:
         demonstrator: `Imperfect()` by default, or the paper's `Softmax(c)`.
         prior: by default the problem file's, or else uniform.
+        use_failures: whether failed runs count as evidence. By default they do, except under
+            `Softmax`, which is the paper's exact model.
         effective_draws: the tail effective size that bounds from this posterior aim for.
     """
     mdp.check_same(demos.mdp, "the set of demonstrations")
@@ -55,17 +59,31 @@ def sample_rewards(
             Labels(mdp.feature_names), prior, ChoiceLikelihood.of(demos.successes, demonstrator)
         )
         chains, _ = temper(target, count, np.random.default_rng([seed, 0]))
-    return posterior_from_chains(chains, demos, demonstrator, effective_draws, seed)
+    return posterior_from_chains(chains, demos, demonstrator, effective_draws, seed, use_failures)
 
 
 def posterior_from_chains(
-    chains: Chains, demos: Demos, demonstrator: Demonstrator, effective_draws: int, seed: int
+    chains: Chains,
+    demos: Demos,
+    demonstrator: Demonstrator,
+    effective_draws: int,
+    seed: int,
+    use_failures: bool | None = None,
 ) -> Posterior:
-    """Settle chains that were tempered to the posterior of `demos.successes`, and draw from them."""
+    """Draw from chains that were tempered to the posterior of `demos.successes`.
+
+    The failures are read here, so the chains' likelihood must be that of the successes alone.
+    """
+    failures = demos.failures
+    used = isinstance(demonstrator, Imperfect) if use_failures is None else bool(use_failures)
+    reading = FailureReading(len(failures), used)
+    if used and len(failures):
+        with serial_blas():
+            chains, reading = read_failures(chains, failures, np.random.default_rng([seed, 3]))
     finish = partial(_finish, demos.mdp, demonstrator, chains.target)
     stream = Stream.begin(chains, finish, effective_draws, seed)
     prior = chains.target.prior
-    return Posterior(demos.mdp, demos, demonstrator, prior, stream, effective_draws, seed)
+    return Posterior(demos.mdp, demos, demonstrator, prior, stream, effective_draws, seed, reading)
 
 
 def _finish(

@@ -3,7 +3,8 @@
 The Bellman kernel gives every lane its own probabilities but the same successors. So each surprise
 is one more state, which leads at once to the lane's destination. A terminal state gets one row that
 collects its features, since the chance of arriving there now differs by draw. A policy is a problem
-with one row for each state.
+with one row for each state. With a horizon, or where elimination would fill in, plain sweeps take
+the kernel's place.
 """
 
 from dataclasses import replace
@@ -11,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from safelfd.infer.anderson import fixed_point
 from safelfd.infer.dynamics import SURPRISES, Dynamics, worst_places
 from safelfd.infer.dynamics_kernels import induct
 from safelfd.infer.scale import scale_of
@@ -99,12 +101,18 @@ class DrawnValues:
         mdp, solver = self._mdp, self._solver
         drawn = self._dynamics.draw(self._pairs, self._shares, seeds, worst, mdp.discount)
         model = solver.model._replace(probability=drawn)
-        if not mdp.horizon:
+        if solver.plan.cells:
             return replace(solver, model=model).action_values(weights, solver.queries()).ravel()
         last = np.zeros((len(model.start), LANES))
         last[: mdp.n_states] = mdp.arrival_features @ weights.T
         rewards = self._features @ weights.T
-        return model.start @ induct(model, rewards, self._by_step, mdp.discount, mdp.n_states, last)
+
+        def sweep(values: Floats, steps: int) -> Floats:
+            return induct(model, rewards, self._by_step, mdp.discount, mdp.n_states, values, steps)
+
+        if mdp.horizon:
+            return model.start @ sweep(last, mdp.horizon)
+        return model.start @ fixed_point(sweep, last, solver.method.tolerance)
 
 
 def _solver(mdp: MDP, state: Ints, widths: Ints, places: Ints, features: Floats) -> Solver:
@@ -133,7 +141,5 @@ def _solver(mdp: MDP, state: Ints, widths: Ints, places: Ints, features: Floats)
         tolerance=ACCURACY * scale_of(mdp).gap / known.length,
         by_span=False,
         patience=1 + (len(plan.target) + plan.cells) // (2 * len(places)) if plan.cells else 0,
-        # At discount 1, a draw's episodes can be far longer than the counted frequencies make them.
-        most_sweeps=known.method.most_sweeps * (1000 if mdp.discount == 1 else 2),
     )
     return replace(known, model=model, plan=plan, method=method)

@@ -113,16 +113,17 @@ def induct(
     shares: np.ndarray,
     discount: float,
     timed: int,
-    values: np.ndarray,
+    last: np.ndarray,
+    steps: int,
 ) -> np.ndarray:
-    """Take `values`, (states, LANES), from the horizon back to step 0.
+    """The values, (states, LANES), that many steps before the `last` ones.
 
     `shares[step]` weighs each state's rows; if it is empty the best row is taken. Passing through
     the states from `timed` on takes no step, which `bellman.solve` cannot express.
     """
     offsets, row_begin, successor, probability = model[:4]
-    size, best, new = len(values), len(shares) == 0, values.copy()
-    for step in range(model.horizon - 1, -1, -1):
+    size, best, values, new = len(last), len(shares) == 0, last.copy(), last.copy()
+    for step in range(steps - 1, -1, -1):
         for state in range(size - 1, -1, -1):
             first, end = at(offsets, state), at(offsets, state + 1)
             total = filled(values, -np.inf if best and end > first else 0.0)

@@ -16,6 +16,7 @@ from safelfd.infer.check import ModelCheck, check_model
 from safelfd.infer.demonstrators import Demonstrator
 from safelfd.infer.drawn_values import DrawnValues
 from safelfd.infer.dynamics import cautious_policy
+from safelfd.infer.failure_evidence import NO_FAILURES, FailureReading
 from safelfd.infer.priors import Prior
 from safelfd.infer.stream import Draws, Stream
 from safelfd.model.arrays import Floats
@@ -44,6 +45,7 @@ class Posterior:
     Attributes:
         stream: the draws, and more of them when a bound needs it.
         effective_draws: the tail effective size that bounds aim for.
+        failures: how the failed runs were read, and how much they changed.
     """
 
     mdp: MDP
@@ -53,6 +55,7 @@ class Posterior:
     stream: Stream
     effective_draws: int
     seed: int
+    failures: FailureReading = NO_FAILURES
 
     @property
     def draws(self) -> Draws:
@@ -115,7 +118,7 @@ class Posterior:
 
         def loss(draws: Draws) -> Floats:
             values = draws.extras[best] - value(draws)
-            return np.where(values > _NO_LOSS, values, 0)
+            return np.where(values <= _NO_LOSS, 0, values)
 
         if not normalised:
             return loss
@@ -148,5 +151,6 @@ class Posterior:
                 f"Posterior from {self.demos}: {self.draws.count} draws, seed {self.seed}",
                 *lines,
                 str(self.check),
+                *([str(self.failures)] if self.failures.runs else []),
             ]
         )

@@ -2,11 +2,14 @@
 
 | Group | Contents |
 |---|---|
-| root attributes | `format`, `format_version`, the problem's fingerprint, and `settings` as JSON |
+| root attributes | `format`, `format_version`, the problem's fingerprint, `settings`, `checksum` |
 | `posterior` | `weights` (chain, draw, feature) and the draws' extras |
 | `observed_data` | the demonstrations, by index |
+
+On estimated dynamics the extras hold a seed for each draw, from which its dynamics are made again.
 """
 
+import hashlib
 import json
 from dataclasses import asdict
 from os import PathLike
@@ -21,6 +24,7 @@ from safelfd import __version__
 from safelfd.errors import InputError
 from safelfd.infer import priors
 from safelfd.infer.demonstrators import Imperfect, Softmax
+from safelfd.infer.failure_evidence import FailureReading
 from safelfd.infer.posterior import Posterior
 from safelfd.infer.stream import Draws, Stream
 from safelfd.io.files import atomic
@@ -29,6 +33,7 @@ from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
 
 FORMAT, VERSION = "safelfd posterior", 1
+_Arrays = dict[str, np.ndarray]
 _AXES = "chain", "draw", "feature"
 _STEPS = "episode", "step", "pair", "next_state"
 _FLAGS = "terminated", "failed"
@@ -44,19 +49,24 @@ def write_posterior(posterior: Posterior, path: str | PathLike[str]) -> None:
     settings = {
         "demonstrator": _encode(posterior.demonstrator),
         "prior": [_encode(part) for part in posterior.prior.parts],
-        "effective_draws": posterior.effective_draws,
+        "effective_draws": int(posterior.effective_draws),
+        "failures": asdict(posterior.failures),
         "seed": posterior.seed,
         "first_draws": posterior.draws.weights.shape[1],
         "episodes": demos.names,
         "loose": demos.loose,
     }
+    text = json.dumps(settings, default=str)
+    arrays = {"weights": draws.weights, **draws.extras}
+    observed = {name: getattr(demos, name).astype(np.int64) for name in _STEPS + _FLAGS}
     with atomic(path) as temporary, h5netcdf.File(temporary, "w") as file:
         file.attrs.update(
             format=FORMAT,
             format_version=VERSION,
             safelfd_version=__version__,
             problem=posterior.mdp.fingerprint,
-            settings=json.dumps(settings, default=str),
+            settings=text,
+            checksum=_checksum(text, arrays | observed),
         )
         group = file.create_group("posterior")
         group.dimensions = dict(zip(_AXES, draws.weights.shape, strict=True))
@@ -64,39 +74,57 @@ def write_posterior(posterior: Posterior, path: str | PathLike[str]) -> None:
             group.create_variable(axis, (axis,), data=np.arange(size))
         names = np.array(posterior.mdp.feature_names, dtype=object)
         group.create_variable("feature", ("feature",), h5py.string_dtype(), data=names)
-        for name, values in {"weights": draws.weights, **draws.extras}.items():
+        for name, values in arrays.items():
             group.create_variable(name, _AXES[: values.ndim], data=values)
         group = file.create_group("observed_data")
         group.dimensions = {"row": demos.n_steps}
-        for name in _STEPS + _FLAGS:
-            group.create_variable(name, ("row",), data=getattr(demos, name).astype(np.int64))
+        for name, values in observed.items():
+            group.create_variable(name, ("row",), data=values)
 
 
 def read_posterior(path: str | PathLike[str], mdp: MDP) -> Posterior:
     """Open a saved posterior. It bounds new policies from its own draws, and makes no more."""
     if not Path(path).is_file():
         raise InputError(f"{path}: there is no such file")
+    text, arrays, observed = _contents(path, mdp)
+    settings = json.loads(text)
+    prior = priors.Product(tuple(_decode(**part) for part in settings["prior"]))
+    if mdp.prior is not None and _statement(mdp.prior) != _statement(prior):
+        raise InputError(
+            f"{path}: this posterior was sampled with another prior ({prior}) than the problem "
+            f"states ({mdp.prior}): sample again from the demonstrations"
+        )
+    observed |= {name: observed[name].astype(bool) for name in _FLAGS}
+    return Posterior(
+        mdp,
+        Demos(mdp, **observed, names=tuple(settings["episodes"]), loose=settings["loose"]),
+        _decode(**settings["demonstrator"]),
+        prior,
+        Stream.stored(Draws(arrays.pop("weights"), arrays), settings["first_draws"]),
+        settings["effective_draws"],
+        settings["seed"],
+        FailureReading(**settings["failures"]),
+    )
+
+
+def _contents(path: str | PathLike[str], mdp: MDP) -> tuple[str, _Arrays, _Arrays]:
+    """The settings, draws and demonstrations, exactly as they were written for this problem."""
+    damaged = InputError(f"{path}: this is not a whole saved posterior: save it again")
     try:
         with h5netcdf.File(path, "r") as file:
             _check_header(file.attrs, path, mdp)
-            settings = json.loads(file.attrs["settings"])
-            arrays = {
-                name: v[...] for name, v in file["posterior"].variables.items() if name not in _AXES
-            }
-            steps = [file["observed_data"][name][...] for name in _STEPS]
-            flags = [file["observed_data"][name][...].astype(bool) for name in _FLAGS]
-    except (OSError, KeyError, RuntimeError, json.JSONDecodeError) as error:
-        raise InputError(f"{path}: this is not a whole saved posterior: save it again") from error
-    draws = Draws(arrays.pop("weights"), arrays)
-    return Posterior(
-        mdp,
-        Demos(mdp, *steps, *flags, names=tuple(settings["episodes"]), loose=settings["loose"]),  # type: ignore[misc]
-        _decode(**settings["demonstrator"]),
-        priors.Product(tuple(_decode(**part) for part in settings["prior"])),
-        Stream.stored(draws, settings["first_draws"]),
-        settings["effective_draws"],
-        settings["seed"],
-    )
+            text, checksum = file.attrs["settings"], file.attrs["checksum"]
+            arrays, observed = (
+                {name: v[...] for name, v in file[group].variables.items() if name not in _AXES}
+                for group in ("posterior", "observed_data")
+            )
+    except InputError:
+        raise
+    except (OSError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        raise damaged from error
+    if _checksum(text, arrays | observed) != checksum:
+        raise damaged
+    return text, arrays, observed
 
 
 def _check_header(header: Any, path: str | PathLike[str], mdp: MDP) -> None:
@@ -107,6 +135,28 @@ def _check_header(header: Any, path: str | PathLike[str], mdp: MDP) -> None:
             f"{path}: this posterior belongs to a different problem (its transitions, features, "
             "starts, discount or horizon differ): use that problem, or sample again"
         )
+
+
+def _checksum(settings: str, arrays: _Arrays) -> str:
+    digest = hashlib.sha256(ascii(str(settings)).encode())
+    for name, values in sorted(arrays.items()):
+        digest.update(ascii((name, values.shape)).encode() + values.astype("<f8").tobytes())
+    return digest.hexdigest()
+
+
+def _statement(prior: priors.Prior) -> list[str]:
+    """What a prior says, whatever the order in which it says it."""
+    said: list[object] = []
+    for part in prior.parts:
+        if isinstance(part, priors.Signs):
+            said += [(side, name) for side, names in vars(part).items() for name in names]
+        elif isinstance(part, priors.Gaussian):
+            said += [
+                (name, float(m), float(vars(part)["sd"][name])) for name, m in part.mean.items()
+            ]
+        else:
+            said.append(_encode(part))
+    return sorted(map(json.dumps, said))
 
 
 def _encode(setting: Any) -> dict[str, Any]:

@@ -33,7 +33,10 @@ class Certificate:
         if self.certified is None:
             return f"The bound on {loss} is {self.bound.value:.3g}."
         start, side = ("Certified", "within") if self.certified else ("Not certified", "above")
-        return f"{start}: the bound on {loss} is {self.bound.value:.3g}, {side} the tolerance of {self.tolerance:g}."
+        return (
+            f"{start}: the bound on {loss} is {self.bound.value:.3g}, {side} the tolerance of "
+            f"{self.tolerance:g}."
+        )
 
     def __str__(self) -> str:
         return f"{self.verdict}\n{meaning(self.bound)}"
@@ -67,17 +70,18 @@ def meaning(found: Bound) -> str:
     """What a bound says."""
     level = 100 * found.risk.level
     if isinstance(found.risk, VaR):
-        scope = f"Under {level:g}% of the rewards that fit the demonstrations"
+        scope = f"Under {level:g}%"
     else:
-        scope = f"On average over the worst {100 - level:.6g}% of the rewards that fit the demonstrations"
+        scope = f"On average over the worst {100 - level:.6g}%"
     unit = (
         "of what a random policy would lose"
         if found.normalised
         else "less than the best policy would, in units where one step earns at most 1"
     )
     return (
-        f"{scope}, the policy {'loses' if found.normalised else 'earns'} at most {found.value:.3g} "
-        f"{unit}. This holds with {100 * found.confidence:.4g}% confidence."
+        f"{scope} of the rewards that fit the demonstrations, the policy "
+        f"{'loses' if found.normalised else 'earns'} at most {found.value:.3g} {unit}. "
+        f"This holds with {100 * found.confidence:.4g}% confidence."
     )
 
 
@@ -90,6 +94,11 @@ def assumptions(posterior: Posterior) -> list[str]:
         f"Before the demonstrations, {posterior.prior}.",
         *(_counted(mdp) if mdp.estimated else ["The transitions and starts are right as given."]),
     ]
+    if posterior.failures.runs and posterior.failures.used:
+        lines.append(
+            "The failed runs share one cause: they sought the opposite of the reward, or they say "
+            "nothing about it."
+        )
     if mdp.dropped_features:
         lines.append(
             f"Features that are 0 everywhere are left out: {', '.join(mdp.dropped_features)}."

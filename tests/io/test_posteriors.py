@@ -1,0 +1,166 @@
+import json
+from pathlib import Path
+
+import arviz
+import h5py
+import numpy as np
+import pytest
+
+from safelfd.errors import InputError
+from safelfd.infer.bayes import sample_rewards
+from safelfd.infer.demonstrators import Softmax
+from safelfd.infer.priors import Gaussian, LogDensity, Order, Signs, Sparse
+from safelfd.io.posteriors import read_posterior, write_posterior
+from safelfd.io.problems import write_problem
+from safelfd.model.demos import Demos
+from safelfd.model.mdp import MDP
+from safelfd.model.policy import Policy
+from safelfd.model.rows import TransitionRows
+from safelfd.safety.bound import bound
+from safelfd.stats.risk import CVaR, VaR
+
+VERSION_1 = Path(__file__).parent / "posterior-version-1.nc"
+
+
+def ring(counted=True, discount=0.8, prior=None):
+    """Four states. Action 0 mostly stays and action 1 mostly moves on; one pair was never seen."""
+    state, action, slipped = np.indices((4, 2, 2)).reshape(3, -1)
+    seen = (state < 3) | (action == 1)
+    weight = np.where(slipped, 2, 18) * (seen if counted else 1 / 20)
+    after = (state + (action ^ slipped)) % 4
+    rows = TransitionRows(state, action, after, weight, state < 0, 4, 2, counted)
+    names = ["dry", "café", "=wet"]
+    features = np.eye(3)[[0, 1, 2, 0]]
+    return MDP(rows, features, [1, 0, 0, 0], discount, feature_names=names, prior=prior)
+
+
+def runs(mdp):
+    success, failure = ([0, 1, 1, 1], [1, 0, 0]), ([0, 1, 2, 2, 2], [1, 1, 0, 0])
+    return Demos.from_episodes(mdp, [success, failure, failure], failed=[False, True, True])
+
+
+def saved(folder, posterior):
+    write_posterior(posterior, folder / "posterior.nc")
+    return folder / "posterior.nc"
+
+
+@pytest.fixture(scope="module")
+def posterior():
+    return sample_rewards(ring(), runs(ring()), rng=0)
+
+
+@pytest.mark.parametrize("counted", [False, True])
+def test_a_round_trip_gives_the_same_bounds_and_words(tmp_path, counted):
+    mdp = ring(counted)
+    before, policy = sample_rewards(mdp, runs(mdp), rng=1), Policy.uniform(mdp)
+    risks = VaR(0.95), CVaR(0.9), VaR(0.995)  # The last one makes the stream grow.
+    bounds = [bound(policy, before, risk, normalised=True).value for risk in risks]
+    assert before.stream.largest.count > before.draws.count
+    after = read_posterior(saved(tmp_path, before), ring(counted))
+    again = Policy.uniform(after.mdp)
+    assert [bound(again, after, risk, normalised=True).value for risk in risks] == bounds
+    assert after.failures == before.failures
+    assert after.failures.opposite > 0
+    assert repr(after) == repr(before)
+
+
+def test_settings_survive(tmp_path):
+    mdp = ring(counted=False)
+    prior = Signs(["café"]) & Order("café", "dry") & Gaussian({"dry": 0}, 0.5) & Sparse(0.5)
+    before = sample_rewards(mdp, runs(mdp).distinct(), Softmax(3), prior, rng=5)
+    after = read_posterior(saved(tmp_path, before), mdp)
+    assert (after.demonstrator, after.prior, after.seed) == (Softmax(3), prior, 5)
+    assert after.demos.loose
+    assert not after.failures.used
+
+
+def test_a_prior_in_code_is_not_stored(tmp_path):
+    mdp = ring(counted=False)
+    before = sample_rewards(mdp, runs(mdp), Softmax(3), LogDensity(lambda w: w[:, 0]), rng=0)
+    after = read_posterior(saved(tmp_path, before), mdp)
+    assert bound(after.policy, after).value == bound(before.policy, before).value
+    with pytest.raises(InputError, match="Python code, which is not saved"):
+        sample_rewards(mdp, after.demos, prior=after.prior)
+
+
+def test_arviz_opens_it(tmp_path, posterior):
+    data = arviz.from_netcdf(saved(tmp_path, posterior))
+    weights = data.posterior["weights"]
+    assert weights.dims == ("chain", "draw", "feature")
+    np.testing.assert_array_equal(
+        weights.sel(feature="café"), posterior.stream.largest.weights[..., 1]
+    )
+    np.testing.assert_array_equal(data.observed_data["pair"], posterior.demos.pair)
+
+
+@pytest.mark.parametrize("other", [ring(discount=0.7), ring(counted=False)])
+def test_another_problem_is_refused(other):
+    with pytest.raises(InputError, match=r"version-1\.nc: .* different problem"):
+        read_posterior(VERSION_1, other)
+
+
+def test_another_prior_is_refused(tmp_path, cli):
+    mdp = ring(prior=Signs(["café", "dry"]) & Sparse(0.5))
+    path = saved(tmp_path, sample_rewards(mdp, runs(mdp), Softmax(3), rng=0))
+    reworded = ring(prior=Sparse(0.5) & Signs("dry") & Signs("café"))
+    assert read_posterior(path, reworded).prior == mdp.prior
+    changed = write_problem(ring(prior=Signs(["café"], ["dry"]) & Sparse(0.5)), tmp_path / "other")
+    run = cli("certify", changed, path)
+    assert run.status == 2
+    assert "another prior" in " ".join(run.err.split())
+    with pytest.raises(InputError, match="another prior"):
+        read_posterior(VERSION_1, mdp)
+
+
+def flip_a_weight(path):
+    with h5py.File(path) as file:
+        place = file["posterior/weights"].id.get_offset() + 100
+    data = bytearray(path.read_bytes())
+    data[place] ^= 1
+    path.write_bytes(data)
+
+
+def edited(change):
+    def edit(path):
+        with h5py.File(path, "r+") as file:
+            change(file)
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        flip_a_weight,
+        lambda path: path.write_bytes(b""),
+        lambda path: path.write_text("state,action\n0,1\n"),
+        lambda path: path.write_bytes(path.read_bytes()[:-500]),
+        lambda path: h5py.File(path, "w").close(),
+        edited(lambda file: file.pop("observed_data")),
+        edited(lambda file: file["posterior"].pop("dynamics_seed")),
+        edited(lambda file: file.attrs.update(settings=json.dumps({"seed": 1}))),
+        edited(lambda file: file.attrs.update(format_version="one")),
+    ],
+)
+def test_a_damaged_file_is_refused(tmp_path, posterior, damage):
+    damage(path := saved(tmp_path, posterior))
+    with pytest.raises(InputError, match=r"posterior\.nc: this is not a whole saved posterior"):
+        read_posterior(path, posterior.mdp)
+
+
+def test_a_missing_or_newer_file_is_refused(tmp_path, posterior):
+    with pytest.raises(InputError, match="no such file"):
+        read_posterior(tmp_path / "posterior.nc", posterior.mdp)
+    edited(lambda file: file.attrs.update(format_version=2))(path := saved(tmp_path, posterior))
+    with pytest.raises(InputError, match="upgrade safelfd"):
+        read_posterior(path, posterior.mdp)
+
+
+def test_a_file_of_version_1_keeps_its_meaning():
+    """It holds 32 chains of `ring()` and `runs`. The numbers are what they gave when it was saved."""
+    old = read_posterior(VERSION_1, ring())
+    policy = Policy.uniform(old.mdp)
+    np.testing.assert_allclose(old.losses(policy)[:3], [0.8275, 0.6034, 0.6963], atol=1e-3)
+    assert bound(policy, old).value == pytest.approx(1.6823, abs=1e-3)
+    assert (old.failures.runs, old.failures.used, len(old.demos)) == (2, True, 3)
+    assert "opposite of the reward" in repr(old)
