@@ -1,0 +1,118 @@
+"""`safelfd enough`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from safelfd.cli import options as o
+from safelfd.cli.console import progress_bar, say, show_json, show_table
+
+if TYPE_CHECKING:
+    from safelfd.safety.query import Query
+    from safelfd.safety.sufficiency import Sufficiency
+
+Looks = Annotated[
+    int, typer.Option(metavar="N", help="The most bounds to list; 1 gives the verdict alone.")
+]
+
+
+def command(
+    problem: o.Problem,
+    demos: o.Demonstrations,
+    tolerance: Annotated[
+        float, typer.Option(metavar="X", help="The largest acceptable loss; exit 3 above it.")
+    ],
+    policy: o.PolicyFile = None,
+    risk: o.Risk = o.RiskName.VAR,
+    level: o.Level = 0.95,
+    confidence: o.Confidence = 0.95,
+    normalised: o.Normalised = False,
+    rationality: o.Rationality = None,
+    distinct: o.Distinct = False,
+    looks: Looks = 50,
+    draws: o.Draws = 1000,
+    seed: o.Seed = 0,
+    json: o.Json = False,
+) -> None:
+    """Say whether the demonstrations are enough, and where to give the next if not."""
+    from safelfd.cli import inference
+    from safelfd.io.demos import read_demos
+    from safelfd.io.policies import read_policy
+    from safelfd.io.problems import read_problem
+    from safelfd.safety.bound import check_tolerance
+    from safelfd.safety.query import next_query
+    from safelfd.safety.sufficiency import check_count, sufficiency
+
+    measure = inference.risk_measure(risk, level, confidence)
+    check_tolerance(tolerance)
+    check_count("looks", looks, 1)
+    with progress_bar():
+        mdp = read_problem(problem)
+        given = read_policy(policy, mdp) if policy else None
+        posterior = inference.Sampling(rationality, distinct, seed, draws).posterior(mdp, demos)
+        found = sufficiency(
+            given,
+            posterior,
+            tolerance,
+            measure,
+            confidence,
+            normalised=normalised,
+            looks=looks,
+            episodes=read_demos(demos, mdp) if distinct else None,
+        )
+        query = None
+        if not found.enough:
+            query = next_query(
+                found.policy, posterior, measure, relearn=not given, normalised=normalised
+            )
+    if json:
+        show_json(
+            {
+                **inference.bound_fields(found.bound),
+                "enough": found.enough,
+                "tolerance": tolerance,
+                "demonstrations": found.demonstrations,
+                "enough_from": found.enough_from,
+                "next_state": query.state if query else None,
+                "feature_count_bound": found.history[-1].feature_count_bound,
+                "history": [
+                    {
+                        "demonstrations": look.demonstrations,
+                        "bound": look.bound.value,
+                        "estimate": look.bound.estimate,
+                        "feature_count_bound": look.feature_count_bound,
+                    }
+                    for look in found.history
+                ],
+                **inference.posterior_fields(posterior),
+            }
+        )
+    else:
+        _show(found, query, str(policy or "the one learned from the demonstrations"))
+        inference.show_posterior(posterior)
+    raise typer.Exit(0 if found.enough else 3)
+
+
+def _show(found: "Sufficiency", query: "Query | None", policy: str) -> None:
+    from safelfd.safety.certificate import meaning
+
+    say(f"Policy: {policy}")
+    say(str(found), style="bold green" if found.enough else "bold red")
+    say(meaning(found.bound))
+    header = ["Demonstrations", "Bound", "Estimate", "Enough", "Feature-count bound"]
+    rows = [
+        (
+            look.demonstrations,
+            look.bound.value,
+            look.bound.estimate,
+            "yes" if look.bound.certifies(found.tolerance) else "no",
+            "" if look.feature_count_bound is None else round(look.feature_count_bound, 9),
+        )
+        for look in found.history
+    ]
+    width = len(header) - all(row[-1] == "" for row in rows)
+    show_table(header[:width], [row[:width] for row in rows])
+    if query:
+        say(str(query))
+    elif found.enough_from != found.demonstrations:
+        say(f"The bound has been within the tolerance since demonstration {found.enough_from}.")

@@ -1,0 +1,130 @@
+"""A person's moves and commands: single keys on a grid in a terminal, and otherwise words."""
+
+import re
+import sys
+from collections import deque
+from collections.abc import Mapping
+from enum import Enum
+
+import typer
+
+from safelfd.cli.console import note
+from safelfd.errors import InputError
+from safelfd.model.labels import Labels
+
+
+class Command(Enum):
+    DONE = "end the run here and keep it"
+    FAIL = "keep the run as a failure; before any move, mark the previous run as one"
+    BACK = "take back one move"
+    UNDO = "drop the run; before any move, drop the previous run"
+    HELP = "show this"
+    QUIT = "leave; the same command resumes"
+
+
+_WORDS = {command.name.lower(): command for command in Command} | {"?": Command.HELP}
+_COMMAND_KEYS = {
+    "\r": Command.DONE,
+    "\n": Command.DONE,
+    "f": Command.FAIL,
+    "\x7f": Command.BACK,
+    "\b": Command.BACK,
+    "u": Command.UNDO,
+    "?": Command.HELP,
+    "q": Command.QUIT,
+}
+_KEY_NAMES = "Enter", "f", "Backspace", "u", "?", "q"
+#: A letter, then the arrow key in a terminal's two modes and in a Windows console.
+_MOVE_KEYS = {
+    "up": ("w", "\x1b[A", "\x1bOA", "\xe0H"),
+    "down": ("s", "\x1b[B", "\x1bOB", "\xe0P"),
+    "left": ("a", "\x1b[D", "\x1bOD", "\xe0K"),
+    "right": ("d", "\x1b[C", "\x1bOC", "\xe0M"),
+}
+_KEY = re.compile(r"\x1b(?:\[[0-9;]*.|O.|.)?|\xe0.|.", re.DOTALL)
+
+
+class Keyboard:
+    """Reads standard input. Its end is the command to quit."""
+
+    def __init__(self, grid: bool) -> None:
+        self.terminal = sys.stdin.isatty()
+        self.keys = grid and self.terminal and sys.stdout.isatty()
+        self._waiting: deque[str] = deque()
+        self._line = 0
+
+    def name(self, command: Command) -> str:
+        """What to press or type."""
+        return _KEY_NAMES[list(Command).index(command)] if self.keys else command.name.lower()
+
+    def instructions(self) -> list[str]:
+        moving = (
+            "Move with the arrow keys, or w, a, s and d."
+            if self.keys
+            else "Type actions or their first letters, one or more on a line. If an action has "
+            "a command's name, put a colon before the command."
+        )
+        return [moving, *(f"  {self.name(c):<9} {c.value}" for c in Command)]
+
+    @property
+    def pending(self) -> bool:
+        """Whether input that was already given is still to be read."""
+        return bool(self._waiting)
+
+    def drop_moves(self, actions: Mapping[str, int]) -> None:
+        """Forget moves given beyond the end of a run, so that the next does not get them."""
+        dropped = 0
+        while self._waiting and not isinstance(self._meaning(self._waiting[0], actions), Command):
+            self._waiting.popleft()
+            dropped += 1
+        if dropped and not self.keys:
+            note(f"The run had ended, so {dropped} more on that line went unused.")
+
+    def read(self, actions: Mapping[str, int]) -> int | Command:
+        """The next command, or the value of one of these actions."""
+        while True:
+            while not self._waiting:
+                try:
+                    self._waiting += (
+                        _KEY.findall(typer.getchar()) if self.keys else self._words(actions)
+                    )
+                except EOFError:
+                    return Command.QUIT
+            text = self._waiting.popleft()
+            if (meaning := self._meaning(text, actions)) is not None:
+                return meaning
+            self._waiting.clear()
+            if not self.keys:
+                known = Labels([*actions, *_WORDS]).preview(30)
+                self.refuse(f"{text[:40]!r} is no action or command here: type one of {known}")
+
+    def refuse(self, message: str) -> None:
+        """A person can try again. A script's later moves would be recorded in the wrong states."""
+        if not self.terminal:
+            raise InputError(f"standard input, line {self._line}: {message}")
+        self._waiting.clear()
+        note(message)
+
+    def _words(self, actions: Mapping[str, int]) -> list[str]:
+        self._line += 1
+        try:
+            line = input("> " if self.terminal else "").strip()
+        except UnicodeDecodeError:
+            raise InputError("standard input is not text: give actions and commands") from None
+        return [line] if self._meaning(line, actions) is not None else line.split()
+
+    def _meaning(self, text: str, actions: Mapping[str, int]) -> int | Command | None:
+        if self.keys:
+            key = text.lower() if len(text) == 1 else text
+            moves = (actions.get(name) for name, keys in _MOVE_KEYS.items() if key in keys)
+            return _COMMAND_KEYS.get(key) or next(moves, None)
+        if text in actions:
+            return actions[text]
+        word = text.casefold()
+        same = [value for name, value in actions.items() if name.casefold() == word]
+        if not same and word.removeprefix(":") in _WORDS:
+            return _WORDS[word.removeprefix(":")]
+        begun = [value for name, value in actions.items() if name.casefold().startswith(word)]
+        found = same or begun
+        # A number is never short for a longer one.
+        return found[0] if len(found) == 1 and word and not word[-1].isdigit() else None

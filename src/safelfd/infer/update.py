@@ -1,0 +1,72 @@
+"""A posterior with further demonstrations, from the chains that it already has.
+
+The chains are tempered along  old posterior · (L_new / L_old)^β,  from β = 0 to 1 (Chopin, 2002).
+The ratio is not the likelihood of the new episodes alone, because a demonstrator who repeats
+mistakes ties the episodes together.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from safelfd.infer.bayes import posterior_from_chains, sample_rewards
+from safelfd.infer.likelihood import ChoiceLikelihood
+from safelfd.infer.posterior import Posterior
+from safelfd.infer.warmup import anneal
+from safelfd.model.demos import Demos
+from safelfd.runtime import Seed, resolve_seed, serial_blas
+
+
+def update_posterior(posterior: Posterior, more: Demos, *, rng: Seed = None) -> Posterior:
+    """The posterior given its own demonstrations and `more`, with the same settings.
+
+    By default the seed follows from the posterior's.
+    """
+    return revised_posterior(posterior, posterior.demos + more, rng=rng)
+
+
+def revised_posterior(posterior: Posterior, demos: Demos, *, rng: Seed = None) -> Posterior:
+    """The posterior given `demos` in place of its own, with the same settings.
+
+    It is sampled afresh if successful steps were taken away, if failures had shaped it, or if it
+    came from a file.
+    """
+    mdp, old, chains = posterior.mdp, posterior.demos, posterior.stream.chains
+    mdp.check_same(demos.mdp, "the set of demonstrations")
+    if _same(old.failures, demos.failures) and _same(old.successes, demos.successes):
+        return replace(posterior, demos=demos)
+    seed = resolve_seed(np.random.default_rng(posterior.seed) if rng is None else rng)
+    demonstrator, size, reading = (
+        posterior.demonstrator,
+        posterior.effective_draws,
+        posterior.failures,
+    )
+    used = reading.used if reading else None
+    if not chains or (reading and reading.opposite) or not _within(old.successes, demos.successes):
+        return sample_rewards(
+            mdp,
+            demos,
+            demonstrator,
+            posterior.prior,
+            use_failures=used,
+            effective_draws=size,
+            rng=seed,
+        )
+    with serial_blas():
+        likelihood = ChoiceLikelihood.of(demos.successes, demonstrator)
+        target = replace(chains.target, likelihood=likelihood, held=chains.target.likelihood)
+        chains = replace(chains, target=target, score=target.score(chains.position), power=0)
+        chains, _ = anneal(chains, np.random.default_rng([seed, 0]))
+    return posterior_from_chains(chains, demos, demonstrator, size, seed, used)
+
+
+def _same(some: Demos, others: Demos) -> bool:
+    return some.n_steps == others.n_steps and _within(some, others)
+
+
+def _within(some: Demos, others: Demos) -> bool:
+    """Whether `others` has each decision of `some` at least as often."""
+    counts = np.bincount(some.decision)
+    return bool(
+        (counts <= np.bincount(others.decision, minlength=len(counts))[: len(counts)]).all()
+    )
