@@ -101,6 +101,15 @@ def test_preferences_alone_find_the_reward():
     assert posterior.check.undetermined == posterior.check.suspect == ()
 
 
+@pytest.mark.parametrize("prior", [None, Signs(negative=["b", "c", "d", "e"])])
+def test_a_feature_that_hardly_varies_is_found_when_it_decides(prior):
+    totals = np.random.default_rng(6).uniform(-1, 1, (200, 6))
+    succeeded = totals[:, 0] > 0
+    totals[:, 0] = 1 + totals[:, 0] / 100
+    posterior = sample_outcomes(Runs.of(totals[:, None], "abcdef", succeeded), prior, rng=0)
+    assert posterior.weights[:, 0].min() > 0.95
+
+
 def test_a_prior_holds_and_a_seed_repeats():
     runs, _ = one_step_runs(20, np.random.default_rng(4))
     first, second = (sample_outcomes(runs, Signs(negative="c"), rng=5) for _ in range(2))

@@ -7,11 +7,11 @@ import numpy as np
 
 from safelfd.errors import InputError
 from safelfd.infer.chains import Trace
+from safelfd.infer.detour import temper_outcomes
 from safelfd.infer.outcomes import OutcomeLikelihood
 from safelfd.infer.priors import UNIFORM, Prior
 from safelfd.infer.stream import Draws, Stream, chain_count
 from safelfd.infer.target import Target, undetermined_features
-from safelfd.infer.warmup import temper
 from safelfd.model.arrays import Floats, Label
 from safelfd.model.labels import Labels
 from safelfd.model.mdp import checked_time
@@ -155,7 +155,7 @@ def sample_outcomes(
     with serial_blas():
         likelihood = OutcomeLikelihood.of(totals, np.asarray(runs.succeeded), runs.preferences)
         target = Target(Labels(runs.feature_names), prior, likelihood)
-        chains, _ = temper(target, count, np.random.default_rng([seed, 0]))
+        chains = temper_outcomes(target, likelihood, count, np.random.default_rng([seed, 0]))
     stream = Stream.begin(
         chains, partial(_finish, totals, likelihood, target), effective_draws, seed
     )

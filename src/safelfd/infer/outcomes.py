@@ -10,7 +10,7 @@ the runs succeed whatever w and b are, so the slope b, the threshold θ and the 
 independent in the posterior.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -151,6 +151,20 @@ class OutcomeLikelihood:
 
     def near(self, weights: Floats) -> Self:
         return self
+
+    def transformed(self, matrix: Floats) -> "OutcomeLikelihood":
+        """The likelihood of v, where w = matrix @ v."""
+        labels, preferences = (
+            part and replace(part, contrast=part.contrast @ matrix)
+            for part in (self.labels, self.preferences)
+        )
+        covariance = matrix.T @ self.covariance @ matrix
+        return OutcomeLikelihood(self.centred @ matrix, covariance, labels, preferences)
+
+    def least_squares(self) -> Floats:
+        """Weights, of any length, under which every judgement's margin is as near 1 as can be."""
+        contrast = np.vstack([part.contrast for part in self._parts])
+        return np.linalg.lstsq(contrast, np.ones(len(contrast)))[0]
 
     def spread(self, weights: Floats) -> Floats:
         """The standard deviation of the runs' returns under each row of weights."""
