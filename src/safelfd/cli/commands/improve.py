@@ -1,0 +1,136 @@
+"""`safelfd improve`."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from safelfd.cli import options as o
+from safelfd.cli.console import progress_bar, say, show_json, show_table
+from safelfd.errors import InputError
+
+if TYPE_CHECKING:
+    from safelfd.safety.confirm import Improvement
+
+_MOST_ROWS = 30
+
+Deterministic = Annotated[
+    bool, typer.Option("--deterministic", help="Consider only policies with one action a state.")
+]
+MinCount = Annotated[
+    float,
+    typer.Option(metavar="N", help="With counted transitions, lean on no pair seen less often."),
+]
+
+
+def command(
+    problem: o.Problem,
+    demos: o.Demonstrations,
+    out: o.Out,
+    policy: o.PolicyFile = None,
+    deterministic: Deterministic = False,
+    tolerance: o.Tolerance = None,
+    risk: o.Risk = o.RiskName.VAR,
+    level: o.Level = 0.95,
+    confidence: o.Confidence = 0.95,
+    normalised: o.Normalised = False,
+    min_count: MinCount = 5,
+    rationality: o.Rationality = None,
+    distinct: o.Distinct = False,
+    draws: o.Draws = 1000,
+    seed: o.Seed = 0,
+    save: o.Save = None,
+    json: o.Json = False,
+) -> None:
+    """Find a policy with a lower bound, or keep the given one if none is confirmed."""
+    from safelfd.cli import inference
+    from safelfd.io.files import check_writable
+    from safelfd.io.policies import read_policy, write_policy
+    from safelfd.io.problems import problem_files, read_problem
+    from safelfd.safety.bound import check_tolerance
+    from safelfd.safety.improve import improve
+    from safelfd.safety.trust import check_min_count
+
+    measure = inference.risk_measure(risk, level, confidence)
+    check_tolerance(tolerance)
+    check_min_count(min_count)
+    inputs = [*problem_files(problem), demos, policy]
+    check_writable(out, inputs)
+    if save:
+        check_writable(save, inputs)
+        if save.resolve() == out.resolve():
+            raise InputError(f"--out and --save are both {out}: give each its own file")
+    with progress_bar():
+        mdp = read_problem(problem)
+        given = read_policy(policy, mdp) if policy else None
+        posterior = inference.Sampling(rationality, distinct, seed, draws).posterior(mdp, demos)
+        found = improve(
+            given or posterior.policy,
+            posterior,
+            measure,
+            confidence,
+            deterministic=deterministic,
+            normalised=normalised,
+            min_count=min_count,
+        )
+        write_policy(found.policy, out)
+        inference.save_posterior(posterior, save)
+    certified = None if tolerance is None else found.after.certifies(tolerance)
+    if json:
+        show_json(
+            {
+                **inference.bound_fields(found.after),
+                "improved": found.improved,
+                "before": inference.bound_fields(found.before),
+                "after": inference.bound_fields(found.after),
+                "gain": asdict(found.gain),
+                "method": found.method,
+                "changed": found.changed,
+                "changes": [asdict(change) for change in found.changes],
+                "certified": certified,
+                "tolerance": tolerance,
+                **inference.posterior_fields(posterior),
+            }
+        )
+    else:
+        _show(found, str(policy or "the one learned from the demonstrations"))
+        if mdp.estimated:
+            say(f"The search kept off pairs seen fewer than {min_count:g} times (--min-count).")
+        if certified is not None:
+            word = "Certified" if certified else "Not certified"
+            say(f"{word} at the tolerance of {tolerance:g}.", style="bold")
+        say(f"Wrote the {'new' if found.improved else 'unchanged'} policy to {out}.")
+        inference.show_posterior(posterior)
+    raise typer.Exit(3 if certified is False else 0)
+
+
+def _show(found: "Improvement", policy: str) -> None:
+    from safelfd.safety.certificate import meaning
+
+    say(f"Policy: {policy}")
+    say(found.verdict, style="bold green" if found.improved else "bold")
+    say(meaning(found.after))
+    if not found.improved:
+        return
+    show_table(
+        ("Policy", "Bound", "Estimate", "Effective draws"),
+        [
+            (name, b.value, b.estimate, f"{b.effective_draws:,.0f}")
+            for name, b in (("Before", found.before), ("After", found.after))
+        ],
+    )
+    timed = found.changes[0].step is not None
+    show_table(
+        ("State", *["Step"] * timed, "Before", "After", "Visits"),
+        [
+            (str(c.state), *[c.step] * timed, _actions(c.before), _actions(c.after), c.visits)
+            for c in found.changes[:_MOST_ROWS]
+        ],
+    )
+    if (count := len(found.changes)) > _MOST_ROWS:
+        say(f"These are the {_MOST_ROWS} most visited of {count:,} changes; --json lists all.")
+
+
+def _actions(chances: dict[Any, float]) -> str:
+    parts = (f"{a}" if p == 1 else f"{a} {100 * p:.3g}%" for a, p in chances.items())
+    return ", ".join(parts) or "left out"
