@@ -184,3 +184,10 @@ def test_an_impossible_step_names_its_row(tmp_path):
 def test_an_environment_with_no_transition_table_points_to_logs():
     with pytest.raises(InputError, match="from logs"):
         from_gymnasium("Blackjack-v1", lambda *step: 1, 0.9)
+
+
+def test_discount_1_with_terminal_states_gives_the_true_losses():
+    policy = Policy.uniform(mdp := random_mdp(300, 2, discount=1, terminal=range(0, 300, 10)))
+    posterior = learn(simulate(policy, 3, rng=0))
+    exact = [plan(mdp, w).value - evaluate(policy, w) for w in posterior.weights[:3]]
+    assert posterior.losses(policy)[:3] == pytest.approx(exact, abs=1e-5)

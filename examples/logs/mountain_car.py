@@ -27,7 +27,7 @@ def arrivals(log):
 
 
 log = record("MountainCar-v0", driver, 200, rng=rng)
-model = model_from_log(log, discount=0.99, bins=12)
+model = model_from_log(log, discount=0.99)
 print(model, f"Demonstrator: {arrivals(log)}.", sep="\n")
 
 posterior = sl.sample_rewards(model.mdp, model.demos, rng=seed)

@@ -154,6 +154,7 @@ def with_cell(column, row, value):
         (LOG, {"action": ()}, {}, "--action"),
         (LOG, {"episode": None}, {}, "where episodes end"),
         (with_cell("month", 1, "0"), {}, {}, "row 1: month.*twice"),
+        (with_cell("unit", 6, "Total"), {}, {}, "row 6: 'Total' is no episode"),
         (with_cell("wear", 2, "NaN"), {}, {}, "row 2: wear.*missing"),
         (with_cell("renew", 2, None), {}, {}, "row 2: renew.*missing"),
         (with_cell("cost", 1, "#DIV/0!"), {"features": "cost"}, {}, "row 1: cost.*finite"),

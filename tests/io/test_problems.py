@@ -83,6 +83,8 @@ def test_the_prior_travels_with_the_problem(folder, tmp_path):
         ("transitions.csv", "0,down,3,1", "0,down,3,0.5", "line 3.*action 'down' sum to 0.5"),
         ("transitions.csv", "0,down,3,1", "0,down,3,-1", "line 3: probability is '-1'"),
         ("transitions.csv", "0,down,3,1", "0,down,33,1", "line 3: next_state is '33'"),
+        ("transitions.csv", "0,down", "0,Down", "line .*spell it one way"),
+        ("demos.csv", "0,0,11", "NaN,0,11", "line 2.*the episode's number"),
         ("transitions.csv", "probability", "p", "'probability' if the dynamics are known"),
         ("features.csv", "1,0,1,0,0\n", "", "no row for state 1"),
         ("features.csv", "1,0,1,0,0", "1,0,inf,0,0", "line 3: red is 'inf'"),

@@ -6,7 +6,7 @@ import numpy as np
 
 from safelfd.model.arrays import Floats, Ints
 
-_SAMPLE_FOR_EACH = 60  # Rows for each cluster from which k-means finds the centres.
+_SAMPLE_FOR_EACH = 30  # Rows for each cluster from which k-means finds the centres.
 _CHUNK = 100_000  # Distances held at once.
 
 

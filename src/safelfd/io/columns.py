@@ -1,6 +1,7 @@
 """A table's columns as numbers, flags or labels, with errors that name the file and the line."""
 
 import difflib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -12,6 +13,7 @@ from safelfd.io import spelling
 from safelfd.model.arrays import Bools, Floats, Ints, Label, first
 from safelfd.model.labels import Labels
 
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 _THOUSANDS = r"^-?[1-9]\d{0,2}(%s\d{3})+$"
 
 
@@ -90,6 +92,13 @@ class Table:
         if (row := first(original[group] != np.arange(len(keys)))) is not None:
             earlier = self.locate(original[group[row]]).removeprefix(f"{self.name}, ")
             raise self.error(row, f"this repeats the {what} of {earlier}: keep one")
+
+    def refuse_lookalikes(self, column: str) -> None:
+        """Raise if a column has `up` and `Up`, which would count as two labels."""
+        codes, texts = self.distinct(column)
+        if twins := spelling.lookalikes(texts):
+            remedy = f"other rows have {twins[0]!r}; spell it one way, or make the two differ more"
+            self.refuse(codes == texts.index(twins[1]), column, remedy)
 
     def blank(self, column: str) -> Bools:
         """Where a column is empty or says that it has no value."""
@@ -172,6 +181,12 @@ class Table:
         ):
             numbers, episode = np.unique(whole.to_numpy(), return_inverse=True)
             return episode, Labels(numbers.tolist())
+        if series.dtype == pl.String:
+            stray = series.is_in(list(spelling.MISSING)) | series.str.contains("^#.*[!?]$")
+            if (whole.is_not_null() | stray).all():
+                self.refuse(stray.fill_null(False).to_numpy(), column, "give the episode's number")
+            if series[-1] and _SUMMARY.fullmatch(series[-1]) and (series == series[-1]).sum() == 1:
+                raise self.error(len(self) - 1, f"{series[-1]!r} is no episode: remove that row")
         names = self.labels(column)
         return self.indices(column, names), names
 

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from safelfd.errors import InputError
 from safelfd.io.settings import Settings
-from safelfd.io.spelling import column_key, vocabulary
+from safelfd.io.spelling import column_key, lookalikes, vocabulary
 from safelfd.io.tables import Table, label_column, read_table
 from safelfd.model.arrays import Ints, Label, first
 from safelfd.model.faults import Fault
@@ -27,6 +28,8 @@ def mdp_from_tables(
     moves = read_table(paths["transitions"], required, optional)
     states = _listed(settings, "states") or moves.labels("state", "next_state")
     actions = _listed(settings, "actions") or moves.labels("action")
+    if "actions" not in settings:
+        moves.refuse_lookalikes("action")
     rows = _transition_rows(moves, states, actions)
     table = read_table(paths["features"], ("state",))
     features, names = _feature_rows(table, states, actions)
@@ -72,7 +75,7 @@ def label_lists(mdp: MDP) -> dict[str, list[Label]]:
     for name, index in used.items():
         labels = [label if type(label) is int else str(label) for label in getattr(mdp, name)]
         implied = vocabulary(str(labels[i]) for i in np.unique(index))
-        if list(map(str, implied)) != list(map(str, labels)):
+        if list(map(str, implied)) != list(map(str, labels)) or lookalikes(map(str, labels)):
             lists[name] = [*labels]
     return lists
 
@@ -105,6 +108,12 @@ def _feature_rows(table: Table, states: Labels, actions: Labels) -> tuple[Featur
     names = table.others("state", "action")
     if not names:
         raise InputError(f"{table.name} has no features: add one column for each")
+    for name in names:
+        if table[name].dtype == pl.String and np.isnan(table.parsed(name)).all():
+            raise InputError(
+                f"{table.name}: column {name!r} has no numbers: remove it, or if it is a feature "
+                "give one column of 0 and 1 for each of its values"
+            )
     state, action = table.indices("state", states), np.full(len(table), -1)
     if "action" in table:
         action = table.indices("action", actions, optional=True)

@@ -45,6 +45,16 @@ def label_key(text: str) -> str:
     return text
 
 
+def lookalikes(texts: Iterable[str]) -> tuple[str, str] | None:
+    """Two words that differ only in letter case or a closing full stop, if there are any."""
+    words: dict[str, str] = {}
+    for text in texts:
+        word = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+        if len(word) > 1 and words.setdefault(word, text) != text:
+            return words[word], text
+    return None
+
+
 def vocabulary(texts: Iterable[str]) -> list[Label]:
     """The distinct labels in a fixed order: integers if all are whole numbers, otherwise text."""
     spelt = {label_key(text): text for text in sorted(set(texts), key=lambda t: (-len(t), t))}

@@ -95,8 +95,10 @@ class LogFeatures:
                     values[place] = of_cell
                     yield Feature(name, values[index])
                 return
-        text = np.isnan(table.parsed(column)) & ~table.blank(column)
-        if not indicators and text.sum() <= (~table.blank(column)).sum() / 2:
+        if (
+            not indicators
+            and 2 * np.isfinite(table.parsed(column)).sum() >= (~table.blank(column)).sum()
+        ):
             yield self._averaged(column, table.numbers(column, moves.acts))
             return
         labels = table.labels(column)

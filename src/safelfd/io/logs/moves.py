@@ -54,6 +54,8 @@ def find_moves(
     never = np.zeros(len(table), dtype=bool)
     coding, (cell, *stated) = encode(table, groups, [never, ~never][: len(groups)], of_states)
     choices, (choice,) = encode(table, [columns.action], [last], of_actions)
+    for column in choices.cuts.levels:
+        table.refuse_lookalikes(column)
     arrived = np.where(steps.follows, np.roll(cell, -1), -1)
     if stated:
         wrong = (arrived >= 0) & (stated[0] >= 0) & (stated[0] != arrived)
