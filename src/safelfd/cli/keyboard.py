@@ -96,13 +96,12 @@ class Keyboard:
             self._waiting.clear()
             if not self.keys:
                 known = Labels([*actions, *_WORDS]).preview(30)
-                self.refuse(f"{text[:40]!r} is no action or command here: type one of {known}")
+                self._refuse(f"{text[:40]!r} is no action or command here: type one of {known}")
 
-    def refuse(self, message: str) -> None:
+    def _refuse(self, message: str) -> None:
         """A person can try again. A script's later moves would be recorded in the wrong states."""
         if not self.terminal:
             raise InputError(f"standard input, line {self._line}: {message}")
-        self._waiting.clear()
         note(message)
 
     def _words(self, actions: Mapping[str, int]) -> list[str]:

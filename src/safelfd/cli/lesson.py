@@ -9,7 +9,7 @@ from rich.live import Live
 from rich.text import Text
 
 from safelfd.cli.board import available, picture
-from safelfd.cli.console import say
+from safelfd.cli.console import note, say
 from safelfd.cli.keyboard import Command, Keyboard
 from safelfd.cli.pupil import Pupil
 from safelfd.errors import InputError
@@ -56,8 +56,8 @@ class Lesson:
         self.log, self.pupil, self.mdp, self.starts_only = log, pupil, log.mdp, starts_only
         self.steps = min(steps, self.mdp.horizon or steps)
         self.keyboard, self.console = Keyboard(self.mdp.grid is not None), Console()
-        self._saved: list[Demos] = []
-        self._count = 0
+        self._count, self._taught = 0, False
+        self._every_action = dict.fromkeys(map(str, self.mdp.actions), 0)
 
     def run(self) -> Sufficiency | None:
         """Teach until the bound is within the tolerance or the person leaves."""
@@ -95,9 +95,9 @@ class Lesson:
     def _study(self) -> None:
         demos = self.log.read()
         self._count = len(demos or ())
-        self.pupil.study(demos)
+        self.pupil.study(demos, self.log.path)
         if verdict := self.pupil.verdict:
-            say(str(verdict), style="bold green" if verdict.enough else "bold")
+            say(*verdict.sentences(), style="bold green" if verdict.enough else "bold")
         else:
             say("There is no bound until a run succeeds.")
 
@@ -114,7 +114,7 @@ class Lesson:
                 elif not (over or self.keyboard.pending):
                     self.console.print(frame)
                 if over:
-                    self.keyboard.drop_moves({str(name): 0 for name in self.mdp.actions})
+                    self.keyboard.drop_moves(self._every_action)
                     return Command.DONE
                 order = self.keyboard.read(available(self.mdp, run.states[-1]))
                 if order == Command.HELP:
@@ -135,42 +135,34 @@ class Lesson:
             self.log.keep_draft(None)
             say("Dropped this run.")
         else:
-            self._save(demos)
+            self.log.append(demos)
             self.log.keep_draft(None)
+            self._taught = True
+            say(
+                f"Saved {demos.n_steps} move{'s' * (demos.n_steps > 1)} to state "
+                f"{self.mdp.states[run.states[-1]]} in {self.log.path}, as a "
+                f"{'failure' if demos.failed[0] else 'success'}."
+            )
             self._study()
-
-    def _save(self, demos: Demos) -> None:
-        self.log.append(demos)
-        self._saved.append(demos)
-        moves = f"{demos.n_steps} move{'s' * (demos.n_steps > 1)}"
-        say(
-            f"Saved {moves} to state {self.mdp.states[demos.next_state[-1]]} in {self.log.path}, "
-            f"as a {'failure' if demos.failed[0] else 'success'}."
-        )
 
     def _amend(self, order: Command) -> None:
         """Drop the previous run, or mark it as a failure."""
-        if not (self._saved and self.log.take_back()):
-            self.keyboard.refuse(
-                f"there is no run of this sitting to change: edit {self.log.path} instead"
-            )
-            return
-        previous = self._saved.pop()
-        if order == Command.FAIL:
-            self._save(replace(previous, failed=np.ones_like(previous.failed)))
+        if self.log.amend(failed := order == Command.FAIL):
+            say("Marked the previous run as a failure." if failed else "Removed the previous run.")
+            self._study()
         else:
-            say(f"Removed the previous run from {self.log.path}.")
-        self._study()
+            note(f"There is no run of this sitting to change: edit {self.log.path} instead.")
 
     def _reconsiders(self) -> bool:
         """The run that made it enough may have been a mistake, so offer to change it."""
-        if not self._saved:
+        if not self._taught:
             return False
         done, fail, undo = map(self.keyboard.name, (Command.DONE, Command.FAIL, Command.UNDO))
         say(f"Finish ({done}), mark the last run as a failure ({fail}), or drop it ({undo})?")
-        actions = {str(name): 0 for name in self.mdp.actions}
-        while (order := self.keyboard.read(actions)) not in (Command.DONE, Command.QUIT):
+        while (order := self.keyboard.read(self._every_action)) not in (Command.DONE, Command.QUIT):
             if order in (Command.FAIL, Command.UNDO):
                 self._amend(Command(order))
                 return True
+            if not self.keyboard.terminal:  # A script has gone on to a run that is not needed.
+                break
         return False

@@ -1,13 +1,13 @@
 """The learner's side of `safelfd teach`: a verdict after each change, and where to ask next."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from safelfd.cli.console import progress_bar
 from safelfd.cli.inference import Sampling
-from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrators import Demonstrator, Softmax
+from safelfd.infer.demonstrators import Softmax
 from safelfd.infer.stream import chain_count
 from safelfd.infer.update import revised_posterior
 from safelfd.model.demos import Demos
@@ -32,17 +32,15 @@ class Pupil:
     normalised: bool
     verdict: Sufficiency | None = None
     _looks: int = 0
-    _demonstrator: Demonstrator | None = field(init=False)
 
     def __post_init__(self) -> None:
         """Refuse bad settings now, and not after a person's first run."""
-        rationality = self.sampling.rationality
-        self._demonstrator = None if rationality is None else Softmax(rationality)
+        Softmax(self.sampling.rationality or 0)
         resolve_seed(self.sampling.seed)
         chain_count(self.sampling.draws, self.mdp.n_features)
 
-    def study(self, demos: Demos | None) -> None:
-        """Judge these demonstrations in place of the earlier ones."""
+    def study(self, demos: Demos | None, path: Path) -> None:
+        """Judge the demonstrations that the file now holds, in place of the earlier ones."""
         if not demos or not demos.successes:
             self.verdict = None
             return
@@ -52,13 +50,7 @@ class Pupil:
             if self.verdict:
                 posterior = revised_posterior(self.verdict.posterior, counted)
             else:
-                posterior = sample_rewards(
-                    self.mdp,
-                    counted,
-                    self._demonstrator,
-                    effective_draws=sampling.draws,
-                    rng=sampling.seed,
-                )
+                posterior = sampling.posterior(self.mdp, path)
             self.verdict = sufficiency(
                 self.policy,
                 posterior,

@@ -9,8 +9,11 @@ import csv
 import io
 import os
 from collections import deque
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from safelfd.errors import InputError
@@ -29,6 +32,20 @@ _NOT_TABLES = ".nc", ".xlsx", ".xls", ".ods"
 _UNDOS = 8
 
 
+class _Change(NamedTuple):
+    before: bytes
+    known: Demos | None
+    run: Demos
+    after: bytes
+
+
+class _Layout(NamedTuple):
+    header: list[str]
+    separator: str
+    header_line: int
+    empty: bool
+
+
 class DemoLog:
     """A file of demonstrations, which need not exist yet. The run in progress is kept beside it."""
 
@@ -39,34 +56,32 @@ class DemoLog:
         self.path, self.mdp = path, mdp
         self.draft_path = path.with_name(f"{path.name}.unfinished")
         self._parquet = path.suffix.lower() in _PARQUET
-        self._changes: deque[tuple[bytes, bytes]] = deque(maxlen=_UNDOS)
+        self._changes: deque[_Change] = deque(maxlen=_UNDOS)
 
     def read(self) -> Demos | None:
         """What the file holds now, or None if it has no rows."""
         if not self._bytes().strip():
             return None
-        if not self._parquet and self._layout()[3]:
+        if not self._parquet and _layout(self.path, read_text(self.path)).empty:
             return None
         return read_demos(self.path, self.mdp)
 
     def append(self, run: Demos) -> None:
         """Add one episode under a new name."""
-        before, known = self._bytes(), self.read()
-        rows = _rows(run, _new_name(known))
-        after = self._with_frame(before, rows) if self._parquet else self._with_text(before, rows)
-        with atomic(self.path) as temporary:
-            _write(temporary, after)
-            found = read_demos(temporary, self.mdp)
-            expected = known + run if known else run
-            if _content(found) != _content(expected):
-                raise InputError(f"{self.path} would not read back whole: teach into a new file")
-        self._changes.append((before, after))
+        self._changes.append(self._extend(self._bytes(), self.read(), run))
 
-    def take_back(self) -> bool:
-        """Remove the latest appended episode, unless there is none or the file was edited since."""
-        if not self._changes or self._bytes() != self._changes[-1][1]:
+    def amend(self, failed: bool) -> bool:
+        """Mark the latest appended episode as failed, or else remove it.
+
+        Returns False, and changes nothing, if there is none or the file was edited since.
+        """
+        if not self._changes or self._bytes() != self._changes[-1].after:
             return False
-        if before := self._changes.pop()[0]:
+        before, known, run, _ = self._changes.pop()
+        if failed:
+            run = replace(run, failed=np.ones_like(run.failed))
+            self._changes.append(self._extend(before, known, run))
+        elif before:
             with atomic(self.path) as temporary:
                 _write(temporary, before)
         else:
@@ -90,19 +105,19 @@ class DemoLog:
         with reading(self.path) as file:
             return file.read_bytes()
 
-    def _layout(self) -> tuple[list[str], str, int, bool]:
-        """The header, the separator, the header's line, and whether there are no rows."""
-        # One more row, so that a header alone still shows where the rows begin.
-        cells = split(str(self.path), read_text(self.path) + "\n-", ("state", "action"))
-        empty = all(column[:-1].is_null().all() for column in cells.columns)
-        return cells.header, cells.separator, int(cells.lines[0]) - 1, empty
+    def _extend(self, before: bytes, known: Demos | None, run: Demos) -> _Change:
+        rows = _rows(run, _new_name(known))
+        after = self._with_frame(before, rows) if self._parquet else self._with_text(before, rows)
+        with atomic(self.path) as temporary:
+            _write(temporary, after)
+            if _content(read_demos(temporary, self.mdp)) != _content(known + run if known else run):
+                raise InputError(f"{self.path} would not read back whole: teach into a new file")
+        return _Change(before, known, run, after)
 
     def _with_text(self, before: bytes, rows: list[Row]) -> bytes:
-        if before.strip():
-            text, (header, separator, line, _) = before.decode("utf-8-sig"), self._layout()
-        else:
-            separator = "\t" if self.path.suffix.lower() == ".tsv" else ","
-            text, header, line = _HEADER.replace(",", separator), _HEADER.strip().split(","), 1
+        fresh = _HEADER.replace(",", "\t") if self.path.suffix.lower() == ".tsv" else _HEADER
+        text = before.decode("utf-8-sig") if before.strip() else fresh
+        header, separator, line, _ = _layout(self.path, io.StringIO(text, newline=None).read())
         lines = io.StringIO(text, newline="").readlines()
         ending = lines[0][len(lines[0].rstrip("\r\n")) :] or "\n"
         if not text.endswith(("\r", "\n")):
@@ -140,6 +155,19 @@ class DemoLog:
                 ) from None
         pl.DataFrame(columns).write_parquet(buffer := io.BytesIO())
         return buffer.getvalue()
+
+
+def _layout(path: Path, text: str) -> _Layout:
+    # One more row, so that a header alone still shows where the rows begin.
+    cells = split(str(path), text + "\n-", ("state", "action"))
+    empty = all(column[:-1].is_null().all() for column in cells.columns)
+    keys = set(map(column_key, cells.header))
+    return _Layout(
+        cells.header,
+        cells.separator,
+        int(cells.lines[0]) - 1,
+        empty and keys >= {"state", "action"},
+    )
 
 
 def _write(path: Path, content: bytes) -> None:

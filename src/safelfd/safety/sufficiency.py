@@ -27,6 +27,7 @@ from safelfd.stats.risk import Risk
 
 #: The number of looks that half of the sampling error is spent on.
 _EARLY_LOOKS = 10
+_LITTLE_HOPE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,13 +64,33 @@ class Sufficiency:
         within = takewhile(lambda look: look.bound.certifies(self.tolerance), self.history[::-1])
         return min((look.demonstrations for look in within), default=None)
 
-    def __str__(self) -> str:
+    @property
+    def out_of_reach(self) -> bool:
+        """Whether a kept policy is so likely to lose too much that asking on is of little use.
+
+        The posterior probability p that the loss is within the tolerance is a martingale, so it
+        ever reaches `level` with a chance of at most p / level.
+        """
+        within = np.mean(self.bound.losses <= self.tolerance)
+        return bool(within < _LITTLE_HOPE) and self.policy is not self.posterior.policy
+
+    def sentences(self) -> list[str]:
+        """The verdict in plain words."""
         start, side = ("Enough", "within") if self.enough else ("Not enough", "above")
-        return (
+        lines = [
             f"{start}: after {self.demonstrations} demonstration{'s' * (self.demonstrations != 1)} "
             f"the bound on the {'normalised ' * self.bound.normalised}loss is "
             f"{self.bound.value:.3g}, {side} the tolerance of {self.tolerance:g}."
-        )
+        ]
+        if not self.enough and self.out_of_reach:
+            lines.append(
+                "The policy loses more than that under nearly every plausible reward, so more "
+                "demonstrations are unlikely to help: improve the policy."
+            )
+        return lines
+
+    def __str__(self) -> str:
+        return "\n".join(self.sentences())
 
 
 def sufficiency(

@@ -73,6 +73,7 @@ def command(
                 "tolerance": tolerance,
                 "demonstrations": found.demonstrations,
                 "enough_from": found.enough_from,
+                "out_of_reach": found.out_of_reach,
                 "next_state": query.state if query else None,
                 "feature_count_bound": found.history[-1].feature_count_bound,
                 "history": [
@@ -97,7 +98,7 @@ def _show(found: "Sufficiency", query: "Query | None", policy: str) -> None:
     from safelfd.safety.certificate import meaning
 
     say(f"Policy: {policy}")
-    say(str(found), style="bold green" if found.enough else "bold red")
+    say(*found.sentences(), style="bold green" if found.enough else "bold red")
     say(meaning(found.bound))
     header = ["Demonstrations", "Bound", "Estimate", "Enough", "Feature-count bound"]
     rows = [
