@@ -43,9 +43,10 @@ class Sampling:
                 )
             saved = read_posterior(demos, mdp)
             if saved.failures.runs and self.use_failures not in (None, saved.failures.used):
+                how = "with" if saved.failures.used else "without"
                 raise InputError(
-                    f"{demos}: this posterior was sampled {'with' if saved.failures.used else 'without'} its "
-                    "failed runs, which cannot be changed now: give the demonstrations instead"
+                    f"{demos}: this posterior was sampled {how} its failed runs, which cannot be "
+                    "changed now: give the demonstrations instead"
                 )
             return saved
         demonstrator = None if self.rationality is None else Softmax(self.rationality)

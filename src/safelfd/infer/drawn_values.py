@@ -28,8 +28,9 @@ from safelfd.runtime import progress, serial_blas, spread
 #: The error allowed in a value, as a share of what one random action typically costs.
 ACCURACY = 1e-3
 #: The extras that a draw carries when the dynamics are estimated.
-EXTRAS = "dynamics_seed", "worst_place", "drawn_optimal_value"
-_MOST_UPDATES = 3e7
+_EXTRAS = "dynamics_seed", "worst_place", "drawn_optimal_value"
+#: An elimination may cost this many sweeps, and this many updates.
+_MOST_SWEEPS, _MOST_UPDATES = 150, 3e7
 _BLOCKS_AT_ONCE = 8
 
 
@@ -37,7 +38,7 @@ def dynamics_extras(mdp: MDP, weights: Floats, rng: np.random.Generator) -> dict
     """Give each row of weights its own dynamics, and solve it on them."""
     seeds, worst = rng.integers(2**53, size=len(weights)), worst_places(mdp, weights)
     best = DrawnValues(mdp).solve(weights, seeds, worst)
-    return dict(zip(EXTRAS, (seeds, worst, best), strict=True))
+    return dict(zip(_EXTRAS, (seeds, worst, best), strict=True))
 
 
 class DrawnValues:
@@ -76,7 +77,8 @@ class DrawnValues:
 
     def __call__(self, draws: Draws) -> Floats:
         """The values, (chains, draws). A draw that was asked for before is not solved again."""
-        weights, seeds, worst = draws.flat(), draws.flat(EXTRAS[0]), draws.flat(EXTRAS[1])
+        weights = draws.flat()
+        seeds, worst = (draws.flat(name).astype(np.int64) for name in _EXTRAS[:2])
         keys = [row.tobytes() for row in np.column_stack([seeds, weights])]
         if new := [i for i, key in enumerate(keys) if key not in self._known]:
             solved = self.solve(weights[new], seeds[new], worst[new])
@@ -134,7 +136,7 @@ def _solver(mdp: MDP, state: Ints, widths: Ints, places: Ints, features: Floats)
     )
     plan = NO_ELIMINATION
     if not mdp.horizon:
-        budget = min(len(places) * known.length * 1.5, _MOST_UPDATES)
+        budget = min(len(places) * min(1.5 * known.length, _MOST_SWEEPS), _MOST_UPDATES)
         plan = plan_elimination(np.repeat(state, widths), places, size, budget)
     method = known.method._replace(
         guess=np.zeros((size, 0)),

@@ -93,7 +93,7 @@ class Dynamics:
 
 def pair_counts(mdp: MDP) -> Floats:
     """How often each pair was seen."""
-    return np.bincount(mdp.outcomes.pair, mdp.outcomes.count)
+    return np.bincount(mdp.outcomes.pair, mdp.outcomes.count).astype(float)
 
 
 def worst_places(mdp: MDP, weights: Floats) -> Ints:

@@ -19,7 +19,7 @@ from safelfd.model.arrays import Floats
 from safelfd.model.demos import Demos
 
 #: π, the chance before the data that the failures come from seeking the opposite reward.
-OPPOSITE = 0.5
+OPPOSITE = 1 / 3
 #: The failing agent's rationality (in units of 1 / the problem's gap), slip and concentration.
 LEVELS = ((0.5, 0.2, 10.0), (3.0, 0.05, 10.0), (20.0, 0.01, 10.0))
 

@@ -2,14 +2,17 @@
 
 | Group | Contents |
 |---|---|
-| root attributes | `format`, `format_version`, the problem's fingerprint, `settings`, `checksum` |
+| root attributes | `format`, `format_version`, the problem's fingerprint, and `settings` as JSON |
 | `posterior` | `weights` (chain, draw, feature) and the draws' extras |
 | `observed_data` | the demonstrations, by index |
 
 On estimated dynamics the extras hold a seed for each draw, from which its dynamics are made again.
+The file ends with the SHA-256 of all that comes before, which netCDF readers pass over. It is
+checked first, because HDF5 can loop for ever on a damaged file.
 """
 
 import hashlib
+import io
 import json
 from dataclasses import asdict
 from os import PathLike
@@ -33,7 +36,7 @@ from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
 
 FORMAT, VERSION = "safelfd posterior", 1
-_Arrays = dict[str, np.ndarray]
+_CHECKSUM_BYTES = 32
 _AXES = "chain", "draw", "feature"
 _STEPS = "episode", "step", "pair", "next_state"
 _FLAGS = "terminated", "failed"
@@ -56,17 +59,14 @@ def write_posterior(posterior: Posterior, path: str | PathLike[str]) -> None:
         "episodes": demos.names,
         "loose": demos.loose,
     }
-    text = json.dumps(settings, default=str)
-    arrays = {"weights": draws.weights, **draws.extras}
-    observed = {name: getattr(demos, name).astype(np.int64) for name in _STEPS + _FLAGS}
-    with atomic(path) as temporary, h5netcdf.File(temporary, "w") as file:
+    image = io.BytesIO()
+    with h5netcdf.File(image, "w") as file:
         file.attrs.update(
             format=FORMAT,
             format_version=VERSION,
             safelfd_version=__version__,
             problem=posterior.mdp.fingerprint,
-            settings=text,
-            checksum=_checksum(text, arrays | observed),
+            settings=json.dumps(settings, default=str),
         )
         group = file.create_group("posterior")
         group.dimensions = dict(zip(_AXES, draws.weights.shape, strict=True))
@@ -74,20 +74,32 @@ def write_posterior(posterior: Posterior, path: str | PathLike[str]) -> None:
             group.create_variable(axis, (axis,), data=np.arange(size))
         names = np.array(posterior.mdp.feature_names, dtype=object)
         group.create_variable("feature", ("feature",), h5py.string_dtype(), data=names)
-        for name, values in arrays.items():
+        for name, values in {"weights": draws.weights, **draws.extras}.items():
             group.create_variable(name, _AXES[: values.ndim], data=values)
         group = file.create_group("observed_data")
         group.dimensions = {"row": demos.n_steps}
-        for name, values in observed.items():
-            group.create_variable(name, ("row",), data=values)
+        for name in _STEPS + _FLAGS:
+            group.create_variable(name, ("row",), data=getattr(demos, name).astype(np.int64))
+    with atomic(path) as temporary:
+        temporary.write_bytes(image.getvalue() + hashlib.sha256(image.getbuffer()).digest())
 
 
 def read_posterior(path: str | PathLike[str], mdp: MDP) -> Posterior:
     """Open a saved posterior. It bounds new policies from its own draws, and makes no more."""
-    if not Path(path).is_file():
-        raise InputError(f"{path}: there is no such file")
-    text, arrays, observed = _contents(path, mdp)
-    settings = json.loads(text)
+    try:
+        content = Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
+    image, checksum = content[:-_CHECKSUM_BYTES], content[-_CHECKSUM_BYTES:]
+    if hashlib.sha256(image).digest() != checksum:
+        raise InputError(f"{path}: this is not a whole, unchanged saved posterior: save it again")
+    with h5netcdf.File(io.BytesIO(image), "r") as file:
+        _check_header(file.attrs, path, mdp)
+        settings = json.loads(file.attrs["settings"])
+        arrays, observed = (
+            {name: v[...] for name, v in file[group].variables.items() if name not in _AXES}
+            for group in ("posterior", "observed_data")
+        )
     prior = priors.Product(tuple(_decode(**part) for part in settings["prior"]))
     if mdp.prior is not None and _statement(mdp.prior) != _statement(prior):
         raise InputError(
@@ -107,26 +119,6 @@ def read_posterior(path: str | PathLike[str], mdp: MDP) -> Posterior:
     )
 
 
-def _contents(path: str | PathLike[str], mdp: MDP) -> tuple[str, _Arrays, _Arrays]:
-    """The settings, draws and demonstrations, exactly as they were written for this problem."""
-    damaged = InputError(f"{path}: this is not a whole saved posterior: save it again")
-    try:
-        with h5netcdf.File(path, "r") as file:
-            _check_header(file.attrs, path, mdp)
-            text, checksum = file.attrs["settings"], file.attrs["checksum"]
-            arrays, observed = (
-                {name: v[...] for name, v in file[group].variables.items() if name not in _AXES}
-                for group in ("posterior", "observed_data")
-            )
-    except InputError:
-        raise
-    except (OSError, LookupError, RuntimeError, TypeError, ValueError) as error:
-        raise damaged from error
-    if _checksum(text, arrays | observed) != checksum:
-        raise damaged
-    return text, arrays, observed
-
-
 def _check_header(header: Any, path: str | PathLike[str], mdp: MDP) -> None:
     if header["format"] != FORMAT or header["format_version"] > VERSION:
         raise InputError(f"{path}: this was saved in a newer or another format: upgrade safelfd")
@@ -135,13 +127,6 @@ def _check_header(header: Any, path: str | PathLike[str], mdp: MDP) -> None:
             f"{path}: this posterior belongs to a different problem (its transitions, features, "
             "starts, discount or horizon differ): use that problem, or sample again"
         )
-
-
-def _checksum(settings: str, arrays: _Arrays) -> str:
-    digest = hashlib.sha256(ascii(str(settings)).encode())
-    for name, values in sorted(arrays.items()):
-        digest.update(ascii((name, values.shape)).encode() + values.astype("<f8").tobytes())
-    return digest.hexdigest()
 
 
 def _statement(prior: priors.Prior) -> list[str]:
