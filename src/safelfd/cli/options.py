@@ -52,3 +52,7 @@ Save = Annotated[
     Path | None, Option(metavar="FILE.nc", help="Save the posterior, to give in place of DEMOS.")
 ]
 Draws = Annotated[int, Option(metavar="N", help="The tail effective draws to aim for.")]
+Workers = Annotated[
+    int | None,
+    Option(metavar="N", help="Local processes; by default one a core. 1 runs without Dask."),
+]

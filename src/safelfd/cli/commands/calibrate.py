@@ -1,0 +1,92 @@
+"""`safelfd calibrate`."""
+
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from safelfd.cli import options as o
+from safelfd.cli.console import progress_bar, say, show_json, show_table
+from safelfd.errors import InputError
+
+
+def command(
+    problem: o.Problem,
+    demos: Annotated[
+        str, Option(metavar="N,N", help="The numbers of demonstrations to try.")
+    ] = "1,3,9",
+    demonstrators: Annotated[
+        str | None,
+        Option(
+            metavar="KIND,KIND",
+            help="From optimal, slips, softmax-5, softmax-30, habits, hidden and myopic; "
+            "by default all.",
+        ),
+    ] = None,
+    replicates: Annotated[int, Option(metavar="N", help="True rewards for each row.")] = 100,
+    steps: Annotated[int, Option(metavar="N", help="The most steps in a demonstration.")] = 100,
+    policy: o.PolicyFile = None,
+    risk: o.Risk = o.RiskName.VAR,
+    level: o.Level = 0.95,
+    confidence: o.Confidence = 0.95,
+    rationality: o.Rationality = None,
+    distinct: o.Distinct = False,
+    seed: o.Seed = 0,
+    scheduler: o.Scheduler = None,
+    workers: o.Workers = None,
+    keep: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Where finished replicates stay; by default ~/.cache/safelfd."),
+    ] = None,
+    json: o.Json = False,
+) -> None:
+    """Test the bound on your problem, with simulated demonstrators whose reward is known."""
+    from safelfd.cli.inference import risk_measure
+    from safelfd.experiments.calibration import calibrate
+    from safelfd.experiments.runner import Runner
+    from safelfd.infer.demonstrators import Softmax
+    from safelfd.io.policies import read_policy
+    from safelfd.io.problems import read_problem
+    from safelfd.worlds.demonstrators import BEHAVIOURS
+
+    try:
+        counts = [int(count) for count in demos.split(",")]
+    except ValueError:
+        raise InputError(f"--demos is {demos!r}: give whole numbers, such as 1,3,9") from None
+    kinds = list(BEHAVIOURS) if demonstrators is None else demonstrators.replace(",", " ").split()
+    keep = keep or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "safelfd")
+    with progress_bar():
+        mdp = read_problem(problem)
+        found = calibrate(
+            mdp,
+            counts,
+            kinds,
+            replicates=replicates,
+            steps=steps,
+            policy=read_policy(policy, mdp) if policy else None,
+            demonstrator=None if rationality is None else Softmax(rationality),
+            distinct=distinct,
+            risk=risk_measure(risk, level, confidence),
+            confidence=confidence,
+            runner=Runner(scheduler, workers, keep),
+            rng=seed,
+        )
+    if json:
+        cells = [
+            {"demonstrator": kind, "demonstrations": count, **asdict(cell)}
+            | {"short": (kind, count) in found.shortfalls}
+            for (kind, count), cell in found.cells.items()
+        ]
+        settings = {"risk": risk, "level": level, "confidence": confidence, "steps": steps}
+        settings |= {"rationality": rationality, "distinct": distinct, "seed": seed}
+        show_json({"cells": cells, "verdict": found.verdict, **settings})
+        return
+    header, *rows = found.table()
+    say(found.verdict, style="bold red" if found.shortfalls else "bold")
+    show_table(header, rows)
+    say(
+        f"Coverage is the share of true rewards whose loss was within the {found.method.risk} "
+        "bound. ± is one standard error."
+    )

@@ -1,0 +1,201 @@
+"""How often the bound holds on one problem, for simulated demonstrators of each kind.
+
+Each replicate draws a true reward from the problem's prior, simulates a demonstrator, bounds a
+policy from the demonstrations alone, and sets the bound beside that policy's true loss.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from scipy import special
+
+from safelfd.errors import InputError, check_fraction
+from safelfd.experiments.runner import Record, Runner, Shared
+from safelfd.experiments.trial import Coverage, true_loss
+from safelfd.infer.bayes import sample_rewards
+from safelfd.infer.demonstrators import Demonstrator, Imperfect, Softmax
+from safelfd.infer.priors import UNIFORM
+from safelfd.infer.target import uniform_weights
+from safelfd.model.arrays import Floats
+from safelfd.model.labels import Labels
+from safelfd.model.mdp import MDP
+from safelfd.model.policy import Policy
+from safelfd.model.simulation import simulate
+from safelfd.runtime import Seed, resolve_seed
+from safelfd.safety.bound import DEFAULT_RISK, bound
+from safelfd.stats.risk import Risk
+from safelfd.worlds.demonstrators import BEHAVIOURS
+
+_MOST_TRIALS = 1_000_000
+_MOST_STEPS = 10_000_000
+
+
+@dataclass(frozen=True)
+class Method:
+    """What is being tested: how rewards are inferred, and which policy is bounded, and how."""
+
+    demonstrator: Demonstrator
+    distinct: bool
+    risk: Risk
+    confidence: float
+    policy: Policy | None
+
+
+@dataclass(frozen=True, repr=False)
+class Calibration:
+    """Coverage and bound size, as `cells[kind of demonstrator, number of demonstrations]`."""
+
+    cells: dict[tuple[str, int], Coverage]
+    method: Method
+    steps: int
+    seed: int
+
+    @property
+    def shortfalls(self) -> list[tuple[str, int]]:
+        """The cells whose coverage is below the level by more than chance explains.
+
+        Each has an exact binomial test, and all of them together a 5% chance of a false alarm.
+        """
+        level, alarm = self.method.risk.level, 0.05 / len(self.cells)
+        return [
+            name
+            for name, cell in self.cells.items()
+            if (done := cell.replicates - cell.unconverged)
+            and special.bdtr(round(cell.coverage * done), done, level) < alarm
+        ]
+
+    @property
+    def verdict(self) -> str:
+        """The finding, in a sentence or two."""
+        level = f"{100 * self.method.risk.level:g}%"
+        short = ", ".join(f"{kind} with {count}" for kind, count in self.shortfalls)
+        found = (
+            f"Coverage is below {level}, beyond sampling error, for: {short}."
+            if short
+            else f"No coverage is below {level} by more than sampling error."
+        )
+        if lost := sum(cell.unconverged for cell in self.cells.values()):
+            found += f" {lost} replicates did not converge; they gave no bound and are left out."
+        return found
+
+    def table(self) -> list[tuple[str, ...]]:
+        """A header, and a row of text for each cell."""
+        header = "Demonstrator", "Demos", "Coverage", "Mean bound", "Mean loss", "No bound"
+        return [header] + [
+            (
+                kind,
+                str(count),
+                f"{cell.coverage:.2f} ± {cell.coverage_error:.2f}",
+                f"{cell.mean_bound:.3g} ± {cell.mean_bound_error:.2g}",
+                f"{cell.mean_loss:.3g}",
+                f"{cell.unconverged} of {cell.replicates}",
+            )
+            for (kind, count), cell in self.cells.items()
+        ]
+
+    def __repr__(self) -> str:
+        rows = self.table()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        title = f"Calibration of {self.method.risk}, seed {self.seed} (± is a standard error)"
+        return "\n".join([title, *lines, self.verdict])
+
+
+def calibrate(
+    mdp: MDP,
+    demonstrations: Sequence[int] = (1, 3, 9),
+    kinds: Sequence[str] = tuple(BEHAVIOURS),
+    *,
+    replicates: int = 100,
+    steps: int = 100,
+    policy: Policy | None = None,
+    demonstrator: Demonstrator | None = None,
+    distinct: bool = False,
+    risk: Risk = DEFAULT_RISK,
+    confidence: float = 0.95,
+    runner: Runner | None = None,
+    rng: Seed = None,
+) -> Calibration:
+    """Measure the bound's coverage and size on this problem. Every cell has the same true rewards.
+
+    Args:
+        demonstrations: the numbers of episodes to try, each cut at `steps` decisions.
+        kinds: the simulated demonstrators, from `safelfd.worlds.demonstrators.BEHAVIOURS`.
+        policy: the one to bound; by default each replicate's learned one.
+        demonstrator, distinct: the model that inference assumes, and whether it sees a repeated
+            pair only once.
+        runner: where the replicates run and are kept; by default a local cluster that keeps none.
+    """
+    cells = list(product(dict.fromkeys(kinds), sorted({int(n) for n in demonstrations})))
+    _check(cells, replicates, steps)
+    check_fraction("confidence", confidence)
+    if policy:
+        mdp.check_same(policy.mdp, "the policy")
+    seed = resolve_seed(rng)
+    method = Method(demonstrator or Imperfect(), distinct, risk, confidence, policy)
+    rewards = _true_rewards(mdp, replicates, seed).tolist()
+    jobs = [
+        {"weights": weights, "kind": kind, "count": count, "steps": steps, "seed": [seed, number]}
+        for number, weights in enumerate(rewards)
+        for kind, count in cells
+    ]
+    shared = Shared((mdp, method), _identity(mdp, method))
+    records = (runner or Runner()).run(_trial, jobs, shared, "Simulating demonstrators")
+    found = {cell: Coverage.of(records[i :: len(cells)]) for i, cell in enumerate(cells)}
+    return Calibration(found, method, steps, seed)
+
+
+def _check(cells: Sequence[tuple[str, int]], replicates: int, steps: int) -> None:
+    if not cells:
+        raise InputError("give at least one kind of demonstrator and one number of demonstrations")
+    for kind, count in cells:
+        if kind not in BEHAVIOURS:
+            raise InputError(f"unknown demonstrator {kind!r}: use {', '.join(BEHAVIOURS)}")
+        if min(count, steps) < 1 or count * steps > _MOST_STEPS:
+            raise InputError(
+                f"cannot simulate {count:,} demonstrations of {steps:,} steps: give at least 1 of "
+                f"each, and at most {_MOST_STEPS:,} steps in all"
+            )
+    if not 2 <= replicates <= (most := _MOST_TRIALS // len(cells)):
+        raise InputError(f"replicates is {replicates:,}: give a number from 2 to {most:,}")
+
+
+def _true_rewards(mdp: MDP, count: int, seed: int) -> Floats:
+    """Draws from the problem's prior. Asking for more leaves the earlier ones as they were."""
+    rng = np.random.default_rng([seed, 0, 1])
+    if not (mdp.prior and mdp.prior.parts):
+        return uniform_weights(count, mdp.n_features, rng)
+    # At rationality 0 a demonstration says nothing, so the posterior is the prior.
+    step = simulate(Policy.uniform(mdp), 1, 1, rng=seed)
+    draws = sample_rewards(mdp, step, Softmax(0), rng=seed).weights
+    return np.resize(rng.permutation(draws), (count, mdp.n_features))
+
+
+def _identity(mdp: MDP, method: Method) -> list[str]:
+    """A prior can be any function, so it is known by its values on fixed weights too."""
+    prior, probes = mdp.prior or UNIFORM, np.random.default_rng(0)
+    weights = uniform_weights(1000, mdp.n_features, probes)
+    digest = hashlib.sha256(prior.log_density(weights, Labels(mdp.feature_names)).tobytes())
+    if method.policy:
+        digest.update(method.policy.probabilities.tobytes())
+    return [mdp.fingerprint, repr(prior), repr(method), digest.hexdigest()]
+
+
+def _trial(
+    setting: tuple[MDP, Method],
+    weights: list[float],
+    kind: str,
+    count: int,
+    steps: int,
+    seed: list[int],
+) -> Record:
+    (mdp, method), truth, rng = setting, np.array(weights), np.random.default_rng(seed)
+    demos = simulate(BEHAVIOURS[kind](mdp, truth, rng), count, steps, rng=rng)
+    shown = demos.distinct() if method.distinct else demos
+    posterior = sample_rewards(mdp, shown, method.demonstrator, rng=rng)
+    policy = method.policy or posterior.policy
+    found = bound(policy, posterior, method.risk, method.confidence)
+    return {"bound": found.value, "loss": true_loss(policy, truth)}
