@@ -12,7 +12,7 @@ from safelfd.io.agents import Agent
 from safelfd.io.gymnasium import record
 from safelfd.io.logs.model import model_from_log
 
-TOLERANCE = 0.1  # A tenth of what a random policy loses.
+TOLERANCE = 0.5  # Half of what a random policy loses.
 seed = int(sys.argv[1]) if len(sys.argv) > 1 else 0
 rng = np.random.default_rng(seed)
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from safelfd.errors import InputError
@@ -96,3 +97,12 @@ def test_blackjack_goes_through_logs():
     model = model_from_log(record("Blackjack-v1", lambda o: int(o[0] < 17), 300, rng=0))
     policy = policy_from_function(model.mdp, lambda o: int(o[0] < 17), model.mapping)
     assert policy.at(0)[model.demos.pair].all() and model.coverage.ended == 300
+
+
+@pytest.mark.parametrize("actions", [[False, True], [0.5, 1.0], ["NA", "007"]])
+def test_actions_come_back_as_they_were_logged(actions):
+    observations = [np.array([0.5, 1]), np.array([1.5, 0])]
+    log = pd.DataFrame({"episode": 0, "state": observations * 2, "action": actions * 2})
+    model = model_from_log(log)
+    policy = policy_from_function(model.mdp, lambda o: actions[int(o[0])], model.mapping)
+    assert list(map(Agent(policy, model.mapping), observations)) == actions

@@ -14,6 +14,8 @@ from safelfd.io.trajectories import flattened
 from safelfd.model.arrays import Bools, Floats, Ints, Label, floats
 from safelfd.model.labels import Labels
 
+_BOOLEANS = {"true": True, "false": False}
+
 
 @dataclass(frozen=True, eq=False)
 class Cuts:
@@ -90,7 +92,7 @@ class Coding:
         numbers = self.typical[cell] if numbers is None else numbers
         values: dict[str, Any] = dict(zip(cuts.measured, numbers.tolist(), strict=True))
         for (column, labels), level in zip(cuts.levels.items(), self.cells[cell], strict=False):
-            values[column] = labels[level]
+            values[column] = _BOOLEANS.get(str(labels[level]).lower(), labels[level])
         row = tuple(values[column] for column in cuts.columns)
         if len(row) == 1 and not cuts.columns[0].endswith("_0"):
             return row[0]
@@ -146,4 +148,4 @@ class LogMapping:
 
 def _text(value: Any) -> str:
     text = label_key(str(value))
-    return {"true": "1", "false": "0"}.get(text.lower(), text)
+    return str(int(_BOOLEANS[text.lower()])) if text.lower() in _BOOLEANS else text

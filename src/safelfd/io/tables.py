@@ -110,6 +110,7 @@ def _frame_cells(name: str, source: Any) -> Cells:
         columns = [pl.Series(str(title), values, strict=False) for title, values in source.items()]
     else:
         raise InputError(f"{name} is a {type(source).__name__}: give a path or a data frame")
+    columns = [part for column in columns for part in _unpacked(name, column)]
     if len(set(map(len, columns))) != 1:
         raise InputError(f"{name} needs columns that all have the same length")
     check_size(name, len(columns[0]), len(columns))
@@ -120,8 +121,24 @@ def _from_pandas(title: str, column: Any) -> pl.Series:
     """Polars' own conversion needs PyArrow, and refuses columns of mixed labels."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufM":
         return pl.Series(title, column.to_numpy())
+    if len(column) and isinstance(column.iloc[0], list | np.ndarray):
+        rows = [np.ravel(cell).tolist() if np.ndim(cell) else None for cell in column]
+        return pl.Series(title, rows, strict=False)
     codes, values = column.astype(str).where(column.notna()).factorize()
     return pl.Series(title, [*values, None], dtype=pl.String).gather(codes)
+
+
+def _unpacked(name: str, column: pl.Series) -> list[pl.Series]:
+    """A column `x` of vectors of one length as `x_0, x_1, ...`."""
+    if isinstance(column.dtype, pl.Array):
+        column = column.arr.to_list()
+    if not isinstance(column.dtype, pl.List):
+        return [column]
+    widths = column.list.len().drop_nulls().unique()
+    if len(widths) != 1:
+        return [column]
+    check_size(name, len(column), widths[0])
+    return [column.list.get(i).alias(f"{column.name}_{i}") for i in range(widths[0])]
 
 
 def _plain(column: pl.Series) -> pl.Series:

@@ -9,7 +9,7 @@ import numpy as np
 from safelfd.errors import InputError
 from safelfd.infer.discretise import cluster_centres, group_means, quantile_edges
 from safelfd.io.coding import Coding, Cuts
-from safelfd.io.spelling import vocabulary
+from safelfd.io.spelling import label_key, vocabulary
 from safelfd.io.tables import Table
 from safelfd.model.arrays import Bools, Floats, Ints, floats, offsets_of
 from safelfd.model.labels import Labels
@@ -81,7 +81,13 @@ def _present(table: Table, group: Sequence[str], parsed: Mapping[str, Floats], m
     blanks = []
     for name in group:
         blank = table.blank(name)
-        if blank.any() and (np.isnan(parsed[name]) & ~blank).any():
+        table.refuse(
+            np.isinf(parsed[name]) & table[name].dtype.is_float(), name, "give a finite number"
+        )
+        if blank.any() and (
+            (np.isnan(parsed[name]) & ~blank).any()
+            or table[name].cast(str).str.contains(r"^0\d").any()
+        ):
             spelt = blank & table[name].is_not_null().to_numpy()
             if may.all() or (spelt & ~may).any():
                 blank = blank & ~spelt
@@ -151,7 +157,12 @@ def _coding(cuts: Cuts, parts: Ints, numbers: Floats) -> tuple[Coding, Ints]:
     typical = np.array([group_means(cell, column, size) for column in numbers.T])
     spaced = (np.arange(_EXAMPLES) + 0.5) / _EXAMPLES if cuts.measured else np.zeros(1)
     examples = numbers[order[offsets[:-1, None] + (np.diff(offsets)[:, None] * spaced).astype(int)]]
-    return Coding(cuts, _labels(cuts, cells), cells, typical.reshape(-1, size).T, examples), cell
+    typical = typical.reshape(-1, size).T
+    if len(cuts.columns) == len(cuts.edges) == 1 and (typical[cell] == numbers).all():
+        labels = Labels(label_key(str(value)) for value in typical[:, 0])  # Each bin is one value.
+    else:
+        labels = _labels(cuts, cells)
+    return Coding(cuts, labels, cells, typical, examples), cell
 
 
 def _renumbered(keys: Ints) -> Ints:

@@ -45,6 +45,8 @@ class Coverage:
             f"Of {self.pairs:,} state-action pairs, {self.unseen_pairs:,} were never seen and "
             f"{self.rare_pairs:,} more fewer than {RARE} times.",
         ]
+        if not self.ended:
+            lines[0] += " If some ended by themselves, use --terminated or --all-ended."
         if self.untried:
             gaps = Labels(f"{action!r} in {n:,}" for action, n in self.untried.items())
             lines.append(

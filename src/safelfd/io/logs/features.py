@@ -74,10 +74,10 @@ class LogFeatures:
             yield from self._of(columns[0], False)
         else:
             for action, label in enumerate(moves.actions):
-                name = f"{columns[0]}={label}" if moves.mapping.actions.cuts.levels else str(label)
+                name = str(label) if set("#|") & set(str(label)) else f"{columns[0]}={label}"
                 if action != usual:
                     yield Feature(
-                        name if len(columns) == 1 else str(label),
+                        name,
                         (self.action == action).astype(np.float64),
                     )
         if moves.terminal.any() and not counts_steps:  # Whether ending early is good or bad.

@@ -89,9 +89,9 @@ def model_from_log(
     cut = _bins_by_column(steps, bins)
     of_states = Resolution(cut, clusters, int(2 * len(steps.table) ** 0.5), seed)
     of_actions = Resolution(cut, action_clusters, _ACTION_CELLS, seed)
-    moves = find_moves(
-        steps, of_states, of_actions, [terminal] if isinstance(terminal, str) else terminal
-    )
+    if isinstance(terminal, str) or not isinstance(terminal, Iterable | bool):
+        terminal = [terminal]
+    moves = find_moves(steps, of_states, of_actions, terminal)
     rows = count_moves(moves, only_seen)
     keys = np.unique(rows.state * rows.n_actions + rows.action)
     values, features = LogFeatures(steps, moves, keys, discount).collect()
