@@ -11,7 +11,7 @@ from functools import cache, partial
 import numpy as np
 
 from safelfd.infer.entropy import max_entropy
-from safelfd.infer.failure import Slack, learn_from_failure
+from safelfd.infer.failure import Repel, Slack, learn_from_failure
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
 from safelfd.planning.evaluation import feature_counts
@@ -58,8 +58,9 @@ def differences(values):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=100)
+    parser.add_argument("--seeds", type=int, default=60)
     parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--paper", action="store_true", help="the paper's method, on one success")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
 
@@ -67,9 +68,7 @@ def main():
         run = partial(replicate, world, kind, successes, failures, (max_entropy, *learners))
         return np.array([run(seed) for seed in seeds])
 
-    print(
-        "World | Kind | Successes | Failures | Expert | max_entropy | Default | On taboo | Paper's"
-    )
+    print("World | Kind | Successes | Failures | Expert | max_entropy | Gain | On taboo")
     cases = [
         *(
             ("obstacle", kind, n, 5)
@@ -82,10 +81,13 @@ def main():
         *(("grid", "taboo", n, 5) for n in (1, 5)),
         *(("grid", kind, 1, 5) for kind in ("random", "unrelated", "mislabelled", "noisy")),
     ]
-    for case in cases:
-        values = study(*case, learn_from_failure, partial(learn_from_failure, objective=Slack()))
+    learn = partial(learn_from_failure, objective=Slack() if options.paper else Repel())
+    for case in cases[:12:4] if options.paper else cases:
+        values = study(*case, learn)
         expert, baseline = (f"{values[:, i, 0].mean():.1f}" for i in (-1, 0))
-        print(*case, expert, baseline, *differences(values)[:3], sep=" | ", flush=True)
+        print(*case, expert, baseline, *differences(values), sep=" | ", flush=True)
+    if options.paper:
+        return
 
     penalties = 1e-4, 1e-3, 1e-2, 1e-1
     print("\nmax_entropy with one success, at a tolerance of 1e-7 and other regularisations")

@@ -144,11 +144,10 @@ class Learner:
         self,
         start: Floats | float = 0.0,
         centre: Floats | float = 0.0,
-        radius: Floats | float = np.inf,
+        box: tuple[Floats | float, Floats | float] = (-np.inf, np.inf),
     ) -> Curve:
-        """Minimise within `radius` of `centre`, from which the penalty is measured."""
-        size = self.model.mdp.n_features + 1
-        low, high = np.broadcast_to(centre - radius, size), np.broadcast_to(centre + radius, size)
+        """Minimise with the penalty measured from `centre`, between the limits in `box`."""
+        low, high = (np.broadcast_to(limit, self.model.mdp.n_features + 1) for limit in box)
         precision = self.regularisation / self.target.decisions
         rows: list[tuple[Floats, float, float]] = []
         latest: tuple[Floats, float, float]

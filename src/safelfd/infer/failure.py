@@ -44,12 +44,12 @@ class Repel:
 class Slack:
     """The paper's method. C prices missing the successes, and D rewards leaving the failures.
 
-    Each is one number, one for each feature, or `{feature: number}` with 0 for the rest. The
-    learner's regularisation, measured from the middle of the box, breaks ties within it.
+    Each is one number, one for each feature, or `{feature: number}` with 0 for the rest. The failures
+    act only through the limits D s ± C on the weights, so a large C makes them change nothing.
     """
 
-    C: float | Weights = 10.0
-    D: float | Weights = 5.0
+    C: float | Weights = 5.0
+    D: float | Weights = 4.5
 
     def prices(self, mdp: MDP) -> tuple[Floats, Floats]:
         """C and D for each of the MDP's features."""
@@ -116,7 +116,7 @@ def _alternate(
     changing does not tell the sets apart, so it loses its D, and every cycle ends.
     """
     radius, avoid = np.append(match, np.inf), np.append(avoid, 0)
-    curve, tried = learner.minimise(radius=radius), [np.zeros(len(avoid))]
+    curve, tried = learner.minimise(box=(-radius, radius)), [np.zeros(len(avoid))]
     while True:
         excess = learner.model.loss(curve.parameters[-1], failures)[1]
         clear = np.abs(excess) > learner.tolerance
@@ -128,4 +128,4 @@ def _alternate(
             steady = (np.array(tried[-1 if repeat is None else repeat :]) == push).all(axis=0)
             avoid, push, tried = avoid * steady, push * steady, []
         tried.append(push)
-        curve += learner.minimise(curve.parameters[-1], push, radius)
+        curve += learner.minimise(curve.parameters[-1], box=(push - radius, push + radius))
