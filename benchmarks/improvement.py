@@ -111,10 +111,11 @@ def large(_):
     with clock() as spent:
         posterior = sample_rewards(mdp, demonstrated(mdp, 3, 50, 1), rng=1)
     print(f"{mdp}: sampling took {spent['cpu']:.0f} CPU s", flush=True)
-    with clock() as spent:
-        result = improve(posterior.policy, posterior)
-    print(result)
-    print("{cpu:.1f} CPU s, of which {drawing:.1f} drawing; {wall:.1f} wall s".format(**spent))
+    for given in posterior.policy, Policy.uniform(mdp):
+        with clock() as spent:
+            result = improve(given, posterior)
+        print(result)
+        print("{cpu:.1f} CPU s, of which {drawing:.1f} drawing; {wall:.1f} wall s".format(**spent))
 
 
 def best_on(reference, risk):

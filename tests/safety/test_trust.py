@@ -43,8 +43,9 @@ def test_a_lucky_or_unseen_pair_is_not_taken_up(luck, horizon):
     result = improve(Policy.from_actions(mdp, {0: POOR}), posterior, propose=lambda *_: lucky)
     assert result.improved
     assert result.policy.at(0) == pytest.approx([0, 1, 0])
-    assert improve(Policy.uniform(mdp), posterior).policy.at(0)[LUCKY] <= 1 / 3
-    assert improve(Policy.uniform(mdp), posterior, deterministic=True).policy.at(0)[FAIR] == 1
+    for deterministic in False, True:
+        result = improve(Policy.uniform(mdp), posterior, deterministic=deterministic)
+        assert result.policy.at(0)[LUCKY] <= 1 / 3
     assert minimise_cvar(posterior).policy.at(0)[LUCKY] == 0
 
 

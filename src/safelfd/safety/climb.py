@@ -39,9 +39,10 @@ class Climb:
     seed: int
 
     def __str__(self) -> str:
+        moves = len(self.path) - 1
         return (
-            f"{len(self.path) - 1} moves took the bound on {self.risk} from {self.path[0]:.3g} to "
-            f"{self.path[-1]:.3g}, on the draws that chose them"
+            f"{moves} move{'s' * (moves != 1)} took the bound on {self.risk} from "
+            f"{self.path[0]:.3g} to {self.path[-1]:.3g}, on the draws that chose the policy"
         )
 
 

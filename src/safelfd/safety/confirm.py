@@ -110,8 +110,8 @@ class Trial:
         before = bound_loss(old, self.confirming, *settings)
         if not (changes := _changes(given, candidate)):
             return Improvement(given, False, before, before, _NO_GAIN, (), None, seed)
-        progress("Confirming")
         after = bound_loss(new, self.confirming, *settings)
+        progress("Confirming")
         margin = max(LEAST_GAIN * before.estimate, 100 * NEGLIGIBLE)
         pilot = paired_gain(
             old(self.choosing), new(self.choosing), self.risk, self.confidence, seed
@@ -120,6 +120,7 @@ class Trial:
         for draws in self.confirming:
             if draws.count >= wanted:
                 break
+        progress("Confirming")
         gain = paired_gain(old(draws), new(draws), self.risk, self.confidence, seed)
         if gain.lower > margin and after.value < before.value:
             return Improvement(candidate, True, before, after, gain, changes, method, seed)

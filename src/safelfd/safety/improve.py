@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from safelfd.errors import check_fraction
 from safelfd.infer.posterior import Posterior
 from safelfd.model.policy import Policy
-from safelfd.runtime import Seed, resolve_seed, serial_blas
+from safelfd.runtime import Seed, progress, resolve_seed, serial_blas
 from safelfd.safety.bound import DEFAULT_RISK
 from safelfd.safety.climb import PATIENCE, Proposal, climb_changes, climb_proposals
 from safelfd.safety.confirm import LEAST_GAIN, Improvement, Trial
@@ -60,6 +60,7 @@ def improve(
     def value(candidate: Policy) -> float:
         return float(goal(posterior.loss_function(candidate, normalised)(trial.choosing).ravel()))
 
+    progress("Searching")
     with serial_blas():
         search = Search.on(posterior, trial.choosing, policy, normalised, min_count)
         search = search.thinned(_MOST_TAIL / (1 - risk.level))
