@@ -3,11 +3,8 @@
     python benchmarks/dynamics_study.py --worlds 400
 
 Each world has a random reward and three demonstrations by an agent who is optimal on the true
-dynamics. Every pair is then logged a fixed number of times. Three things are judged:
-
-- default: the learned policy, under the default bound;
-- greedy: the policy that is optimal on the counted frequencies, under the default bound;
-- ignoring: that policy, under a bound that takes the frequencies as the truth.
+dynamics. Every pair is then logged a fixed number of times. The learned policy is judged by the
+default bound. `ignoring` takes the counted frequencies as the truth, in the policy and its bound.
 """
 
 import argparse
@@ -70,7 +67,7 @@ def logged(world, demos, log, rng):
 
 
 def trial(family, log, seed):
-    """The bound and the true loss of each of the three."""
+    """The bound and the true loss by default, and when ignoring the uncertainty."""
     rng = np.random.default_rng(seed)
     world = FAMILIES[family](rng=rng)
     weights = uniform_weights(1, world.n_features, rng)[0]
@@ -93,7 +90,6 @@ def trial(family, log, seed):
     )
     return [
         (bound(posterior.policy, posterior).value, true_loss(posterior.policy)),
-        (bound(greedy, posterior).value, true_loss(greedy)),
         (ignoring.value, true_loss(greedy)),
     ]
 
@@ -110,7 +106,7 @@ def main():
         began, seeds = time.process_time(), range(options.seed, options.seed + options.worlds)
         results = np.array([trial(options.family, log, seed) for seed in seeds])
         for name, (bounds, losses) in zip(
-            ("default", "greedy", "ignoring"), results.transpose(1, 2, 0), strict=True
+            ("default", "ignoring"), results.transpose(1, 2, 0), strict=True
         ):
             print(
                 f"{log:<9} {name:<9} {np.mean(losses <= bounds + ROUNDING):7.3f} "

@@ -11,7 +11,10 @@ import time
 
 import numpy as np
 
-from safelfd.infer.bayes import sample_rewards
+from safelfd.infer.bayes import posterior_from_chains, success_chains
+from safelfd.infer.demonstrators import Imperfect
+from safelfd.infer.failure_evidence import read_failures
+from safelfd.infer.priors import UNIFORM
 from safelfd.infer.target import uniform_weights
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
@@ -22,7 +25,7 @@ from safelfd.worlds.demonstrators import slipping
 from safelfd.worlds.grid import random_grid
 
 KINDS = "taboo", "random", "one-feature", "unrelated", "bad-luck", "mislabelled", "overlapping"
-STEPS, FAILURES, ROUNDING = 10, 5, 1e-9
+STEPS, FAILURES, DRAWS, ROUNDING = 10, 5, 1000, 1e-9
 
 
 def failures(kind, mdp, weights, rng):
@@ -51,12 +54,19 @@ def trial(kinds, seed):
     success = simulate(best.policy, 1, STEPS, rng=rng)
     failed = {kind: failures(kind, mdp, weights, rng) for kind in KINDS}
 
-    def judge(demos):
-        posterior = sample_rewards(mdp, demos, rng=seed)
+    def judge(chains):
+        posterior = posterior_from_chains(chains, success, Imperfect(), DRAWS, seed)
         loss = best.value - evaluate(posterior.policy, weights)
-        return bound(posterior.policy, posterior).value, loss, posterior.failures.opposite
+        return bound(posterior.policy, posterior).value, loss
 
-    return [judge(success), *(judge(success + failed[kind]) for kind in kinds)]
+    # These are the steps of `sample_rewards`, taken singly so that the kinds share what they can.
+    plain = success_chains(success, Imperfect(), UNIFORM, DRAWS, seed)
+    alone = judge(plain)
+    results = [(*alone, 0)]
+    for kind in kinds:
+        chains, reading = read_failures(plain, failed[kind], seed)
+        results.append((*(alone if chains is plain else judge(chains)), reading.opposite))
+    return results
 
 
 def main():

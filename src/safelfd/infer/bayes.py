@@ -53,13 +53,20 @@ def sample_rewards(
             "add at least one success"
         )
     demonstrator, prior = demonstrator or Imperfect(), prior or mdp.prior or UNIFORM
-    seed, count = resolve_seed(rng), chain_count(effective_draws, mdp.n_features)
-    with serial_blas():
-        target = Target(
-            Labels(mdp.feature_names), prior, ChoiceLikelihood.of(demos.successes, demonstrator)
-        )
-        chains, _ = temper(target, count, np.random.default_rng([seed, 0]))
+    seed = resolve_seed(rng)
+    chains = success_chains(demos, demonstrator, prior, effective_draws, seed)
     return posterior_from_chains(chains, demos, demonstrator, effective_draws, seed, use_failures)
+
+
+def success_chains(
+    demos: Demos, demonstrator: Demonstrator, prior: Prior, effective_draws: int, seed: int
+) -> Chains:
+    """Chains tempered from the prior to the posterior of `demos.successes`."""
+    count = chain_count(effective_draws, demos.mdp.n_features)
+    with serial_blas():
+        likelihood = ChoiceLikelihood.of(demos.successes, demonstrator)
+        target = Target(Labels(demos.mdp.feature_names), prior, likelihood)
+        return temper(target, count, np.random.default_rng([seed, 0]))[0]
 
 
 def posterior_from_chains(
@@ -79,7 +86,7 @@ def posterior_from_chains(
     reading = FailureReading(len(failures), used)
     if used and len(failures):
         with serial_blas():
-            chains, reading = read_failures(chains, failures, np.random.default_rng([seed, 3]))
+            chains, reading = read_failures(chains, failures, seed)
     finish = partial(_finish, demos.mdp, demonstrator, chains.target)
     stream = Stream.begin(chains, finish, effective_draws, seed)
     prior = chains.target.prior

@@ -38,8 +38,23 @@ def _uniform(stream: Any) -> Any:
 
 
 @part
+def _normal(stream: Any) -> Any:
+    """A standard normal number, by Marsaglia's polar method."""
+    while True:
+        u, stream = _uniform(stream)
+        y, stream = _uniform(stream)
+        x = 2 * u - 1
+        radius = x * x + y * y
+        if radius < 1:
+            return x * math.sqrt(-2 * math.log(radius) / radius), stream
+
+
+@part
 def _gamma(shape: float, stream: Any) -> Any:
-    """A sum of exponentials for a small whole shape, and otherwise Marsaglia and Tsang's method."""
+    """Marsaglia and Tsang's method, after shortcuts for the commonest shapes."""
+    if shape == 0.5:
+        x, stream = _normal(stream)
+        return x * x / 2, stream
     factor = 1.0
     if shape <= 8 and shape == int(shape):
         for _ in range(int(shape)):
@@ -51,10 +66,8 @@ def _gamma(shape: float, stream: Any) -> Any:
         factor, shape = max(u ** (1 / shape), 1e-200), shape + 1
     d = shape - 1 / 3
     while True:
-        radius, stream = _uniform(stream)
-        angle, stream = _uniform(stream)
+        x, stream = _normal(stream)
         u, stream = _uniform(stream)
-        x = math.sqrt(-2 * math.log(radius)) * math.cos(math.pi * angle)
         v = (1 + x / math.sqrt(9 * d)) ** 3
         if v > 0 and (u < 1 - 0.0331 * x**4 or math.log(u) < x * x / 2 + d * (1 - v + math.log(v))):
             return factor * d * v, stream

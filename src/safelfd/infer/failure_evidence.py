@@ -67,9 +67,7 @@ class FailureReading:
 NO_FAILURES = FailureReading(0, used=True)
 
 
-def read_failures(
-    chains: Chains, failures: Demos, rng: np.random.Generator
-) -> tuple[Chains, FailureReading]:
+def read_failures(chains: Chains, failures: Demos, seed: int) -> tuple[Chains, FailureReading]:
     """Move chains that are tempered to the successes' posterior on to the whole posterior."""
     plain, opposite = chains.target, OppositeLikelihood.of(failures)
     unchanged = chains, FailureReading(len(failures), used=True)
@@ -78,6 +76,7 @@ def read_failures(
     # The noisiest agent beats random actions wherever the opposite reward is even roughly right.
     if score.max() <= opposite.at_random:
         return unchanged
+    rng = np.random.default_rng([seed, 3])
     narrow, evidence = anneal(replace(chains, target=tilted, score=score, power=0), rng)
     likelihood = WithFailures(plain.likelihood, opposite, _otherwise(opposite, plain, failures))
     odds = float(likelihood.log_odds(evidence))
