@@ -27,7 +27,9 @@ def arrivals(log):
 
 
 log = record("MountainCar-v0", driver, 200, rng=rng)
-model = model_from_log(log, discount=0.99)
+# The driver's choice turns on the sign of the velocity, so no bin may straddle 0.
+bins = {"state_0": 10, "state_1": [-0.04, -0.02, -0.01, 0, 0.01, 0.02, 0.04]}
+model = model_from_log(log, discount=0.99, bins=bins)
 print(model, f"Demonstrator: {arrivals(log)}.", sep="\n")
 
 posterior = sl.sample_rewards(model.mdp, model.demos, rng=seed)
