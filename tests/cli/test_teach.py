@@ -1,4 +1,6 @@
 import io
+import signal
+import subprocess
 import sys
 from functools import partial
 
@@ -74,6 +76,20 @@ def test_an_interrupted_run_resumes_where_it_was(teach, saved, tmp_path):
     assert "Demonstration 2, resumed" in teach("right up right\n").out
     assert saved()[1].state.tolist() == [0, 4, 5, 6, 2]
     assert sorted(file.name for file in tmp_path.iterdir()) == ["demos.csv", "problem.toml"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+def test_a_signal_ends_the_wait_and_loses_no_move(teach, saved, problem, tmp_path, name):
+    command = sys.executable, "-m", "safelfd", "teach", problem, "demos.csv", "--tolerance", "0"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=tmp_path, **pipes) as child:
+        print("down right", file=child.stdin, flush=True)
+        assert any("in state 5" in line for line in child.stdout)
+        child.send_signal(getattr(signal, name))
+        assert child.wait(30) in (130, -9)
+    teach("done\n")
+    assert saved().state.tolist() == [0, 4]
 
 
 def test_a_script_stops_at_a_word_that_means_nothing(teach, saved):

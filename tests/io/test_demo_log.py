@@ -31,7 +31,7 @@ def test_rows_are_added_in_the_files_own_form_and_removed_again(tmp_path, run, b
     log.append(run)
     assert path.read_bytes() == (before + added).encode()
     assert log.amend(failed=False)
-    assert (path.read_bytes() if path.exists() else b"") == before.encode()
+    assert path.read_bytes() == before.encode()
     assert not log.amend(failed=False)
 
 

@@ -1,6 +1,7 @@
 """A person's moves and commands: single keys on a grid in a terminal, and otherwise words."""
 
 import re
+import signal
 import sys
 from collections import deque
 from collections.abc import Mapping
@@ -52,6 +53,8 @@ class Keyboard:
         self.keys = grid and self.terminal and sys.stdout.isatty()
         self._waiting: deque[str] = deque()
         self._line = 0
+        # Under the handler that Polars installs, Ctrl-C does not end a wait for input.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def name(self, command: Command) -> str:
         """What to press or type."""

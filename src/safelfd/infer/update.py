@@ -36,28 +36,25 @@ def revised_posterior(posterior: Posterior, demos: Demos, *, rng: Seed = None) -
     if _same(old.failures, demos.failures) and _same(old.successes, demos.successes):
         return replace(posterior, demos=demos)
     seed = resolve_seed(np.random.default_rng(posterior.seed) if rng is None else rng)
-    demonstrator, size, reading = (
-        posterior.demonstrator,
-        posterior.effective_draws,
-        posterior.failures,
-    )
-    used = reading.used if reading else None
-    if not chains or (reading and reading.opposite) or not _within(old.successes, demos.successes):
-        return sample_rewards(
-            mdp,
-            demos,
-            demonstrator,
-            posterior.prior,
-            use_failures=used,
-            effective_draws=size,
-            rng=seed,
+    demonstrator, size = posterior.demonstrator, posterior.effective_draws
+    if chains and not posterior.failures.opposite and _within(old.successes, demos.successes):
+        with serial_blas():
+            likelihood = ChoiceLikelihood.of(demos.successes, demonstrator)
+            target = replace(chains.target, likelihood=likelihood, held=chains.target.likelihood)
+            chains = replace(chains, target=target, score=target.score(chains.position), power=0)
+            chains, _ = anneal(chains, np.random.default_rng([seed, 0]))
+        return posterior_from_chains(
+            chains, demos, demonstrator, size, seed, posterior.failures.used
         )
-    with serial_blas():
-        likelihood = ChoiceLikelihood.of(demos.successes, demonstrator)
-        target = replace(chains.target, likelihood=likelihood, held=chains.target.likelihood)
-        chains = replace(chains, target=target, score=target.score(chains.position), power=0)
-        chains, _ = anneal(chains, np.random.default_rng([seed, 0]))
-    return posterior_from_chains(chains, demos, demonstrator, size, seed, used)
+    return sample_rewards(
+        mdp,
+        demos,
+        demonstrator,
+        posterior.prior,
+        use_failures=posterior.failures.used,
+        effective_draws=size,
+        rng=seed,
+    )
 
 
 def _same(some: Demos, others: Demos) -> bool:

@@ -55,6 +55,7 @@ class DemoLog:
         check_writable(path)
         self.path, self.mdp = path, mdp
         self.draft_path = path.with_name(f"{path.name}.unfinished")
+        self._existed = path.exists()
         self._parquet = path.suffix.lower() in _PARQUET
         self._changes: deque[_Change] = deque(maxlen=_UNDOS)
 
@@ -81,7 +82,7 @@ class DemoLog:
         if failed:
             run = replace(run, failed=np.ones_like(run.failed))
             self._changes.append(self._extend(before, known, run))
-        elif before:
+        elif before or self._existed:
             with atomic(self.path) as temporary:
                 _write(temporary, before)
         else:
