@@ -9,13 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from safelfd.infer.hamiltonian import leap_count, trajectory
 from safelfd.infer.mixture import Mixture, propose
 from safelfd.infer.target import Target
 from safelfd.model.arrays import Floats
 from safelfd.planning.lanes import LANES
 from safelfd.runtime import spread
 
-_SHORTEST_STEP = 3e-4  # Seconds: below this, a slice would spend its time in Python.
+_USELESS_STEP, _MANY = 0.45, 24
+_SHORTEST_STEP = 6e-4  # Seconds: below this, a slice would spend its time in Python.
 _LONGEST_JOB = 0.1  # Seconds: an interrupt waits for the running jobs.
 
 
@@ -30,6 +32,7 @@ class Trace(NamedTuple):
 class Chains:
     """Where the chains are, and how they move: `jump_share` of the steps are jumps.
 
+    The others are local, and `hamiltonian` once blind ones have become too short to be of use.
     `acceptance` holds the latest rates of local steps and of jumps.
     """
 
@@ -40,7 +43,13 @@ class Chains:
     power: float = 1.0
     step: float = 0.6
     jump_share: float = 0.5
+    hamiltonian: bool = False
     acceptance: tuple[float, float] = (0.3, 0.3)
+
+    @property
+    def solves(self) -> int:
+        """How often a local step evaluates the likelihood."""
+        return leap_count(self.step) if self.hamiltonian else 1
 
     def advance(self, draws: int, thin: int, rng: np.random.Generator) -> tuple["Chains", Trace]:
         """Take `draws · thin` steps with these settings, and record every `thin`-th."""
@@ -63,7 +72,7 @@ class Chains:
                 if (turn + 1) % thin == 0:
                     trace.position[own, turn // thin], trace.score[own, turn // thin] = x, current
 
-        batch = max(1, int(_LONGEST_JOB / (cost * size)))
+        batch = max(1, int(_LONGEST_JOB / (cost * size * self.solves)))
         for begin in range(0, steps, batch):
             spread(run, [(i, range(begin, min(begin + batch, steps))) for i in range(len(slices))])
         local, jump = (
@@ -75,6 +84,16 @@ class Chains:
     def tuned(self) -> "Chains":
         """Aim the local step at a third accepted, and favour the kind of move that goes further."""
         local, jump = self.acceptance
+        if self.hamiltonian:
+            return replace(
+                self, step=float(np.clip(self.step * np.exp(1.5 * (local - 0.65)), 1e-3, 0.7))
+            )
+        if (
+            self.step < _USELESS_STEP
+            and self.target.dimension >= _MANY
+            and self.target.differentiable
+        ):
+            return replace(self, hamiltonian=True, step=0.15, jump_share=0.2)
         gain = jump / (jump + local * min(self.step, 1) ** 2 + 1e-12)
         step = min(self.step * np.exp(2 * (local - 0.33)), 1.0)
         return replace(self, step=step, jump_share=float(np.clip(gain, 0.1, 0.75)))
@@ -83,7 +102,12 @@ class Chains:
         self, x: Floats, score: Floats, base: Floats, jump: bool, rng: np.random.Generator
     ) -> int:
         """One step, in place. Returns how many chains moved."""
-        proposal, before, after = propose(self.mixture, x, None if jump else self.step, rng)
+        if self.hamiltonian and not jump:
+            proposal, before, after = trajectory(
+                self.target, self.mixture, x, self.step, self.power, rng
+            )
+        else:
+            proposal, before, after = propose(self.mixture, x, None if jump else self.step, rng)
         new_base, new_score = self.target.base(proposal), self.target.score(proposal)
         ratio = self.power * (new_score - score) + (new_base - base) + (before - after)
         moved = (ratio + rng.standard_exponential(len(x)) > 0).nonzero()[0]

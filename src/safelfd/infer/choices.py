@@ -71,10 +71,27 @@ def tally(demos: Demos) -> Tally:
 def log_likelihood(counted: Tally, action_values: Floats, noise: Floats) -> Floats:
     """For blocks of Q* at the tally's pairs, and blocks of either (c) or (c, ε, κ)."""
     result = np.empty((len(noise), LANES))
-    _log_likelihood(
-        counted, action_values, noise, rows(int(np.diff(counted.begin).max(initial=1))), result
-    )
+    _log_likelihood(counted, action_values, noise, rows(len(counted.pair)), result)
     return result.ravel()
+
+
+def slopes(counted: Tally, action_values: Floats, noise: Floats) -> tuple[Floats, Floats]:
+    """The gradient of `log_likelihood` in Q* and in the noise, in blocks shaped like theirs."""
+    by_value, by_noise = np.empty_like(action_values), np.empty_like(noise)
+    _slopes(counted, action_values, noise, by_value, by_noise)
+    return by_value, by_noise
+
+
+@part
+def _odds(values: np.ndarray, first: int, end: int, rationality: Any, odds: np.ndarray) -> Any:
+    """Write each action's softmax odds against the best. Returns the best value and the odds' sum."""
+    best, total = load(values, first), filled(values, 0)
+    for action in range(first + 1, end):
+        best = maximum(best, load(values, action))
+    for action in range(first, end):
+        store(odds, action, exp(rationality * (load(values, action) - best)))
+        total += load(odds, action)
+    return best, total
 
 
 @part
@@ -106,18 +123,13 @@ def _log_likelihood(
         slip, concentration = load(own, 1 if urn else 0), load(own, 2 if urn else 0)
         for context in range(len(begin) - 1):
             first, end = at(begin, context), at(begin, context + 1)
-            best, all_odds, chosen = load(values, first), filled(own, 0), 0.0
-            for action in range(first + 1, end):
-                best = maximum(best, load(values, action))
-            for action in range(first, end):
-                lead = rationality * (load(values, action) - best)
-                store(odds, action - first, exp(lead))
-                all_odds += load(odds, action - first)
-                if not urn:
-                    total += lead * at(count, action)
-                    chosen += at(count, action)
+            best, all_odds = _odds(values, first, end, rationality, odds)
             if not urn:
-                total -= chosen * log(all_odds)
+                log_all_odds = log(all_odds)
+                for action in range(first, end):
+                    total += (rationality * (load(values, action) - best) - log_all_odds) * at(
+                        count, action
+                    )
                 continue
             by_choice, by_slip = (
                 concentration * (1 - slip) / all_odds,
@@ -125,7 +137,7 @@ def _log_likelihood(
             )
             for action in range(first, end):
                 if at(count, action):
-                    mass = by_choice * load(odds, action - first) + by_slip + at(earlier, action)
+                    mass = by_choice * load(odds, action) + by_slip + at(earlier, action)
                     total += _log_rising(mass, at(count, action))
         if urn:
             for group in range(len(counted.visits)):
@@ -133,3 +145,60 @@ def _log_likelihood(
                     counted.n_states, group
                 )
         store(result, block, total)
+
+
+@part
+def _rising_slope(x: Any, n: float) -> Any:
+    """The derivative of log Γ(x + n) − log Γ(x) in x, to about 1%."""
+    if n < 3:
+        return 1 / x + (n - 1) / (x + 1)
+    return 1 / x + 1 / (x + 1) + log((x + (n - 0.5)) / (x + 1.5))
+
+
+@kernel
+def _slopes(
+    counted: Tally,
+    action_values: np.ndarray,
+    noise: np.ndarray,
+    by_value: np.ndarray,
+    by_noise: np.ndarray,
+) -> None:
+    begin, count, earlier, urn = counted.begin, counted.count, counted.earlier, noise.shape[1] > 1
+    chances = np.empty_like(action_values[0])
+    for block in range(len(noise)):
+        values, own, result = action_values[block], noise[block], by_value[block]
+        rationality, slip, concentration = (
+            load(own, 0),
+            load(own, 1 if urn else 0),
+            load(own, 2 if urn else 0),
+        )
+        by_rationality = by_slip = by_concentration = filled(own, 0)
+        for context in range(len(begin) - 1):
+            first, end = at(begin, context), at(begin, context + 1)
+            all_odds, all_pull = _odds(values, first, end, rationality, chances)[1], filled(own, 0)
+            for action in range(first, end):
+                chance, pull = load(chances, action) / all_odds, filled(own, at(count, action))
+                if urn and at(count, action):
+                    to_random = 1 / (end - first) - chance
+                    mixed = chance + slip * to_random
+                    slope = _rising_slope(
+                        concentration * mixed + at(earlier, action), at(count, action)
+                    )
+                    by_slip += slope * concentration * to_random
+                    by_concentration += slope * mixed
+                    pull = slope * concentration * (1 - slip) * chance
+                all_pull += pull
+                store(chances, action, chance)
+                store(result, action, pull)
+            for action in range(first, end):
+                by_lead = load(result, action) - all_pull * load(chances, action)
+                by_rationality += by_lead * (load(values, action) - load(values, first))
+                store(result, action, by_lead * rationality)
+        store(by_noise, block * len(own), by_rationality)
+        if urn:
+            for group in range(len(counted.visits)):
+                by_concentration -= _rising_slope(concentration, at(counted.visits, group)) * at(
+                    counted.n_states, group
+                )
+            store(by_noise, block * len(own) + 1, by_slip)
+            store(by_noise, block * len(own) + 2, by_concentration)

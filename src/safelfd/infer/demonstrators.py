@@ -33,46 +33,52 @@ class Softmax:
 
     def accuracy(self, scale: Scale) -> float:
         """The error in Q* that the likelihood cannot tell from none."""
-        return 0.01 / max(self.rationality, 10 / scale.gap)
+        return 0.1 / max(self.rationality, 20 / scale.gap)
 
     def __str__(self) -> str:
         return f"chooses by softmax with rationality {self.rationality:g}, independently each time"
 
 
-import json
-import os
-
-TUNE = dict(
-    c0=2.3, c1=2.0, e0=-4, e1=2.5, k0=2, k1=3, m=0.25, tau=1.0, mp=1.0, te=0.0
-) | json.loads(os.environ.get("TUNE", "{}"))
-
-
 @dataclass(frozen=True)
 class Imperfect:
-    """The default demonstrator, whose errors are inferred together with the reward."""
+    """The default demonstrator, whose errors are inferred together with the reward.
+
+    | Trait | Meaning | Prior |
+    |---|---|---|
+    | rationality | c in the softmax | log(c · gap) ~ N(2.2, 1.8²), stretched above; at most 9 |
+    | slip | the chance ε of a random action | logit ε ~ N(−4, 2.5²) |
+    | concentration | κ: near 0, a state's first choice is repeated | log κ ~ N(2, 3²) |
+    | discount | the one they plan with | the true one with chance 3/4, else a shorter look-ahead |
+    | drift | how far their acted reward is from the meant one | 1.15 / (c · gap · (1 + κ/2)) |
+
+    `gap` is the problem's typical action gap, and a shorter look-ahead is log-uniform between one
+    step and the problem's own, so the priors mean the same at any discount, horizon and number of
+    actions. The drift is the size of the softmax noise, as far as that noise repeats itself. See
+    `choices` for the likelihood and `drift` for the reason.
+    """
 
     n_parameters: ClassVar[int] = 4
 
     def traits(self, parameters: Floats, scale: Scale) -> Traits:
         """The demonstrator that each row of standard normal parameters stands for."""
-        T = TUNE
         a, b, c, d = parameters.T
-        sharpness = np.exp(np.minimum(T["c0"] + T["c1"] * a, 9))
-        concentration = np.exp(np.clip(T["k0"] + T["k1"] * c, -12, 12))
-        shortfall = np.maximum(1 - special.ndtr(d) / T["m"], 0) ** T["mp"]
-        look_ahead = scale.length ** (1 - shortfall)
-        slip = special.expit(np.maximum(T["e0"] + T["e1"] * b, -30))
+        # The stretch gives flawless demonstrators a fair share of the prior.
+        stretch = 2.5 / 3 * np.logaddexp(0, 3 * (a - 0.5))
+        sharpness = np.exp(np.clip(2.2 + 1.8 * a + stretch, -20, 9))
+        concentration = np.exp(np.clip(2 + 3 * c, -12, 12))
+        look_ahead = scale.length ** np.minimum(4 * special.ndtr(d), 1)
+        patience = (1 - 1 / look_ahead) / (1 - 1 / scale.length) if scale.length > 1 else look_ahead
         return {
             "rationality": sharpness / scale.gap,
-            "slip": slip,
+            "slip": special.expit(np.maximum(-4 + 2.5 * b, -30)),
             "concentration": concentration,
-            "discount": scale.discount * (1 - 1 / look_ahead) / max(1 - 1 / scale.length, 1e-9),
-            "drift": T["tau"] / sharpness / (1 + concentration) ** T.get("kp", 1),
+            "discount": scale.discount * patience,
+            "drift": 1.15 / (sharpness * (1 + concentration / 2)),
         }
 
     def accuracy(self, scale: Scale) -> float:
         """The error in Q* that the likelihood cannot tell from none."""
-        return 1e-3 * scale.gap
+        return 5e-3 * scale.gap
 
     def __str__(self) -> str:
         return "may be noisy, slip, repeat mistakes, look too little ahead, or mind other things"

@@ -5,16 +5,17 @@ from typing import Self
 
 import numpy as np
 
-from safelfd.infer.choices import Tally, log_likelihood, tally
+from safelfd.infer.choices import Tally, log_likelihood, slopes, tally
 from safelfd.infer.demonstrators import Demonstrator, Traits
 from safelfd.infer.scale import Scale, scale_of
 from safelfd.model.arrays import Floats
 from safelfd.model.demos import Demos
 from safelfd.planning.bellman import Queries
-from safelfd.planning.lanes import to_blocks
+from safelfd.planning.lanes import from_blocks, to_blocks
 from safelfd.planning.solver import Solver, solver_for
 
 _NOISE = "rationality", "slip", "concentration"
+_NUDGE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +50,33 @@ class ChoiceLikelihood:
 
     def given(self, action_values: Floats, traits: Traits) -> Floats:
         """The log-likelihood from blocks of solved action values, for whole blocks."""
-        noise = np.array([traits[name] for name in _NOISE if name in traits]).T
-        return log_likelihood(self.counted, action_values, to_blocks(noise))
+        return log_likelihood(self.counted, action_values, _noise(traits))
+
+    def tracking(self, count: int) -> Self:
+        """A copy for one trajectory of `count` rows, whose solves begin where the last ones ended."""
+        return replace(self, solver=self.solver.tracking(count))
+
+    def gradient(self, weights: Floats, parameters: Floats) -> Floats:
+        """The derivatives in the weights and then the parameters."""
+        solver = (
+            self.solver if self.solver.history is not None else self.solver.tracking(len(weights))
+        )
+        traits = self.demonstrator.traits(parameters, self.scale)
+        discount = traits.get("discount")
+        values = solver.action_values(weights, self.queries, discount)
+        by_value, by_noise = slopes(self.counted, values, _noise(traits))
+        by_input = solver.pull_back(weights, self.queries, discount, by_value)
+        if not self.n_parameters:
+            return by_input[:, :-1]
+        # Each trait depends on one parameter alone, so one nudge of all finds every derivative.
+        nudged = self.demonstrator.traits(parameters + _NUDGE, self.scale)
+        rates = np.array([nudged[name] - traits[name] for name in (*_NOISE, "discount")]).T / _NUDGE
+        by_trait = np.hstack([from_blocks(by_noise, len(weights)), by_input[:, -1:]])
+        return np.hstack([by_input[:, :-1], by_trait * rates])
 
     def near(self, weights: Floats) -> Self:
         return replace(self, solver=self.solver.near(weights))
+
+
+def _noise(traits: Traits) -> Floats:
+    return to_blocks(np.array([traits[name] for name in _NOISE if name in traits]).T)

@@ -66,7 +66,7 @@ def fit_mixture(points: Floats, components: int, worth: float, rng: np.random.Ge
     nearest = ((seeds**2).sum(axis=1) - 2 * white @ seeds.T).argmin(axis=1)
     member = (nearest == np.arange(components)[:, None]).astype(float)
     blocks, pull = to_blocks(points), 0.1 * dimension * size / worth
-    for _ in range(4):
+    for _ in range(3):
         mass = member.sum(axis=1) + 1e-9
         mean = member @ centred / mass[:, None]
         scatter = (member[:, None, :] * centred.T) @ centred - (mass[:, None] * mean)[

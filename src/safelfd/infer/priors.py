@@ -22,6 +22,14 @@ class Prior(ABC):
     def log_density(self, weights: Floats, names: Labels) -> Floats:
         """Up to a constant, for each row of `weights`; `names` are its columns."""
 
+    def slope(self, weights: Floats, names: Labels) -> Floats:
+        """The log-density's gradient, to guide Hamiltonian moves. Zeros are right, only slower."""
+        return np.zeros_like(weights)
+
+    def walls(self, names: Labels) -> Floats:
+        """Rows a for which the prior demands a · w ≥ 0. Hamiltonian moves bounce off them."""
+        return np.zeros((0, len(names)))
+
     def arrange(self, weights: Floats, names: Labels) -> Floats:
         """Move uniform draws into the allowed region by symmetry, where chance would not find it."""
         return weights
@@ -47,6 +55,12 @@ class Product(Prior):
 
     def log_density(self, weights: Floats, names: Labels) -> Floats:
         return sum((p.log_density(weights, names) for p in self.factors), np.zeros(len(weights)))
+
+    def slope(self, weights: Floats, names: Labels) -> Floats:
+        return sum((part.slope(weights, names) for part in self.factors), np.zeros_like(weights))
+
+    def walls(self, names: Labels) -> Floats:
+        return np.vstack([super().walls(names), *(part.walls(names) for part in self.factors)])
 
     def arrange(self, weights: Floats, names: Labels) -> Floats:
         # Orders that share features settle as in a bubble sort.
@@ -81,6 +95,12 @@ class Signs(Prior):
         good, bad = (weights[:, columns(names, side)] for side in (self.positive, self.negative))
         return np.where((good >= 0).all(axis=1) & (bad <= 0).all(axis=1), 0, -np.inf)
 
+    def walls(self, names: Labels) -> Floats:
+        axes = np.eye(len(names))
+        return np.vstack(
+            [axes[columns(names, self.positive)], -axes[columns(names, self.negative)]]
+        )
+
     def arrange(self, weights: Floats, names: Labels) -> Floats:
         sign = np.sign(weights)
         sign[:, columns(names, self.positive)], sign[:, columns(names, self.negative)] = 1, -1
@@ -106,6 +126,9 @@ class Order(Prior):
     def log_density(self, weights: Floats, names: Labels) -> Floats:
         falls = np.diff(weights[:, columns(names, self.names)], axis=1) <= 0
         return np.where(falls.all(axis=1), 0, -np.inf)
+
+    def walls(self, names: Labels) -> Floats:
+        return -np.diff(np.eye(len(names))[columns(names, self.names)], axis=0)
 
     def arrange(self, weights: Floats, names: Labels) -> Floats:
         arranged, ordered = weights.copy(), columns(names, self.names)
@@ -138,6 +161,14 @@ class Gaussian(Prior):
         away = weights[:, columns(names, list(self.mean))] - list(self.mean.values())
         return -0.5 * ((away / list(self.sd.values())) ** 2).sum(axis=1)
 
+    def slope(self, weights: Floats, names: Labels) -> Floats:
+        assert isinstance(self.sd, Mapping)
+        slope, named = np.zeros_like(weights), columns(names, list(self.mean))
+        slope[:, named] = (list(self.mean.values()) - weights[:, named]) / np.square(
+            list(self.sd.values())
+        )
+        return slope
+
     def __str__(self) -> str:
         assert isinstance(self.sd, Mapping)
         return ", ".join(f"{name} is {m:g} ± {self.sd[name]:g}" for name, m in self.mean.items())
@@ -159,6 +190,10 @@ class Sparse(Prior):
     def log_density(self, weights: Floats, names: Labels) -> Floats:
         return (self.concentration - 1) * np.log(np.abs(weights) + 0.01 / len(names)).sum(axis=1)
 
+    def slope(self, weights: Floats, names: Labels) -> Floats:
+        # Smoother than the true one, whose spike at 0 a leapfrog step cannot follow.
+        return (self.concentration - 1) * weights / (weights**2 + (0.15 / len(names)) ** 2)
+
     def __str__(self) -> str:
         return f"few features matter (concentration {self.concentration:g})"
 
@@ -176,6 +211,12 @@ class LogDensity(Prior):
                 "a prior's function must return one number or -inf for each row of weights"
             )
         return values
+
+    def slope(self, weights: Floats, names: Labels) -> Floats:
+        here, nudges = self.log_density(weights, names), 1e-6 * np.eye(len(names))
+        with np.errstate(invalid="ignore"):
+            rises = np.array([self.log_density(weights + nudge, names) - here for nudge in nudges])
+        return np.nan_to_num(rises.T / 1e-6, posinf=0, neginf=0)
 
     def __str__(self) -> str:
         return "a log-density given in Python"

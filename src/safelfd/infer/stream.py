@@ -7,15 +7,16 @@ import numpy as np
 
 from safelfd.errors import ConvergenceError, InputError
 from safelfd.infer.chains import Chains, Trace
-from safelfd.infer.warmup import settle
+from safelfd.infer.warmup import retune, settle, worth
 from safelfd.model.arrays import Floats
 from safelfd.runtime import progress, serial_blas
-from safelfd.stats.diagnostics import spread_size
 
 #: The most numbers in the weights of one stream's draws (400 MB).
 MOST_NUMBERS = 50_000_000
-#: How many times more draws than a request should need are made before giving up.
-_PATIENCE = 30
+#: Tails mix a little more slowly than weights, so the first stage aims this much higher.
+_MARGIN = 1.2
+#: Seconds of drawing that nobody waits for. Small problems spend them on a tighter bound.
+_UNNOTICED = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,37 +81,27 @@ class Stream:
     ) -> None:
         self.first, self.chains = first, chains
         self._steps, self._finish, self._seed = steps, finish, seed
-        self._stages, self._latest = [first], chains
+        self._stages, self._latest, self._later_steps = [first], chains, steps
 
     @classmethod
     def begin(cls, chains: Chains, finish: Finish, effective_draws: float, seed: int) -> "Stream":
         """Settle tempered chains, and draw until the weights have that many effective draws."""
-        rng = np.random.default_rng([seed, 1])
+        rng, wanted = np.random.default_rng([seed, 1]), max(effective_draws, 1000) * _MARGIN
         with serial_blas():
             chains, steps = settle(chains, rng)
-            wanted = max(effective_draws, 1000) * 1.2
-            return cls._filled(chains, steps, finish, wanted, (seed, 2))
-
-    @classmethod
-    def _filled(
-        cls, chains: Chains, steps: float, finish: Finish, wanted: float, seed: tuple[int, ...]
-    ) -> "Stream":
-        rng, size, traces = np.random.default_rng(seed), 0.0, []
-        draws = int(np.ceil(2.2 * wanted / len(chains.position)))
-        for _ in range(_PATIENCE):
-            chains, trace = _draw(chains, draws, steps, rng)
-            traces.append(trace)
-            trace = Trace(*map(np.hstack, zip(*traces, strict=True)))
-            size = float(np.quantile(spread_size(chains.target.split(trace.position)[0]), 0.25))
-            if size >= wanted:
-                return cls(finish(trace, rng), chains, steps, finish, seed)
-            draws = int(np.ceil(trace.score.shape[1] * min(1.15 * wanted / size - 1, 1)))
-            if trace.score.size > 2 * _PATIENCE * wanted:
-                break
-        raise ConvergenceError(
-            f"the sampler reached only {size:.0f} of {wanted:.0f} effective draws within its budget: "
-            "its chains disagree. Lower the rationality, or rule modes out with a prior"
-        )
+            each = steps * chains.solves * chains.target.likelihood.cost
+            wanted = max(wanted, min(_UNNOTICED / each, 4000))
+            while True:
+                draws = int(np.ceil(2.2 * wanted / len(chains.position)))
+                chains, trace = _draw(chains, draws, steps, rng)
+                size = worth(chains, trace)
+                if size < wanted / 2:  # Slower than it seemed, so this was still warm-up.
+                    chains, steps = retune(chains, trace, size, steps, rng)
+                    continue
+                if size < wanted:
+                    chains, more = _draw(chains, int(draws * (wanted / size - 1)) + 1, steps, rng)
+                    trace = _joined([trace, more])
+                return cls(finish(trace, rng), chains, steps, finish, (seed, 2))
 
     @classmethod
     def stored(cls, draws: Draws, first: int) -> "Stream":
@@ -133,8 +124,12 @@ class Stream:
                 self._stages[-1],
             )
             with serial_blas():
-                latest, trace = _draw(self._latest, draws.weights.shape[1] // 2, self._steps, rng)
+                latest, trace = _draw(
+                    self._latest, draws.weights.shape[1] // 2, self._later_steps, rng
+                )
                 self._stages.append(draws + self._finish(trace, rng))
+                if (size := worth(latest, trace)) < trace.score.size / 5:
+                    latest, self._later_steps = retune(latest, trace, size, self._later_steps, rng)
             self._latest = latest
             yield self._stages[-1]
 
@@ -165,10 +160,14 @@ def _draw(
 ) -> tuple[Chains, Trace]:
     """Record about two draws for each effective one, in pieces so that progress shows."""
     thin, traces = max(1, round(steps / 2)), []
-    seconds = len(chains.position) * thin * chains.target.likelihood.cost
+    seconds = len(chains.position) * thin * chains.solves * chains.target.likelihood.cost
     piece = max(1, int(0.5 / seconds))
     for done in range(0, draws, piece):
         progress("Drawing rewards", done / draws)
         chains, trace = chains.advance(min(piece, draws - done), thin, rng)
         traces.append(trace)
-    return chains, Trace(*map(np.hstack, zip(*traces, strict=True)))
+    return chains, _joined(traces)
+
+
+def _joined(traces: list[Trace]) -> Trace:
+    return Trace(*map(np.hstack, zip(*traces, strict=True)))

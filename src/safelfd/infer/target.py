@@ -9,8 +9,9 @@ narrow log-normal law, so that no move has to stay on the sphere:
 At β = 0 the weights are uniform on the sphere. The bracket is a position's *score*.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -21,7 +22,11 @@ from safelfd.model.labels import Labels
 
 
 class Likelihood(Protocol):
-    """The probability of the data, for many weight vectors at once. It is called from threads."""
+    """The probability of the data, for many weight vectors at once. It is called from threads.
+
+    With many features it should also have `gradient(weights, parameters)`, the derivatives in both
+    side by side. It may then offer `tracking(rows)`, a copy that is quicker along one trajectory.
+    """
 
     @property
     def n_parameters(self) -> int:
@@ -94,6 +99,38 @@ class Target:
         if allowed.any():
             score[allowed] += self.likelihood(weights[allowed], parameters[allowed])
         return score
+
+    @property
+    def differentiable(self) -> bool:
+        return all(hasattr(part, "gradient") for part in (self.likelihood, self.held) if part)
+
+    def gradient(self, power: float, count: int) -> Callable[[Floats], Floats]:
+        """The log-density's gradient at β = `power`, for one trajectory of `count` rows."""
+        size = len(self.names)
+        parts: list[tuple[Any, float]] = [(self.likelihood, power)] + [
+            (self.held, 1 - power)
+        ] * bool(self.held)
+        parts = [
+            (part.tracking(count) if hasattr(part, "tracking") else part, share)
+            for part, share in parts
+        ]
+
+        def gradient(position: Floats) -> Floats:
+            x, z = position[:, :size], position[:, size:]
+            sign, square = np.sign(x), np.einsum("ij,ij->i", x, x)[:, None]
+            length = np.einsum("ij,ij->i", x, sign)[:, None]
+            weights = x / length
+            result = sum(share * part.gradient(weights, z) for part, share in parts)
+            by_weight = result[:, :size]
+            if self.prior.parts:
+                by_weight += (1 if self.held else power) * self.prior.slope(weights, self.names)
+            by_weight -= sign * (np.einsum("ij,ij->i", by_weight, weights)[:, None] + size)
+            by_weight /= length
+            by_weight -= x * (np.log(square) / (2 * self._length_sd**2 * square))
+            result[:, size:] -= z
+            return result
+
+        return gradient
 
     def near(self, position: Floats) -> "Target":
         return replace(self, likelihood=self.likelihood.near(self.split(position)[0]))

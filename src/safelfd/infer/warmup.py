@@ -21,7 +21,7 @@ from safelfd.stats.diagnostics import POPULATIONS, spread_size
 _KEPT = 0.4
 _MOST_STAGES = 1000
 #: The most steps that a chain may need for one effective draw.
-MOST_STEPS = 20_000
+MOST_STEPS = 40_000
 
 
 def temper(target: Target, count: int, rng: np.random.Generator) -> tuple[Chains, float]:
@@ -66,24 +66,37 @@ def reweight(chains: Chains, log_weight: Floats, rng: np.random.Generator) -> tu
 
 def settle(chains: Chains, rng: np.random.Generator) -> tuple[Chains, float]:
     """Burn in and tune. Also returns the steps that a chain needs for one effective draw."""
-    draws, thin, fits = 8, 1, 0
-    while thin * draws <= 4 * MOST_STEPS:
+    draws, thin, settled = 8, 1, False
+    while True:
         progress("Tuning the sampler")
         chains, trace = chains.advance(draws, thin, rng)
-        size = float(np.quantile(spread_size(_summaries(chains, trace)), 0.1))
+        size = worth(chains, trace)
         steps = _steps_per_draw(size / len(chains.position), draws * thin)
-        done = fits and steps * 2 <= draws * thin
-        if not done or steps > 4:
-            points = trace.position.reshape(-1, chains.target.dimension)
-            chains = replace(chains, mixture=_fit(points, 1.5 * size, rng))
-        chains, fits = chains.tuned(), fits + 1
-        if done:
+        chains = retune(chains, trace, size, draws * thin, rng)[0]
+        if settled and steps * 1.5 <= draws * thin:
             return chains, steps
-        thin = int(np.ceil(thin * 1.5)) if fits > 1 else thin
-    raise ConvergenceError(
-        "the sampler's chains do not mix: the posterior has separate modes or is very narrow. "
-        "Lower the rationality, or rule modes out with a prior"
+        thin, settled = int(np.ceil(thin * 1.5)) if settled else thin, True
+
+
+def worth(chains: Chains, trace: Trace) -> float:
+    """The effective size of a trace, for the slower of its weights, parameters and score."""
+    tracked = np.concatenate(
+        [*chains.target.split(trace.position), trace.score[..., None]], axis=-1
     )
+    return float(np.sort(spread_size(tracked))[tracked.shape[-1] // 8])
+
+
+def retune(
+    chains: Chains, trace: Trace, size: float, steps: float, rng: np.random.Generator
+) -> tuple[Chains, float]:
+    """Refit the proposal to a trace that is worth `size` draws, and allow twice the steps."""
+    if steps * chains.solves > MOST_STEPS:
+        raise ConvergenceError(
+            f"the sampler's chains did not mix in {MOST_STEPS:,} steps: the posterior has separate "
+            "modes or is very narrow. Lower the rationality, or rule modes out with a prior"
+        )
+    mixture = _fit(trace.position.reshape(trace.score.size, -1), 1.5 * size, rng)
+    return replace(chains, mixture=mixture).tuned(), 2 * steps
 
 
 def _steps_per_draw(gained: float, steps: int) -> float:
@@ -95,16 +108,12 @@ def _steps_per_draw(gained: float, steps: int) -> float:
     return steps / max(gained - 0.5 - 0.5 / gained**2, 1e-3)
 
 
-def _summaries(chains: Chains, trace: Trace) -> Floats:
-    return np.concatenate([*chains.target.split(trace.position), trace.score[..., None]], axis=-1)
-
-
-def _fit(points: Floats, worth: float, rng: np.random.Generator) -> Mixture:
+def _fit(points: Floats, size: float, rng: np.random.Generator) -> Mixture:
     dimension = points.shape[1]
-    components = int(np.clip(worth / (30 + dimension**2 / 2), 1, 6))
-    if len(points) > 4 * worth and components > 1:
-        points = points[:: int(len(points) / (2 * worth))]
-    return fit_mixture(points, components, worth, rng)
+    components = int(np.clip(size / (30 + dimension**2 / 2), 1, 6))
+    if len(points) > 4 * size and components > 1:
+        points = points[:: int(len(points) / (2 * size))]
+    return fit_mixture(points, components, size, rng)
 
 
 def _next_rise(score: Floats, most: float) -> float:

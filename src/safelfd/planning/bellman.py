@@ -68,13 +68,18 @@ class Queries(NamedTuple):
 
 
 class Work(NamedTuple):
-    """Scratch arrays of shape (·, LANES). `values` is left holding the last block's V*."""
+    """Scratch arrays of shape (·, LANES). `values` is left holding the last block's V*.
+
+    Unless it is empty, `history` gets the next values and the choices of each block and step, and
+    without a horizon what it held before is the first guess.
+    """
 
     values: np.ndarray
     spare: np.ndarray
     choice: np.ndarray
     rewards: np.ndarray
     matrix: np.ndarray
+    history: np.ndarray
 
 
 @part
@@ -83,13 +88,24 @@ def _sweep(model: Model, work: Work, discount: Any, old: np.ndarray, new: np.nda
     offsets, row_begin, successor, probability, kind = model[:5]
     rewards, choices = work.rewards, work.choice
     low, high, size = filled(old, np.inf), filled(old, -np.inf), filled(old, 0)
+    entry = 0
     for state in range(len(offsets) - 1):
         first, end = at(offsets, state), at(offsets, state + 1)
         best, choice = filled(old, -np.inf if end > first else 0.0), filled(old, 0)
         for pair in range(first, end):
-            ahead = filled(old, 0)
-            for entry in range(at(row_begin, pair), at(row_begin, pair + 1)):
+            ahead, end_of_row = filled(old, 0), at(row_begin, pair + 1)
+            while (
+                entry + 3 <= end_of_row
+            ):  # Short rows are the rule, and loops cost more than sums.
+                ahead += (
+                    load(probability, entry) * load(old, at(successor, entry))
+                    + load(probability, entry + 1) * load(old, at(successor, entry + 1))
+                    + load(probability, entry + 2) * load(old, at(successor, entry + 2))
+                )
+                entry += 3
+            while entry < end_of_row:
                 ahead += load(probability, entry) * load(old, at(successor, entry))
+                entry += 1
             value = load(rewards, at(kind, pair)) + discount * ahead
             choice = where(value > best, pair - first, choice)
             best = maximum(value, best)
@@ -158,7 +174,7 @@ def solve(
     A block of `inputs` holds the weights and then the discount. A block of `outputs` gets the
     queried Q* and then V* at the start.
     """
-    values, rewards, guess = work.values, work.rewards, method.guess
+    values, rewards, history, guess = work.values, work.rewards, work.history, method.guess
     _, row_begin, successor, probability, kind = model[:5]
     width, total_sweeps = inputs.shape[1] - 1, 0
     for block in range(len(inputs)):
@@ -171,7 +187,9 @@ def solve(
             store(rewards, row, reward)
         for state in range(len(values)):
             first = filled(weights, 0)
-            for column in range(guess.shape[1]):
+            if len(history) and not model.horizon:
+                first += load(history, 2 * len(values) * block + state)
+            for column in range(0 if len(history) else guess.shape[1]):
                 first += load(weights, column) * at(guess, state * width + column)
             store(values, state, first)
         old, new = values, work.spare if method.by_span or model.horizon else values
@@ -201,6 +219,10 @@ def solve(
             if model.horizon:
                 _sweep(model, work, discount, old, new)
                 old, new, sweeps = new, old, sweeps + 1
+            begin = 2 * len(values) * (block * (len(queries.begin) - 1) + step)
+            for state in range(len(values) if len(history) else 0):
+                store(history, begin + state, load(new if model.horizon else old, state))
+                store(history, begin + len(values) + state, load(work.choice, state))
         expected = filled(weights, 0)
         for state in range(len(values)):
             value = load(old, state) + shift

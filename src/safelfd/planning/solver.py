@@ -8,10 +8,10 @@ import numpy as np
 from safelfd.errors import ConvergenceError
 from safelfd.model.arrays import Floats, Ints, offsets_of
 from safelfd.model.mdp import MDP
-from safelfd.planning import bellman
+from safelfd.planning import adjoint, bellman
 from safelfd.planning.bellman import Method, Model, Queries, Work
 from safelfd.planning.elimination import NO_ELIMINATION, Elimination, plan_elimination
-from safelfd.planning.lanes import LANES, rows, to_blocks
+from safelfd.planning.lanes import LANES, from_blocks, rows, to_blocks
 from safelfd.planning.optimal import plan_rewards
 from safelfd.runtime import spread
 
@@ -35,6 +35,7 @@ class Solver:
     discount: float
     length: float
     cost: float
+    history: np.ndarray | None = None
 
     def within(self, accuracy: float) -> "Solver":
         """The cheapest solver whose values are within `accuracy`, or as near as doubles allow."""
@@ -67,6 +68,22 @@ class Solver:
         """Blocks (blocks, queries + 1, LANES): Q* up to a constant of each reward, then V*."""
         return self._run(self._inputs(weights, discount), queries)[0]
 
+    def tracking(self, count: int) -> "Solver":
+        """A solver for one thread and `count` slowly changing rewards, which can `pull_back`."""
+        steps, size = self.model.horizon or 1, len(self.model.start)
+        history = rows(2 * size * steps * -(-count // LANES), self.model.probability.dtype)
+        history[:] = 0
+        return replace(self, history=history)
+
+    def pull_back(
+        self, weights: Floats, queries: Queries, discount: Floats | None, seeds: Floats
+    ) -> Floats:
+        """The gradient of Σ seeds · Q* in the weights and the discount, at the rewards just solved."""
+        model, blocks = self.model, self._inputs(weights, discount)
+        work = rows(2 * len(model.start) + len(model.feature_begin) - 1, model.probability.dtype)
+        adjoint.pull_back(model, queries, self.history, blocks, seeds, work)
+        return from_blocks(blocks, len(weights))
+
     def start_values(self, weights: Floats) -> Floats:
         """V* from the start distribution for each row of weights, computed on all threads."""
         queries, size = self.queries(), LANES * int(np.ceil(0.005 / (self.cost * LANES)))
@@ -89,6 +106,7 @@ class Solver:
             space[2 * size : 3 * size],
             space[3 * size : end],
             space[end:],
+            space[:0] if self.history is None else self.history,
         )
         outputs = np.empty((len(inputs), len(queries.pair) + 1, LANES))
         sweeps = bellman.solve(model, self.plan, self.method, queries, work, inputs, outputs)

@@ -1,0 +1,101 @@
+"""How Q* changes with the weights and the discount, for 32 rewards at a time.
+
+While the optimal policy stays the same, Q*(pair) is the discounted features that follow the pair,
+times w. So the gradient of Σ g(pair) · Q*(pair) is found by letting the mass g flow forward under
+that policy, and collecting features along the way.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from safelfd.planning.bellman import Model, Queries
+from safelfd.planning.lanes import any_lane, at, filled, kernel, load, maximum, part, store, where
+
+#: The flow stops at this share of its first size. Hamiltonian moves correct for what is left out.
+_LEFT = 2e-3
+_MOST_SWEEPS = 300
+
+
+@part
+def _push(
+    model: Model,
+    pair: int,
+    mass: Any,
+    discount: Any,
+    values: np.ndarray,
+    collected: np.ndarray,
+    onward: np.ndarray,
+) -> Any:
+    """Collect a pair's features and pass its mass on. Returns mass · E[V(next state)]."""
+    kind, ahead = at(model.kind, pair), filled(values, 0)
+    store(collected, kind, load(collected, kind) + mass)
+    for entry in range(at(model.row_begin, pair), at(model.row_begin, pair + 1)):
+        state, flow = at(model.successor, entry), mass * load(model.probability, entry)
+        store(onward, state, load(onward, state) + discount * flow)
+        ahead += flow * load(values, state)
+    return ahead
+
+
+@kernel
+def pull_back(
+    model: Model,
+    queries: Queries,
+    history: np.ndarray,
+    inputs: np.ndarray,
+    seeds: np.ndarray,
+    work: np.ndarray,
+) -> None:
+    """Overwrite `inputs` with the gradient of Σ seeds · Q*, from the `history` that `solve` kept."""
+    size, steps, width = len(model.start), len(queries.begin) - 1, inputs.shape[1] - 1
+    collected = work[2 * size :]
+    for block in range(len(inputs)):
+        result = inputs[block]
+        discount, by_discount = filled(work, load(result, width)), filled(work, 0)
+        for row in range(len(work)):
+            store(work, row, 0)
+        pending = work[:size]
+        onward = work[size : 2 * size] if model.horizon else pending
+        small = filled(work, 0)
+        for sweep in range(steps if model.horizon else _MOST_SWEEPS):
+            begin = 2 * size * (block * steps + min(sweep, steps - 1))
+            values, choices = (
+                history[begin : begin + size],
+                history[begin + size : begin + 2 * size],
+            )
+            if sweep < steps:
+                for query in range(at(queries.begin, sweep), at(queries.begin, sweep + 1)):
+                    mass = filled(work, load(seeds, block * seeds.shape[1] + query))
+                    small = maximum(small, mass * mass * _LEFT**2)
+                    by_discount += _push(
+                        model, at(queries.pair, query), mass, discount, values, collected, onward
+                    )
+            moved = False
+            for turn in range(size):
+                state = size - 1 - turn if sweep % 2 else turn
+                mass, first = load(pending, state), at(model.offsets, state)
+                if not model.horizon and not any_lane(mass * mass > small):
+                    continue
+                store(pending, state, 0)
+                moved = True
+                for pair in range(first, at(model.offsets, state + 1)):
+                    chosen = load(choices, state) == pair - first
+                    if any_lane(chosen):
+                        share = where(chosen, mass, filled(work, 0))
+                        by_discount += _push(
+                            model, np.int32(pair), share, discount, values, collected, onward
+                        )
+            if not moved:
+                break
+            pending, onward = onward, pending
+        for column in range(width):
+            store(result, column, 0)
+        store(result, width, by_discount)
+        for kind in range(len(collected)):
+            for entry in range(at(model.feature_begin, kind), at(model.feature_begin, kind + 1)):
+                column = at(model.feature, entry)
+                store(
+                    result,
+                    column,
+                    load(result, column) + load(model.feature_value, entry) * load(collected, kind),
+                )
