@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+import safelfd as sl
+from safelfd.worlds.demonstrators import slipping
+
+WEIGHTS = np.array([0.3, -0.2, 0.1, -0.1, 0.05, -0.15, 0.0, 0.1])
+
+
+@pytest.fixture(scope="module")
+def grid():
+    return sl.random_grid(rng=3)
+
+
+def test_an_optimal_demonstrator_passes(grid):
+    demos = sl.simulate(sl.plan(grid, WEIGHTS).policy, 9, 50, rng=0)
+    check = sl.sample_rewards(grid, demos, rng=0).check
+    assert (check.verdict, check.unexplained) == ("close to optimal", ())
+
+
+def test_the_slip_rate_is_recovered(grid):
+    demos = sl.simulate(slipping(grid, WEIGHTS, None), 9, 100, rng=0)
+    check = sl.sample_rewards(grid, demos, rng=0).check
+    # Three of four random actions are mistakes; 900 steps give a standard error of 0.012.
+    assert check.mistake_rate == pytest.approx(0.15, abs=0.05)
+    assert check.traits["slip"] == pytest.approx(0.2, abs=0.06)
+
+
+def test_a_planted_blunder_is_named(grid):
+    best = sl.plan(grid, WEIGHTS)
+    demos = sl.simulate(best.policy, 20, 50, rng=0)
+    state = int(np.bincount(demos.state).argmax())
+    worst = grid.actions[best.action_values.reshape(-1, 4)[state].argmin()]
+    demos += sl.Demos.from_episodes(grid, [([state], [worst])])
+    (surprise,) = sl.sample_rewards(grid, demos, rng=0).check.unexplained
+    assert (surprise.episode, surprise.state, surprise.action) == (20, state, worst)
+
+
+@pytest.mark.parametrize("episodes", [1, 30])
+def test_random_demonstrations_give_a_wide_bound(grid, episodes):
+    demos = sl.simulate(sl.Policy.uniform(grid), episodes, 100, rng=0)
+    posterior = sl.sample_rewards(grid, demos, rng=0)
+    assert "far from optimal" in posterior.check.verdict
+    assert sl.bound(posterior.policy, posterior, normalised=True).value > 0.8
+
+
+def test_a_feature_that_no_decision_touches_is_undetermined():
+    legend = {".": "floor", "G": "goal", "x": "wet", "?": "closet"}
+    mdp = sl.grid_world(["..x.G#?", ".....#."], legend, 0.9, starts=[0, 7], terminal="G")
+    demos = sl.simulate(sl.plan(mdp, {"goal": 0.3, "wet": -0.6, "floor": -0.1}).policy, 6, rng=0)
+    undetermined = sl.sample_rewards(mdp, demos, rng=0).check.undetermined
+    assert "closet" in undetermined
+    assert "wet" not in undetermined
