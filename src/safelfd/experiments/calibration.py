@@ -17,18 +17,21 @@ from safelfd.experiments.runner import Record, Runner, Shared
 from safelfd.experiments.trial import Coverage, true_loss
 from safelfd.infer.bayes import sample_rewards
 from safelfd.infer.demonstrators import Demonstrator, Imperfect, Softmax
+from safelfd.infer.likelihood import ChoiceLikelihood
 from safelfd.infer.priors import UNIFORM
-from safelfd.infer.target import uniform_weights
+from safelfd.infer.target import Target, uniform_weights
+from safelfd.infer.warmup import temper
 from safelfd.model.arrays import Floats
 from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
-from safelfd.runtime import Seed, resolve_seed
+from safelfd.runtime import Seed, resolve_seed, serial_blas
 from safelfd.safety.bound import DEFAULT_RISK, bound
 from safelfd.stats.risk import Risk
 from safelfd.worlds.demonstrators import BEHAVIOURS
 
+_PRIOR_DRAWS = 1024
 _MOST_TRIALS = 1_000_000
 _MOST_STEPS = 10_000_000
 
@@ -70,6 +73,8 @@ class Calibration:
     @property
     def verdict(self) -> str:
         """The finding, in a sentence or two."""
+        if all(cell.unconverged == cell.replicates for cell in self.cells.values()):
+            return "No replicate converged, so nothing was measured."
         level = f"{100 * self.method.risk.level:g}%"
         short = ", ".join(f"{kind} with {count}" for kind, count in self.shortfalls)
         found = (
@@ -81,7 +86,7 @@ class Calibration:
             found += f" {lost} replicates did not converge; they gave no bound and are left out."
         return found
 
-    def table(self) -> list[tuple[str, ...]]:
+    def table(self) -> Sequence[tuple[str, ...]]:
         """A header, and a row of text for each cell."""
         header = "Demonstrator", "Demos", "Coverage", "Mean bound", "Mean loss", "No bound"
         return [header] + [
@@ -129,8 +134,9 @@ def calibrate(
             pair only once.
         runner: where the replicates run and are kept; by default a local cluster that keeps none.
     """
-    cells = list(product(dict.fromkeys(kinds), sorted({int(n) for n in demonstrations})))
+    cells = list(product(dict.fromkeys(kinds), sorted(set(demonstrations))))
     _check(cells, replicates, steps)
+    cells, steps = [(kind, int(count)) for kind, count in cells], int(steps)
     check_fraction("confidence", confidence)
     if policy:
         mdp.check_same(policy.mdp, "the policy")
@@ -154,12 +160,13 @@ def _check(cells: Sequence[tuple[str, int]], replicates: int, steps: int) -> Non
     for kind, count in cells:
         if kind not in BEHAVIOURS:
             raise InputError(f"unknown demonstrator {kind!r}: use {', '.join(BEHAVIOURS)}")
-        if min(count, steps) < 1 or count * steps > _MOST_STEPS:
+        if min(count, steps) < 1 or count % 1 or steps % 1 or count * steps > _MOST_STEPS:
             raise InputError(
-                f"cannot simulate {count:,} demonstrations of {steps:,} steps: give at least 1 of "
-                f"each, and at most {_MOST_STEPS:,} steps in all"
+                f"cannot simulate {count:,} demonstrations of {steps:,} steps: give a positive "
+                f"whole number of each, and at most {_MOST_STEPS:,} steps in all"
             )
-    if not 2 <= replicates <= (most := _MOST_TRIALS // len(cells)):
+    most = _MOST_TRIALS // len(cells)
+    if not 2 <= replicates <= most:
         raise InputError(f"replicates is {replicates:,}: give a number from 2 to {most:,}")
 
 
@@ -169,8 +176,10 @@ def _true_rewards(mdp: MDP, count: int, seed: int) -> Floats:
     if not (mdp.prior and mdp.prior.parts):
         return uniform_weights(count, mdp.n_features, rng)
     # At rationality 0 a demonstration says nothing, so the posterior is the prior.
-    step = simulate(Policy.uniform(mdp), 1, 1, rng=seed)
-    draws = sample_rewards(mdp, step, Softmax(0), rng=seed).weights
+    silent = ChoiceLikelihood.of(simulate(Policy.uniform(mdp), 1, 1, rng=seed), Softmax(0))
+    target = Target(Labels(mdp.feature_names), mdp.prior, silent)
+    with serial_blas():
+        draws, _ = target.split(temper(target, _PRIOR_DRAWS, rng)[0].position)
     return np.resize(rng.permutation(draws), (count, mdp.n_features))
 
 

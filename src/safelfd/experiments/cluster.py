@@ -70,7 +70,9 @@ def _script_hidden() -> Iterator[None]:
     guard. Workers do not need it: Dask sends its functions by value.
     """
     script = vars(sys.modules["__main__"])
-    hidden = {name: script[name] for name in ("__file__", "__spec__") if name in script}
+    hidden: dict[str, object] = {
+        name: script[name] for name in ("__file__", "__spec__") if name in script
+    }
     script.update(dict.fromkeys(hidden))
     try:
         yield

@@ -53,13 +53,13 @@ class Runner:
         if self.workers is not None and not 1 <= self.workers <= _MOST_WORKERS:
             raise InputError(f"workers is {self.workers}: give a number from 1 to {_MOST_WORKERS}")
         if self.scheduler is not None and self.workers is not None:
-            raise InputError("a scheduler has its own workers: give one option or the other")
+            raise InputError("a scheduler has its own workers: give only one of the two")
         if self.scheduler is not None and not self.scheduler.strip():
             raise InputError("the scheduler's address is empty: give one, such as tcp://host:8786")
 
     @contextmanager
     def session(self) -> Iterator["Runner"]:
-        """A runner whose runs all share one cluster, which starts only when there is work for it."""
+        """A runner whose runs all share one cluster, which starts when there is work for it."""
         if self._session:
             yield self
             return

@@ -1,0 +1,59 @@
+"""Run the papers' experiments, and write each one's data and figure."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from safelfd.errors import InputError, require
+from safelfd.experiments.papers import failures, grids, toys
+from safelfd.experiments.papers.study import Place, Point, Reproduction
+from safelfd.experiments.runner import Runner
+from safelfd.io.files import PathLike, atomic
+from safelfd.io.tables import write_table
+from safelfd.runtime import Seed, resolve_seed
+
+STUDIES = {
+    "figure1": grids.FIGURE_1,
+    "figure1-terminal": grids.FIGURE_1_TERMINAL,
+    "figure3": toys.FIGURE_3,
+    "figure4": toys.FIGURE_4,
+    "hoeffding": grids.HOEFFDING,
+    "failures": failures.FAILURES,
+    "figure2": grids.FIGURE_2,  # Last, because it takes longer than the rest together.
+}
+
+
+def check_name(name: str) -> None:
+    """Refuse a name that is not one of `STUDIES`."""
+    if name not in STUDIES:
+        raise InputError(f"there is no experiment {name!r}: use one of {', '.join(STUDIES)}")
+
+
+def reproduce(
+    name: str, *, quick: bool = False, runner: Runner | None = None, rng: Seed = None
+) -> Reproduction:
+    """Run one of `STUDIES`, with the paper's number of replicates or, with `quick`, with two."""
+    check_name(name)
+    return STUDIES[name].run(runner or Runner(), resolve_seed(rng), quick)
+
+
+def output_files(folder: PathLike, name: str) -> list[Path]:
+    """Where a study's means, its replicates and its figure go."""
+    return [Path(folder, name + ending) for ending in (".csv", "-replicates.csv", ".png")]
+
+
+def write_reproduction(found: Reproduction, folder: PathLike, name: str) -> None:
+    """Write the `output_files`."""
+    means, replicates, picture = output_files(folder, name)
+    rows = [(*place, *point) for place, point in found.points.items()]
+    _write_rows((*Place._fields, *Point._fields), rows, means)
+    each = [(number, *place, float(value)) for number, place, value in found.observations]
+    _write_rows(("replicate", *Place._fields, "value"), each, replicates)
+    require("matplotlib", "report")
+    from safelfd.experiments.papers.drawing import draw
+
+    with atomic(picture) as temporary:
+        draw(found, temporary)
+
+
+def _write_rows(header: Sequence[str], rows: Sequence[Sequence[object]], path: Path) -> None:
+    write_table({name: [row[i] for row in rows] for i, name in enumerate(header)}, path)
