@@ -54,7 +54,8 @@ Finish = Callable[[Trace, np.random.Generator], Draws]
 
 def chain_count(effective_draws: int, features: int) -> int:
     """How many chains a request calls for: each must yield at least four effective draws."""
-    if not 100 <= effective_draws <= (most := MOST_NUMBERS // (8 * features)):
+    most = MOST_NUMBERS // (8 * features)
+    if not 100 <= effective_draws <= most:
         raise InputError(f"effective_draws is {effective_draws}: give from 100 to {most:,}")
     return 256 * min(max(1, int(effective_draws) // 8000), 32)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from safelfd.infer.dynamics import pair_counts
 from safelfd.infer.posterior import Posterior
+from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.safety.baselines import feature_count_bound, hoeffding_bound
@@ -50,8 +51,13 @@ def certify(
     confidence: float = 0.95,
     *,
     normalised: bool = False,
+    episodes: Demos | None = None,
 ) -> Certificate:
-    """Bound the loss on both scales, and judge one of them against the tolerance."""
+    """Bound the loss on both scales, and judge one of them against the tolerance.
+
+    The baselines use `episodes`, if the posterior was sampled from their distinct pairs.
+    """
+    episodes = episodes or posterior.demos
     main, other = (
         bound(policy, posterior, risk, confidence, normalised=scale)
         for scale in (normalised, not normalised)
@@ -61,8 +67,8 @@ def certify(
         other,
         tolerance,
         None if tolerance is None else main.certifies(tolerance),
-        feature_count_bound(policy, posterior.demos),
-        hoeffding_bound(posterior.demos, confidence),
+        feature_count_bound(policy, episodes),
+        hoeffding_bound(episodes, confidence),
     )
 
 

@@ -29,6 +29,7 @@ def command(
 ) -> None:
     """Bound how much worse than the demonstrator's ideal a policy can be."""
     from safelfd.cli import inference
+    from safelfd.io.demos import read_demos
     from safelfd.io.files import check_writable
     from safelfd.io.policies import read_policy
     from safelfd.io.problems import problem_files, read_problem
@@ -50,6 +51,7 @@ def command(
             measure,
             confidence,
             normalised=normalised,
+            episodes=read_demos(demos, mdp) if distinct else None,
         )
         inference.save_posterior(posterior, save)
     if json:

@@ -1,0 +1,109 @@
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import safelfd as sl
+
+WARD = Path(__file__).parents[2] / "examples" / "ward"
+INPUTS = WARD / "problem.toml", WARD / "demos.csv"
+
+
+@pytest.mark.parametrize(
+    ("policy", "status", "verdict"),
+    [("careful", 0, "Certified:"), ("shortest", 3, "Not certified:")],
+)
+def test_the_example_certifies_one_policy_and_not_the_other(cli, policy, status, verdict):
+    run = cli("certify", *INPUTS, "--policy", WARD / f"{policy}.csv", "--tolerance", 0.1)
+    assert run.status == status
+    assert verdict in run.out
+    assert "Assumptions" in run.out
+
+
+def test_json_is_what_python_gives(cli, cases):
+    folder = cases / "sufficiency"
+    options = "--rationality", 100, "--distinct", "--risk", "cvar", "--level", 0.9, "--seed", 4
+    run = cli("certify", folder / "problem.toml", folder / "demos.csv", *options, "--json")
+    mdp = sl.read_problem(folder / "problem.toml")
+    demos = sl.read_demos(folder / "demos.csv", mdp)
+    posterior = sl.sample_rewards(mdp, demos.distinct(), sl.Softmax(100), rng=4)
+    expected, found = sl.bound(posterior.policy, posterior, sl.CVaR(0.9)), json.loads(run.out)
+    assert (found["bound"], found["estimate"]) == (expected.value, expected.estimate)
+    assert found["certified"] is None
+    assert found["feature_count_bound"] == pytest.approx(0, abs=1e-9)
+    assert list(found["weights"].values()) == list(posterior.mean_weights)
+
+
+def test_compare_ranks_on_a_saved_posterior(cli, tmp_path):
+    saved, policies = tmp_path / "ward.nc", (WARD / "shortest.csv", WARD / "careful.csv")
+    assert cli("certify", *INPUTS, "--save", saved).status == 0
+    run = cli("compare", INPUTS[0], saved, *policies, "--tolerance", 0.1, "--json")
+    ranked = [(Path(p["policy"]).stem, p["certified"]) for p in json.loads(run.out)["policies"]]
+    assert ranked == [("careful", True), ("shortest", False)]
+    assert cli("compare", INPUTS[0], saved, policies[0], "--tolerance", 0.1).status == 3
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [
+        ("--level", 95),
+        ("--confidence", 1),
+        ("--tolerance", "nan"),
+        ("--rationality", -1),
+        ("--seed", -1),
+        ("--draws", 5),
+    ],
+)
+def test_a_bad_option_gets_one_message_and_no_output(cli, tmp_path, option, value):
+    run = cli("certify", *INPUTS, option, value, "--save", tmp_path / "out.nc")
+    assert (run.status, run.out, list(tmp_path.iterdir())) == (2, "", [])
+    assert option.strip("-") in run.err
+    assert len(run.err.splitlines()) == 1
+
+
+def test_an_input_is_never_overwritten(cli, tmp_path):
+    demos = shutil.copy(INPUTS[1], tmp_path)
+    assert cli("certify", INPUTS[0], demos, "--save", demos).status == 2
+    assert Path(demos).read_text() == INPUTS[1].read_text()
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, safelfd.cli.app; print(*{name.split('.')[0] for name in sys.modules})"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    assert not {"numpy", "numba", "scipy", "polars", "matplotlib", "dask"} & set(
+        loaded.stdout.split()
+    )
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+def test_an_interrupt_stops_long_work_without_a_traceback(tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "safelfd",
+        "certify",
+        *INPUTS,
+        "--draws",
+        "1000000",
+        "--save",
+        tmp_path / "out.nc",
+    ]
+
+    def allow_interrupts():
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, preexec_fn=allow_interrupts
+    ) as process:
+        while process.stderr.readline().startswith("Compiling"):
+            pass
+        process.send_signal(signal.SIGINT)
+        errors = process.communicate(timeout=30)[1]
+    assert (process.returncode, list(tmp_path.iterdir())) == (130, [])
+    assert "Traceback" not in errors
