@@ -60,10 +60,10 @@ def test_the_gradient_matches_finite_differences(discount, horizon, demonstrator
 
 @pytest.mark.parametrize("prior", [UNIFORM, sl.Signs(positive="0")], ids=["uniform", "signs"])
 def test_drift_moves_the_weights_and_keeps_the_prior(prior):
-    target, rng, count = Target(Labels("0123"), prior, None), np.random.default_rng(0), 20_000
-    before = prior.arrange(uniform_weights(count, 4, rng), target.names)
-    after = drifted(before, np.full(count, 0.5), target, rng)
+    names, rng, count = Labels("0123"), np.random.default_rng(0), 20_000
+    before = prior.arrange(uniform_weights(count, 4, rng), names)
+    after = drifted(before, np.full(count, 0.5), prior, names, rng)
     assert 0.6 < np.corrcoef(before[:, 1], after[:, 1])[0, 1] < 0.95
     # Magnitudes are Beta(1, 3), whose square has mean 1/10 and standard deviation 0.14.
     np.testing.assert_allclose((after**2).mean(axis=0), 0.1, atol=4 * 0.14 / np.sqrt(count))
-    assert (prior.log_density(after, target.names) == 0).all()
+    assert (prior.log_density(after, names) == 0).all()

@@ -101,7 +101,10 @@ def _finish(
     extras = demonstrator.traits(parameters, scale_of(mdp))
     extras["log_density"] = trace.score.ravel() - 0.5 * (parameters**2).sum(axis=1)
     if "drift" in extras:
-        extras["acted_weights"], weights = weights, drifted(weights, extras["drift"], target, rng)
+        extras["acted_weights"], weights = (
+            weights,
+            drifted(weights, extras["drift"], target.prior, target.names, rng),
+        )
     extras["optimal_value"] = optimal_values(mdp, weights)
     if mdp.estimated:
         extras |= dynamics_extras(mdp, weights, rng)

@@ -13,19 +13,22 @@ from that of the acted one.
 import numpy as np
 from scipy import special
 
-from safelfd.infer.target import Target, on_sphere
+from safelfd.infer.priors import Prior
+from safelfd.infer.target import on_sphere
 from safelfd.model.arrays import Floats
+from safelfd.model.labels import Labels
 
 _STEPS = 24
 
 
-def drifted(weights: Floats, size: Floats, target: Target, rng: np.random.Generator) -> Floats:
+def drifted(
+    weights: Floats, size: Floats, prior: Prior, names: Labels, rng: np.random.Generator
+) -> Floats:
     """Move each row by about `size` times its own length; a large size forgets it altogether.
 
     Independent Laplace draws point uniformly over the L1 sphere. They are mapped to normal ones,
     which take an autoregressive step; any other prior corrects many short ones by Metropolis' rule.
     """
-    prior, names = target.prior, target.names
     laplace = weights * rng.gamma(len(names), size=(len(weights), 1))
     normal = -np.sign(laplace) * special.ndtri(0.5 * np.exp(-np.abs(laplace)))
     steps = _STEPS if prior.parts else 1

@@ -33,12 +33,16 @@ def softmax(rationality: float) -> Behaviour:
     """The paper's noisy demonstrator."""
 
     def behave(mdp: MDP, weights: Floats, rng: np.random.Generator) -> Policy:
-        values = plan(mdp, weights).action_values
-        best = np.array([state_maxima(mdp, row) for row in values])
-        odds = np.exp(rationality * (values - best[:, mdp.pair_state]))
-        return Policy(mdp, odds / (mdp.by_state @ odds.T).T[:, mdp.pair_state])
+        return softmax_policy(mdp, rationality * plan(mdp, weights).action_values)
 
     return behave
+
+
+def softmax_policy(mdp: MDP, logits: Floats) -> Policy:
+    """Probabilities in proportion to exp(logits), which are (steps, pairs)."""
+    best = np.array([state_maxima(mdp, row) for row in logits])
+    odds = np.exp(logits - best[:, mdp.pair_state])
+    return Policy(mdp, odds / (mdp.by_state @ odds.T).T[:, mdp.pair_state])
 
 
 def habitual(mdp: MDP, weights: Floats, rng: np.random.Generator) -> Policy:
