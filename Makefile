@@ -1,0 +1,31 @@
+PYTHON ?= python3
+VENV ?= .venv
+WARD = examples/ward
+CERTIFY = $(VENV)/bin/safelfd certify $(WARD)/problem.toml $(WARD)/demos.csv --tolerance 0.1
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.core
+	$(CERTIFY) --policy $(WARD)/careful.csv
+	@echo
+	$(CERTIFY) --policy $(WARD)/shortest.csv || test $$? -eq 3
+
+test: $(VENV)/.dev
+	NUMBA_NUM_THREADS=1 $(VENV)/bin/python -m pytest -q -n auto --dist loadfile
+
+lint: $(VENV)/.dev
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+$(VENV)/bin/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.core: pyproject.toml | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --quiet --editable ".[dev]"
+	touch $@ $(VENV)/.core
