@@ -7,11 +7,13 @@ from scipy import special
 from safelfd.cli.inference import Sampling
 from safelfd.errors import InputError
 from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrators import Softmax
-from safelfd.infer.failure_likelihood import LEVELS, OPPOSITE, OppositeLikelihood
+from safelfd.infer.demonstrators import Imperfect, Softmax
+from safelfd.infer.failure_evidence import _Tilted
+from safelfd.infer.failure_likelihood import LEVELS, OPPOSITE, OppositeLikelihood, WithFailures
+from safelfd.infer.likelihood import ChoiceLikelihood
 from safelfd.infer.priors import UNIFORM, Gaussian, Signs
 from safelfd.infer.scale import scale_of
-from safelfd.infer.target import uniform_weights
+from safelfd.infer.target import Target, uniform_weights
 from safelfd.io.demos import write_demos
 from safelfd.io.posteriors import write_posterior
 from safelfd.io.problems import write_problem
@@ -99,6 +101,30 @@ def test_the_posterior_is_the_mixture_that_importance_sampling_gives(prior):
             drawn.var() / effective_size(drawn) + share**2 @ (weights[:, feature] - mean) ** 2
         )
         assert drawn.mean() == pytest.approx(mean, abs=4 * np.sqrt(variance))
+
+
+@pytest.mark.parametrize("tilted", [False, True])
+def test_gradients_match_finite_differences(tilted):
+    names, prior = Labels("abc"), Gaussian({"a": 0.5}, 0.4)
+    successes = ChoiceLikelihood.of(choosing(WANTED, [28, 29], False), Imperfect())
+    opposite = OppositeLikelihood.of(choosing(-WANTED, range(6), True))
+    plain = Target(names, prior, successes)
+    target, power = (
+        (_Tilted(names, prior, opposite, before=plain), 0.4)
+        if tilted
+        else (Target(names, prior, WithFailures(successes, opposite, -6.0)), 1)
+    )
+    position = plain.initial(40, np.random.default_rng(3))
+    position[:, 3:] = [-0.5, 0, 0, 1]  # Mild traits, where the single-precision values suffice.
+
+    def density(point):
+        return target.base(point) + power * target.score(point)
+
+    steps = 1e-3 * np.eye(position.shape[1])
+    expected = np.transpose([(density(position + h) - density(position - h)) / 2e-3 for h in steps])
+    error = np.abs(target.gradient(power, len(position))(position) - expected).max(axis=1)
+    # A few points straddle a kink, where the best action or a weight's sign changes.
+    assert np.quantile(error / np.abs(expected).max(axis=1), 0.8) < 0.01
 
 
 @pytest.mark.parametrize("horizon", [None, 10])

@@ -6,13 +6,14 @@ narrow part. So that part is tempered alone, which also gives its weight, and th
 the weighted union of the two.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 from scipy import special
 
 from safelfd.infer.chains import Chains
-from safelfd.infer.demonstrators import Softmax
 from safelfd.infer.failure_likelihood import OppositeLikelihood, WithFailures
 from safelfd.infer.likelihood import ChoiceLikelihood
 from safelfd.infer.priors import UNIFORM
@@ -71,14 +72,16 @@ def read_failures(chains: Chains, failures: Demos, seed: int) -> tuple[Chains, F
     """Move chains that are tempered to the successes' posterior on to the whole posterior."""
     plain, opposite = chains.target, OppositeLikelihood.of(failures)
     unchanged = chains, FailureReading(len(failures), used=True)
-    tilted = _Tilted(plain.names, plain.prior, opposite, before=plain)
+    alongside = replace(opposite, n_parameters=plain.likelihood.n_parameters)
+    tilted = _Tilted(plain.names, plain.prior, alongside, before=plain)
     score = tilted.score(chains.position)
     # The noisiest agent beats random actions wherever the opposite reward is even roughly right.
     if score.max() <= opposite.at_random:
         return unchanged
     rng = np.random.default_rng([seed, 3])
     narrow, evidence = anneal(replace(chains, target=tilted, score=score, power=0), rng)
-    likelihood = WithFailures(plain.likelihood, opposite, _otherwise(opposite, plain, failures))
+    assert isinstance(plain.likelihood, ChoiceLikelihood)
+    likelihood = WithFailures(plain.likelihood, opposite, _otherwise(opposite, plain))
     odds = float(likelihood.log_odds(evidence))
     if (chance := float(special.expit(odds))) < _NEGLIGIBLE:
         return unchanged
@@ -99,8 +102,32 @@ class _Tilted(Target):
     def score(self, position: Floats) -> Floats:
         return self.likelihood(*self.split(position))
 
+    def gradient(self, power: float, count: int) -> Callable[[Floats], Floats]:
+        before = self.before.gradient(1, count)
+        alone = Target(self.names, UNIFORM, self.likelihood)
+        tilted, flat = (
+            alone.gradient(power, count),
+            replace(alone, likelihood=_Flat()).gradient(1, count),
+        )
+        return lambda position: before(position) + tilted(position) - flat(position)
 
-def _otherwise(opposite: OppositeLikelihood, plain: Target, failures: Demos) -> float:
+
+class _Flat:
+    """The likelihood of no data."""
+
+    n_parameters, cost = 0, 1e-8
+
+    def __call__(self, weights: Floats, parameters: Floats) -> Floats:
+        return np.zeros(len(weights))
+
+    def gradient(self, weights: Floats, parameters: Floats) -> Floats:
+        return np.zeros_like(np.hstack([weights, parameters]))
+
+    def near(self, weights: Floats) -> Self:
+        return self
+
+
+def _otherwise(opposite: OppositeLikelihood, plain: Target) -> float:
     """log Z: the best of random actions, an unrelated reward, and the opposite of any allowed one.
 
     Without the last, failures that merely break the prior's signs would seem to confirm the
@@ -110,13 +137,12 @@ def _otherwise(opposite: OppositeLikelihood, plain: Target, failures: Demos) -> 
     rng, names = np.random.default_rng(0), plain.names
     found = [opposite.at_random, temper(Target(names, UNIFORM, opposite), _PARTICLES, rng)[1]]
     if plain.prior.parts:
-        # A prior need not be normalised, so measure against a likelihood that is constant.
-        constant = ChoiceLikelihood.of(failures, Softmax(0))
+        # A prior need not be normalised, so its own mass is measured too.
         fitted, level = (
             temper(Target(names, plain.prior, likelihood), _PARTICLES, rng)[1]
-            for likelihood in (opposite, constant)
+            for likelihood in (opposite, _Flat())
         )
-        found.append(fitted - level + opposite.at_random)
+        found.append(fitted - level)
     return max(found)
 
 

@@ -8,15 +8,17 @@ their probability under the best such explanation. One cause holds for all of th
 """
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
+from scipy import special
 
+from safelfd.infer.choices import log_likelihood, slopes
 from safelfd.infer.demonstrators import Imperfect
 from safelfd.infer.likelihood import ChoiceLikelihood
-from safelfd.infer.target import Likelihood
 from safelfd.model.arrays import Floats
 from safelfd.model.demos import Demos
+from safelfd.planning.lanes import LANES
 
 #: π, the chance before the data that the failures come from seeking the opposite reward.
 OPPOSITE = 1 / 3
@@ -26,10 +28,10 @@ LEVELS = ((0.5, 0.2, 10.0), (3.0, 0.05, 10.0), (20.0, 0.01, 10.0))
 
 @dataclass(frozen=True, eq=False)
 class OppositeLikelihood:
-    """log L(F; −w). It has no parameters of its own, and ignores any that it is given."""
+    """log L(F; −w). It ignores the parameters, which belong to the successes' demonstrator."""
 
     choices: ChoiceLikelihood
-    n_parameters: ClassVar[int] = 0
+    n_parameters: int = 0
 
     @classmethod
     def of(cls, failures: Demos) -> Self:
@@ -47,30 +49,48 @@ class OppositeLikelihood:
         return -float(counted.count @ np.log(np.repeat(width, width)))
 
     def __call__(self, weights: Floats, parameters: Floats) -> Floats:
-        choices, ones = self.choices, np.ones(len(weights))
-        values = choices.solver.action_values(-weights, choices.queries)
-        by_level = [
-            choices.given(
-                values,
-                {
-                    "rationality": ones * sharpness / choices.scale.gap,
-                    "slip": ones * slip,
-                    "concentration": ones * concentration,
-                },
-            )
-            for sharpness, slip, concentration in LEVELS
-        ]
-        return np.logaddexp.reduce(by_level)[: len(weights)] - np.log(len(LEVELS))
+        return self._solved(weights)[0][: len(weights)]
+
+    def gradient(self, weights: Floats, parameters: Floats) -> Floats:
+        return self.with_gradient(weights, parameters)[1]
+
+    def with_gradient(self, weights: Floats, parameters: Floats) -> tuple[Floats, Floats]:
+        """The log-likelihood and its derivatives in the weights and parameters, from one solve."""
+        if self.choices.solver.history is None:
+            return self.tracking(len(weights)).with_gradient(weights, parameters)
+        choices, (total, by_level, values) = self.choices, self._solved(weights)
+        shares = (np.exp(by_level - total) / len(LEVELS)).reshape(len(LEVELS), -1, 1, LANES)
+        by_value = np.array([slopes(choices.counted, values, n)[0] for n in self._noise(values)])
+        by_input = choices.solver.pull_back(
+            -weights, choices.queries, None, (shares * by_value).sum(axis=0)
+        )
+        return total[: len(weights)], np.hstack([-by_input[:, :-1], np.zeros_like(parameters)])
+
+    def tracking(self, count: int) -> Self:
+        return replace(self, choices=self.choices.tracking(count))
 
     def near(self, weights: Floats) -> Self:
         return replace(self, choices=self.choices.near(-weights))
+
+    def _solved(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        """For whole blocks: the log-likelihood, that of each level, and the action values."""
+        choices = self.choices
+        values = choices.solver.action_values(-weights, choices.queries)
+        by_level = np.array(
+            [log_likelihood(choices.counted, values, n) for n in self._noise(values)]
+        )
+        return np.logaddexp.reduce(by_level) - np.log(len(LEVELS)), by_level, values
+
+    def _noise(self, values: Floats) -> list[Floats]:
+        levels = np.divide(LEVELS, (self.choices.scale.gap, 1, 1))
+        return [np.tile(level[:, None], (len(values), 1, LANES)) for level in levels]
 
 
 @dataclass(frozen=True, eq=False)
 class WithFailures:
     """The successes' log-likelihood plus log P(F | w), up to a constant. `otherwise` is log Z."""
 
-    successes: Likelihood
+    successes: ChoiceLikelihood
     opposite: OppositeLikelihood
     otherwise: float
 
@@ -89,6 +109,16 @@ class WithFailures:
     def __call__(self, weights: Floats, parameters: Floats) -> Floats:
         odds = self.log_odds(self.opposite(weights, parameters))
         return self.successes(weights, parameters) + np.logaddexp(odds, 0)
+
+    def gradient(self, weights: Floats, parameters: Floats) -> Floats:
+        opposite, slope = self.opposite.with_gradient(weights, parameters)
+        chance = special.expit(self.log_odds(opposite))
+        return self.successes.gradient(weights, parameters) + chance[:, None] * slope
+
+    def tracking(self, count: int) -> Self:
+        return replace(
+            self, successes=self.successes.tracking(count), opposite=self.opposite.tracking(count)
+        )
 
     def near(self, weights: Floats) -> Self:
         return replace(
