@@ -4,10 +4,13 @@ The colours are Okabe and Ito's, which readers with any common colour blindness 
 """
 
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import matplotlib as mpl
-from matplotlib.figure import Figure
+from safelfd.errors import require
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 BLUE = "#0072b2"
 ORANGE = "#e69f00"
@@ -26,7 +29,7 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 _SETTINGS: dict[Any, Any] = {
     "axes.axisbelow": True,
     "axes.edgecolor": GREY,
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+    "axes.prop_cycle": f"cycler(color={list(COLOURS)})",
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlelocation": "left",
@@ -36,6 +39,7 @@ _SETTINGS: dict[Any, Any] = {
     "image.cmap": "cividis",
     "legend.frameon": False,
     "savefig.dpi": 150,
+    "svg.fonttype": "none",  # Text stays text, so the reader's fonts supply any script.
     "svg.hashsalt": "safelfd",  # The same figure gives the same file.
 }
 
@@ -47,14 +51,28 @@ def styled() -> AbstractContextManager[None]:
     return style.context(["default", _SETTINGS])
 
 
-def figure(width: float = 6.0, height: float = 3.5) -> Figure:
+def figure(width: float = 6.0, height: float = 3.5) -> "Figure":
     """A figure of this many inches that pyplot does not know, so it needs no screen or closing."""
+    from matplotlib.figure import Figure
+
     return Figure(figsize=(width, height), layout="constrained")
+
+
+def axes(ax: "Axes | None", size: tuple[float, float]) -> "Axes":
+    """The given axes, or those of a new pyplot figure of this size, which a notebook shows."""
+    if ax is not None:
+        return ax
+    require("matplotlib", "report")
+    from matplotlib import pyplot
+
+    ax = pyplot.figure(figsize=size, layout="constrained").add_subplot()
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
 
 
 def plain(text: object, longest: int = 60) -> str:
     """A user's label as Matplotlib must be given it: on one line, and with no `$` read as maths."""
-    line = " ".join(str(text).split())
+    line = "".join(c if c.isprintable() else " " for c in str(text))
     if len(line) > longest:
         half = (longest - 1) // 2
         line = f"{line[:half]}…{line[-half:]}"

@@ -1,0 +1,203 @@
+"""Plots of bounds and weights. Each draws on the given axes, or on new ones, and returns them."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from safelfd.infer.outcome_posterior import OutcomePosterior
+from safelfd.infer.posterior import Posterior
+from safelfd.report.style import BLUE, GREY, INK, ORANGE, PALE, SKY, VERMILION, axes, plain
+from safelfd.safety.assess import Assessment
+from safelfd.safety.bound import Bound
+from safelfd.safety.sufficiency import Sufficiency
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+#: Inches. At this width the text is legible when a phone shows the whole plot.
+WIDTH = 4.8
+SIZE = WIDTH, 3.1
+#: The most features or policies in one plot.
+MOST_ROWS = 60
+_LONGEST = 22
+_BINS = 40
+#: A mark this many times beyond the losses would squeeze them into a line, so it is left off.
+_FAR = 5
+_BOUND: dict[str, Any] = {"color": INK, "linestyle": "-"}
+_TOLERANCE: dict[str, Any] = {"color": VERMILION, "linestyle": "--"}
+_BASELINE: dict[str, Any] = {"color": GREY, "linestyle": ":"}
+
+
+def plot_loss(
+    bound: Bound,
+    ax: "Axes | None" = None,
+    *,
+    tolerance: float | None = None,
+    baseline: float | None = None,
+    quantity: str = "loss",
+) -> "Axes":
+    """The histogram of the loss over the plausible rewards, with the bound marked.
+
+    Args:
+        baseline: another bound to mark, such as a certificate's `feature_count_bound`.
+        quantity: what the axis calls the loss.
+    """
+    ax, losses = axes(ax, SIZE), bound.losses.ravel()
+    low, high = np.quantile(losses, [0.002, 0.998])
+    low, high = min(low, 0), max(high, bound.value, 0)
+    reach = low + _FAR * (high - low) if high > low else np.inf
+    marks = [
+        (name, value, line)
+        for name, value, line in (
+            ("Bound", bound.value, _BOUND),
+            ("Tolerance", tolerance, _TOLERANCE),
+            ("Baseline", baseline, _BASELINE),
+        )
+        if value is not None
+    ]
+    right = max(high, *(value for _, value, _ in marks if value <= reach))
+    span = right - low or 1.0
+    edges = np.linspace(low, low + max(high - low, span / 4), _BINS + 1)
+    # The rare losses outside the range join the end bars, so that the bars add up to all.
+    clipped, beyond = losses.clip(low, edges[-1]), losses > bound.value
+    under, over = (
+        100 * np.histogram(clipped[part], edges)[0] / losses.size for part in (~beyond, beyond)
+    )
+    ax.stairs(under, edges, fill=True, color=SKY)
+    ax.stairs(under + over, edges, baseline=under, fill=True, color=ORANGE)
+    _cut_tallest(ax, under + over, edges)
+    for name, value, line in marks:
+        if value <= reach:
+            ax.axvline(value, label=f"{name} {value:.3g}", **line)
+        else:
+            label = f"{name} {value:.3g}, off the scale"
+            ax.plot(
+                1,
+                0.04,
+                ">",
+                color=line["color"],
+                label=label,
+                transform=ax.transAxes,
+                clip_on=False,
+            )
+    ax.set_xlim(low - 0.02 * span, low + 1.04 * span)
+    ax.locator_params(axis="x", nbins=5)
+    ax.set(xlabel=_measure(bound, quantity), ylabel="Plausible rewards (%)")
+    legend_above(ax)
+    return ax
+
+
+def plot_weights(posterior: Posterior | OutcomePosterior, ax: "Axes | None" = None) -> "Axes":
+    """Each feature's mean weight, with 50% and 90% intervals. Of very many, the 60 largest."""
+    names, mean = feature_names(posterior), posterior.mean_weights
+    shown = np.argsort(-np.abs(mean), kind="stable")[:MOST_ROWS]
+    shown = shown[np.argsort(-mean[shown], kind="stable")]
+    ax, rows = axes(ax, rows_size(len(shown))), np.arange(len(shown))
+    ends = np.quantile(posterior.weights[:, shown], [0.05, 0.25, 0.75, 0.95], axis=0)
+    loose = np.isin(names, posterior.check.undetermined)[shown]
+    colours = np.where(loose, GREY, BLUE).tolist()
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.hlines(rows, ends[0], ends[3], colours, linewidth=1.2)
+    ax.hlines(rows, ends[1], ends[2], colours, linewidth=4)
+    for part, face, label in ((~loose, INK, "Mean"), (loose, "white", "Undetermined")):
+        if part.any():
+            ax.plot(mean[shown][part], rows[part], "o", ms=5.5, mec=INK, mfc=face, label=label)
+    _name_rows(ax, [names[i] for i in shown])
+    ax.set_xlabel("Weight (below 0: avoided)")
+    legend_above(ax)
+    return ax
+
+
+def plot_ranking(
+    bounds: Mapping[str, Bound] | Assessment,
+    ax: "Axes | None" = None,
+    *,
+    tolerance: float | None = None,
+) -> "Axes":
+    """The bounds of several policies on one scale, from `compare` or `assess`; the first 60."""
+    quantity = "loss"
+    if isinstance(bounds, Assessment):
+        bounds, quantity = {name: c.bound for name, c in bounds.candidates.items()}, "shortfall"
+    names, found = list(bounds)[:MOST_ROWS], list(bounds.values())[:MOST_ROWS]
+    ax, rows = axes(ax, rows_size(len(names))), np.arange(len(names))
+    values, medians = [b.value for b in found], [np.median(b.losses) for b in found]
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.hlines(rows, medians, values, SKY, linewidth=4)
+    ax.plot(medians, rows, "o", color=BLUE, label="Median")
+    ax.plot(values, rows, "|", color=INK, markersize=13, markeredgewidth=2.5, label="Bound")
+    if tolerance is not None:
+        ax.axvline(tolerance, label=f"Tolerance {tolerance:g}", **_TOLERANCE)
+    _name_rows(ax, names)
+    ax.set_xlabel(_measure(found[0], quantity))
+    legend_above(ax)
+    return ax
+
+
+def plot_history(verdict: Sufficiency, ax: "Axes | None" = None) -> "Axes":
+    """The bound at each look of `sufficiency`, against the tolerance and the baseline."""
+    ax, looks = axes(ax, SIZE), verdict.history
+    counts = [look.demonstrations for look in looks]
+    ax.plot(counts, [look.bound.value for look in looks], "o-", color=BLUE, ms=4, label="Bound")
+    baseline = np.array([look.feature_count_bound for look in looks], dtype=float)
+    if not (verdict.bound.normalised or np.isnan(baseline).all()):
+        ax.plot(counts, baseline, marker="s", ms=3, label="Baseline", **_BASELINE)
+    ax.axhline(verdict.tolerance, label=f"Tolerance {verdict.tolerance:g}", **_TOLERANCE)
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    ax.set_ylim(bottom=0)
+    ax.set(xlabel="Demonstrations", ylabel=_measure(verdict.bound, "loss"))
+    legend_above(ax)
+    return ax
+
+
+def feature_names(posterior: Posterior | OutcomePosterior) -> tuple[str, ...]:
+    """What the posterior's weights belong to."""
+    return (posterior.mdp if isinstance(posterior, Posterior) else posterior.runs).feature_names
+
+
+def rows_size(count: int) -> tuple[float, float]:
+    """The inches for a plot with one row for each of this many names."""
+    return WIDTH, 1.3 + 0.2 * min(count, MOST_ROWS)
+
+
+def legend_above(ax: "Axes") -> None:
+    """Put the legend where it hides no data."""
+    ax.legend(
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        ncols=2,
+        frameon=False,
+        borderaxespad=0.2,
+        borderpad=0.1,
+        columnspacing=1,
+        handlelength=1.5,
+        handletextpad=0.5,
+    )
+
+
+def _measure(bound: Bound, quantity: str) -> str:
+    return f"{'normalised ' * bound.normalised}{plain(quantity)}".capitalize()
+
+
+def _name_rows(ax: "Axes", names: list[str]) -> None:
+    ax.set_yticks(range(len(names)), [plain(name, _LONGEST) for name in names])
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    ax.locator_params(axis="x", nbins=5)
+    ax.grid(axis="y", color=PALE, linewidth=0.6)
+    ax.set_axisbelow(True)
+
+
+def _cut_tallest(ax: "Axes", heights: np.ndarray, edges: np.ndarray) -> None:
+    """Most rewards often give no loss at all, and that one bar would flatten the tail."""
+    second, first = np.sort(heights)[-2:]
+    if first > 4 * second > 0:
+        ax.set_ylim(0, 2 * second)
+        ax.annotate(
+            f"← {first:.0f}%, cut short",
+            (edges[heights.argmax() + 1], 1.85 * second),
+            (4, 0),
+            textcoords="offset points",
+            va="center",
+            bbox={"facecolor": "white", "edgecolor": "none", "pad": 1},
+        )
