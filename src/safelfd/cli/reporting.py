@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from safelfd.report.write import Policies, Result
     from safelfd.safety.query import Query
 
-#: Every other path that a command takes is an input.
-_OUTPUTS = "report", "out", "save"
+#: The parameters that name files, beside the problem and the report.
+_INPUTS = "demos", "policy", "policies", "runs", "rollouts", "preferences", "prior"
+_OUTPUTS = "out", "save"
 
 
 class Reporter:
@@ -32,11 +33,11 @@ class Reporter:
         for parameter, values in _given(context):
             if parameter.name == "problem":
                 self._inputs += problem_files(values[0])
-            elif parameter.name in _OUTPUTS[1:] and Path(values[0]).resolve() == path.resolve():
+            elif parameter.name in _OUTPUTS and Path(values[0]).resolve() == path.resolve():
                 raise InputError(
                     f"--report and --{parameter.name} are both {path}: give each its own file"
                 )
-            elif parameter.type.name == "path" and parameter.name not in _OUTPUTS:
+            elif parameter.name in _INPUTS:
                 self._inputs += map(Path, values)
         check_report(path, self._inputs)
 
@@ -80,7 +81,7 @@ def _command(context: typer.Context) -> str:
     """The command line with its defaults spelt out, since a later version may change them."""
     words = context.command_path.split()
     for parameter, values in _given(context):
-        if parameter.param_type_name == "option":
+        if parameter.opts[0].startswith("--"):
             words.append(parameter.opts[0])
         words += [str(value) for value in values if value is not True]
     return shlex.join(words)

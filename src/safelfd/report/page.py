@@ -65,19 +65,17 @@ class Terms:
 Block = str | Table | Pictures | Points | Heading | Command | Terms
 
 
-def number(value: float | None, signed: bool = False) -> str:
+def number(value: float | None) -> str:
     """Three significant digits, with no exponent for a large number."""
     if value is None:
         return ""
     value = round(float(value), 9) + 0.0
-    return format(
-        value, f"{'+' * (signed and value != 0)}{',.0f' if abs(value) >= 999.5 else '.3g'}"
-    )
+    return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
 
 
 def counted(count: int, noun: str) -> str:
     """A number with its noun: "1 state", "2,000 states"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def picture(draw: Callable[["Axes"], object], size: tuple[float, float]) -> str:

@@ -7,12 +7,14 @@ import typer
 
 from safelfd.cli import options as o
 from safelfd.cli.console import progress_bar, say, show_json, show_table
+from safelfd.cli.reporting import Reporter
 
 if TYPE_CHECKING:
     from safelfd.safety.assess import Assessment
 
 
 def command(
+    context: typer.Context,
     runs: Annotated[
         Path, typer.Argument(metavar="RUNS", help="Logged runs, labelled success or failure.")
     ],
@@ -38,6 +40,7 @@ def command(
     draws: o.Draws = 1000,
     seed: o.Seed = 0,
     json: o.Json = False,
+    report: o.Report = None,
 ) -> None:
     """Bound how far policies fall short of the successful runs, with no model of the world."""
     from safelfd.cli import inference
@@ -47,6 +50,7 @@ def command(
 
     measure = inference.risk_measure(risk, level, confidence)
     check_tolerance(tolerance)
+    reporter = Reporter(context, report)
     with progress_bar():
         labelled = read_runs(runs, preferences)
         found = assess(
@@ -67,6 +71,7 @@ def command(
         show_json(_fields(found, tolerance, passed))
     else:
         _show(found, tolerance, passed)
+    reporter.write(found)
     raise typer.Exit(3 if tolerance is not None and not any(passed.values()) else 0)
 
 

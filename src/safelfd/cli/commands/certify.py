@@ -6,12 +6,14 @@ import typer
 
 from safelfd.cli import options as o
 from safelfd.cli.console import progress_bar, say, show_json, show_table
+from safelfd.cli.reporting import Reporter
 
 if TYPE_CHECKING:
     from safelfd.safety.certificate import Certificate
 
 
 def command(
+    context: typer.Context,
     problem: o.Problem,
     demos: o.Demonstrations,
     policy: o.PolicyFile = None,
@@ -26,6 +28,7 @@ def command(
     seed: o.Seed = 0,
     save: o.Save = None,
     json: o.Json = False,
+    report: o.Report = None,
 ) -> None:
     """Bound how much worse than the demonstrator's ideal a policy can be."""
     from safelfd.cli import inference
@@ -40,6 +43,7 @@ def command(
     check_tolerance(tolerance)
     if save:
         check_writable(save, [*problem_files(problem), demos, policy])
+    reporter = Reporter(context, report)
     with progress_bar():
         mdp = read_problem(problem)
         given = read_policy(policy, mdp) if policy else None
@@ -69,6 +73,7 @@ def command(
     else:
         _show(found, str(policy or "the one learned from the demonstrations"))
         inference.show_posterior(posterior)
+    reporter.write(found, posterior, given)
     raise typer.Exit(3 if found.certified is False else 0)
 
 

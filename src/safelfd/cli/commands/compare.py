@@ -7,9 +7,11 @@ import typer
 
 from safelfd.cli import options as o
 from safelfd.cli.console import progress_bar, say, show_json, show_table
+from safelfd.cli.reporting import Reporter
 
 
 def command(
+    context: typer.Context,
     problem: o.Problem,
     demos: o.Demonstrations,
     policies: Annotated[
@@ -31,6 +33,7 @@ def command(
     seed: o.Seed = 0,
     save: o.Save = None,
     json: o.Json = False,
+    report: o.Report = None,
 ) -> None:
     """Rank several policies, with bounds that all hold together."""
     from safelfd.cli import inference
@@ -43,6 +46,7 @@ def command(
     check_tolerance(tolerance)
     if save:
         check_writable(save, [*problem_files(problem), demos, *policies])
+    reporter = Reporter(context, report)
     with progress_bar():
         mdp = read_problem(problem)
         given = {str(path): read_policy(path, mdp) for path in policies}
@@ -77,4 +81,5 @@ def command(
             header, [(name, b.value, b.estimate, words[passed[name]]) for name, b in ranked.items()]
         )
         inference.show_posterior(posterior)
+    reporter.write(ranked, posterior, given)
     raise typer.Exit(3 if tolerance is not None and not any(passed.values()) else 0)

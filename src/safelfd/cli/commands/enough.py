@@ -6,6 +6,7 @@ import typer
 
 from safelfd.cli import options as o
 from safelfd.cli.console import progress_bar, say, show_json, show_table
+from safelfd.cli.reporting import Reporter
 
 if TYPE_CHECKING:
     from safelfd.safety.query import Query
@@ -17,6 +18,7 @@ Looks = Annotated[
 
 
 def command(
+    context: typer.Context,
     problem: o.Problem,
     demos: o.Demonstrations,
     tolerance: Annotated[
@@ -33,6 +35,7 @@ def command(
     draws: o.Draws = 1000,
     seed: o.Seed = 0,
     json: o.Json = False,
+    report: o.Report = None,
 ) -> None:
     """Say whether the demonstrations are enough, and where to give the next if not."""
     from safelfd.cli import inference
@@ -46,6 +49,7 @@ def command(
     measure = inference.risk_measure(risk, level, confidence)
     check_tolerance(tolerance)
     check_count("looks", looks, 1)
+    reporter = Reporter(context, report)
     with progress_bar():
         mdp = read_problem(problem)
         given = read_policy(policy, mdp) if policy else None
@@ -91,6 +95,7 @@ def command(
     else:
         _show(found, query, str(policy or "the one learned from the demonstrations"))
         inference.show_posterior(posterior)
+    reporter.write(found, query=query)
     raise typer.Exit(0 if found.enough else 3)
 
 

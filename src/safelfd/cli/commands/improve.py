@@ -7,6 +7,7 @@ import typer
 
 from safelfd.cli import options as o
 from safelfd.cli.console import progress_bar, say, show_json, show_table
+from safelfd.cli.reporting import Reporter
 from safelfd.errors import InputError
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ MinCount = Annotated[
 
 
 def command(
+    context: typer.Context,
     problem: o.Problem,
     demos: o.Demonstrations,
     out: o.Out,
@@ -41,6 +43,7 @@ def command(
     seed: o.Seed = 0,
     save: o.Save = None,
     json: o.Json = False,
+    report: o.Report = None,
 ) -> None:
     """Find a policy with a lower bound, or keep the given one if none is confirmed."""
     from safelfd.cli import inference
@@ -60,6 +63,7 @@ def command(
         check_writable(save, inputs)
         if save.resolve() == out.resolve():
             raise InputError(f"--out and --save are both {out}: give each its own file")
+    reporter = Reporter(context, report)
     with progress_bar():
         mdp = read_problem(problem)
         given = read_policy(policy, mdp) if policy else None
@@ -101,6 +105,7 @@ def command(
             say(f"{word} at the tolerance of {tolerance:g}.", style="bold")
         say(f"Wrote the {'new' if found.improved else 'unchanged'} policy to {out}.")
         inference.show_posterior(posterior)
+    reporter.write(found, posterior, given)
     raise typer.Exit(3 if certified is False else 0)
 
 
