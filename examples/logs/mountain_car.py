@@ -26,10 +26,8 @@ def arrivals(log):
     return f"{log['terminated'].sum()} of {log['episode'].n_unique()} runs reach the flag"
 
 
-log = record("MountainCar-v0", driver, 200, rng=rng)
-# The driver's choice turns on the sign of the velocity, so no bin may straddle 0.
-bins = {"state_0": 10, "state_1": [-0.04, -0.02, -0.01, 0, 0.01, 0.02, 0.04]}
-model = model_from_log(log, discount=0.99, bins=bins)
+log = record("MountainCar-v0", driver, 600, rng=rng)
+model = model_from_log(log, discount=0.99, bins=20)
 print(model, f"Demonstrator: {arrivals(log)}.", sep="\n")
 
 posterior = sl.sample_rewards(model.mdp, model.demos, rng=seed)
