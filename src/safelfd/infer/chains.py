@@ -94,9 +94,9 @@ class Chains:
             and self.target.differentiable
         ):
             return replace(self, hamiltonian=True, step=0.15, jump_share=0.2)
-        gain = jump / (jump + local * min(self.step, 1) ** 2 + 1e-12)
+        gain = jump / (jump + local * self.step**2 / 3 + 1e-12)
         step = min(self.step * np.exp(2 * (local - 0.33)), 1.0)
-        return replace(self, step=step, jump_share=float(np.clip(gain, 0.1, 0.75)))
+        return replace(self, step=step, jump_share=float(np.clip(gain, 0.1, 0.8)))
 
     def _move(
         self, x: Floats, score: Floats, base: Floats, jump: bool, rng: np.random.Generator

@@ -88,7 +88,7 @@ def _assemble(share: Floats, mean: Floats, scale: Floats) -> Mixture:
     factor = np.linalg.cholesky(scale)
     whiten = np.array([lapack.dtrtri(matrix, lower=1)[0] for matrix in factor], order="C")
     log_height = np.log(share) + np.log(np.diagonal(whiten, axis1=1, axis2=2)).sum(axis=1)
-    return Mixture(share, mean, factor, whiten, log_height, 4.0 + mean.shape[1])
+    return Mixture(share, mean, factor, whiten, log_height, 20.0 + mean.shape[1])
 
 
 def propose(
