@@ -25,6 +25,8 @@ from .worlds.grid import grid_world as grid_world
 from .worlds.grid import random_grid as random_grid
 
 __version__: str
+from .experiments.calibration import calibrate as calibrate
+from .experiments.runner import Runner as Runner
 from .infer.bayes import sample_rewards as sample_rewards
 from .infer.check import ModelCheck as ModelCheck
 from .infer.demonstrators import Imperfect as Imperfect
@@ -36,8 +38,18 @@ from .infer.priors import Order as Order
 from .infer.priors import Prior as Prior
 from .infer.priors import Signs as Signs
 from .infer.priors import Sparse as Sparse
+from .infer.update import update_posterior as update_posterior
+from .io.agents import Agent as Agent
+from .io.agents import policy_from_function as policy_from_function
+from .io.gymnasium import record as record
+from .io.logs.model import LogModel as LogModel
+from .io.logs.model import model_from_log as model_from_log
+from .io.logs.model import write_model as write_model
+from .io.logs.steps import LogColumns as LogColumns
+from .io.mappings import read_mapping as read_mapping
 from .io.posteriors import read_posterior as read_posterior
 from .io.posteriors import write_posterior as write_posterior
+from .safety.assess import assess as assess
 from .safety.baselines import feature_count_bound as feature_count_bound
 from .safety.baselines import hoeffding_bound as hoeffding_bound
 from .safety.bound import Bound as Bound
@@ -45,5 +57,9 @@ from .safety.bound import bound as bound
 from .safety.bound import compare as compare
 from .safety.certificate import Certificate as Certificate
 from .safety.certificate import certify as certify
+from .safety.improve import improve as improve
+from .safety.query import next_query as next_query
+from .safety.sufficiency import sufficiency as sufficiency
+from .safety.sufficiency import until_enough as until_enough
 from .stats.risk import CVaR as CVaR
 from .stats.risk import VaR as VaR

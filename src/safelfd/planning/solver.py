@@ -110,7 +110,7 @@ class Solver:
         )
         outputs = np.empty((len(inputs), len(queries.pair) + 1, LANES))
         sweeps = bellman.solve(model, self.plan, self.method, queries, work, inputs, outputs)
-        if sweeps < 0:
+        if sweeps < 0 or not np.isfinite(outputs[:, -1]).all():
             raise ConvergenceError(
                 f"planning did not converge in {self.method.most_sweeps} sweeps: lower the discount"
             )
@@ -187,7 +187,8 @@ def _prepare(mdp: MDP) -> Solver:
     sweeps = mdp.horizon or (12 * patience if patience else 5 * length)
     cost = (entries * sweeps + np.count_nonzero(mdp.features)) * _SECONDS_PER_ENTRY
     solver = Solver(flatten(mdp), plan, method, mdp.discount, length, cost).within(EXACT)
-    if mdp.horizon or 0 < patience < 8 or moves.sum(axis=1).min() < 1 - 1e-12:
+    can_end = mdp.terminal.any() or moves.sum(axis=1).min() < 1 - 1e-12
+    if mdp.horizon or can_end or 0 < patience < 8:
         return solver
     # Whether the span shrinks quickly depends on how the chain mixes, so try it.
     weights = np.random.default_rng(0).laplace(size=(LANES, mdp.n_features))

@@ -113,6 +113,8 @@ def bound_loss(
     stream.check_room(wanted, f"{risk} at {100 * confidence:.6g}% confidence")
     for draws in stream:
         losses = loss(draws)
+        if not np.isfinite(losses).all():
+            raise ConvergenceError("some losses are not finite numbers, so there is no bound")
         size = risk.tail_size(losses, draws.weights[..., 0])
         if size >= wanted or (not stream.chains and draws is stream.largest and size >= least / 4):
             estimate = float(risk.estimate(losses.ravel()))
