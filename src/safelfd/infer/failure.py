@@ -44,8 +44,8 @@ class Repel:
 class Slack:
     """The paper's method. C prices missing the successes, and D rewards leaving the failures.
 
-    Each is one number, one for each feature, or `{feature: number}` with 0 for the rest. The failures
-    act only through the limits D s ± C on the weights, so a large C makes them change nothing.
+    Each is one number, one for each feature, or `{feature: number}` with 0 for the rest. The
+    failures act only through the limits D s ± C, so with C far above D they change nothing.
     """
 
     C: float | Weights = 5.0
