@@ -164,7 +164,7 @@ class OutcomeLikelihood:
     def least_squares(self) -> Floats:
         """Weights, of any length, under which every judgement's margin is as near 1 as can be."""
         contrast = np.vstack([part.contrast for part in self._parts])
-        return np.linalg.lstsq(contrast, np.ones(len(contrast)))[0]
+        return np.linalg.lstsq(contrast, np.ones(len(contrast)))[0].astype(np.float64)
 
     def spread(self, weights: Floats) -> Floats:
         """The standard deviation of the runs' returns under each row of weights."""

@@ -74,7 +74,10 @@ def _episodes(table: Table) -> Runs:
         step = step[order]
     else:
         order, step = np.argsort(episode, kind="stable"), np.arange(len(table))
-    values = np.column_stack([table.numbers(name) for name in features])
+    values = np.column_stack([table.parsed(name) for name in features])
+    remedy = "give a finite number, or remove the column if it is not a feature"
+    for name, wrong in zip(features, ~np.isfinite(values.T), strict=True):
+        table.refuse(wrong, name, remedy)
     episode = episode[order]
     step = step - step[offsets_of(episode, len(names))[episode]]
     return Runs(tuple(features), names, episode, step, values[order], source=table.name)
