@@ -46,7 +46,7 @@ class Surprise:
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ModelCheck:
     """What the posterior says about the demonstrator and the features.
 
@@ -90,7 +90,7 @@ class ModelCheck:
             lines.append("The demonstrations say something about every feature.")
         return lines
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return "\n".join(self.sentences())
 
 

@@ -24,7 +24,7 @@ MOST_FEATURES = 256
 _PIECE = 200_000  # Returns held at once.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class LabelCheck:
     """What the posterior says about the labels and the features.
 
@@ -60,7 +60,7 @@ class LabelCheck:
             return [*lines, f"The runs leave these features undetermined: {listed}."]
         return [*lines, "The runs say something about every feature."]
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return "\n".join(self.sentences())
 
 

@@ -152,5 +152,6 @@ class Posterior:
                 *lines,
                 str(self.check),
                 *([str(self.failures)] if self.failures.runs else []),
+                *(["The transitions are estimated from counts."] if self.mdp.estimated else []),
             ]
         )

@@ -1,7 +1,7 @@
 """Bounds on candidates' shortfalls against the successful runs, with no model of the world."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from safelfd.infer.outcome_posterior import OutcomePosterior, sample_outcomes
 from safelfd.infer.priors import Prior
@@ -16,7 +16,7 @@ from safelfd.stats.risk import Risk, VaR
 Candidates = Runs | Mapping[str, Runs]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Candidate:
     """One policy's result. Its `bound` is on the shortfall, and negative if it is surely better.
 
@@ -34,8 +34,8 @@ class Candidate:
     mean_shortfall: float
     undetermined: tuple[str, ...]
     extrapolated: tuple[str, ...]
-    contributions: dict[str, float] = field(repr=False)
-    feature_scale: dict[str, float] = field(repr=False)
+    contributions: dict[str, float]
+    feature_scale: dict[str, float]
 
     @property
     def main_risk(self) -> str | None:
@@ -59,7 +59,7 @@ class Candidate:
             )
         return lines
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return (
             f"{self.name}: {self.bound.risk} of the shortfall is at most {self.bound.value:.3g} "
             f"(mean {self.mean_shortfall:.3g}, {self.rollouts:,} rollouts)"

@@ -6,7 +6,7 @@ The probability is over the sampler's randomness.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,7 +22,7 @@ DEFAULT_RISK = VaR(0.95)
 _MOST_DRAWS_EACH = 100
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Bound:
     """An upper confidence bound (`value`) and a point `estimate` of a risk measure of the loss.
 
@@ -35,14 +35,14 @@ class Bound:
     risk: Risk
     confidence: float
     normalised: bool
-    losses: Floats = field(repr=False)
+    losses: Floats
 
     def certifies(self, tolerance: float) -> bool:
         """Whether the loss is within the tolerance."""
         check_tolerance(tolerance)
         return self.value <= tolerance
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return (
             f"{self.risk} of the {'normalised ' * self.normalised}loss is at most {self.value:.3g} "
             f"with {100 * self.confidence:.4g}% confidence (estimate {self.estimate:.3g}, "

@@ -12,7 +12,7 @@ from safelfd.safety.bound import DEFAULT_RISK, Bound, bound
 from safelfd.stats.risk import Risk, VaR
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Certificate:
     """Everything that `safelfd certify` prints. `certified` is None without a tolerance.
 
@@ -39,7 +39,7 @@ class Certificate:
             f"{self.tolerance:g}."
         )
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return f"{self.verdict}\n{meaning(self.bound)}"
 
 

@@ -1,6 +1,6 @@
 """Accepting a new policy only when draws that did not choose it confirm that it is safer."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -36,7 +36,7 @@ class Change:
     visits: float
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Improvement:
     """A safer policy if `improved`, and otherwise the given one.
 
@@ -52,7 +52,7 @@ class Improvement:
     before: Bound
     after: Bound
     gain: Gain
-    changes: tuple[Change, ...] = field(repr=False)
+    changes: tuple[Change, ...]
     method: str | None
     seed: int
 
@@ -83,7 +83,7 @@ class Improvement:
             f"The bound on {measure} is {before.value:.3g}."
         )
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return self.verdict
 
 

@@ -30,7 +30,7 @@ _ROUND, _MOST_EACH = 1536, 256
 _POLICIES = 24
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Query:
     """The `state` to demonstrate from, by its label.
 
@@ -47,7 +47,7 @@ class Query:
     normalised: bool
     seed: int
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return (
             f"Demonstrate from state {self.state}: {self.risk} of the "
             f"{'normalised ' * self.normalised}loss is about {self.current:.2g} now, and is "

@@ -10,7 +10,7 @@ Looking again after each demonstration can go wrong in two ways.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import takewhile
 
 import numpy as np
@@ -39,16 +39,16 @@ class Look:
     feature_count_bound: float | None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Sufficiency:
     """The verdict on `policy` from `posterior`, which is the last look of the `history`."""
 
     enough: bool
     bound: Bound
     tolerance: float
-    history: tuple[Look, ...] = field(repr=False)
-    policy: Policy = field(repr=False)
-    posterior: Posterior = field(repr=False)
+    history: tuple[Look, ...]
+    policy: Policy
+    posterior: Posterior
 
     @property
     def demonstrations(self) -> int:
@@ -89,7 +89,7 @@ class Sufficiency:
             )
         return lines
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return "\n".join(self.sentences())
 
 
