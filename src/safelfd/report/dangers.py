@@ -58,7 +58,9 @@ def places(policy: Policy, posterior: Posterior, bound: Bound) -> list[Block]:
     mdp, found = posterior.mdp, hazards(policy, posterior, bound.risk.level, bound.normalised)
     blocks: list[Block] = []
     if mdp.grid:
-        views: dict[str, int | None] = {"Where the loss arises": None}
+        views: dict[str, int | None] = {
+            f"Where the loss arises: about {found.loss.sum():.2g} in all under these rewards": None
+        }
         if max(len(mdp.grid.rows), len(mdp.grid.rows[0])) > LEGIBLE:
             centre = int((found.loss if found.loss.any() else mdp.start).argmax())
             views[f"Close-up around state {mdp.states[centre]}"] = centre
@@ -77,12 +79,12 @@ def places(policy: Policy, posterior: Posterior, bound: Bound) -> list[Block]:
     return [
         *blocks,
         Table(
-            ("State", "Share of loss", "Policy does", "Safest action", "Times shown"), rows, (1, 4)
+            ("State", "Share of loss", "Policy does", "Best action", "Times shown"), rows, (1, 4)
         ),
         f"The table covers {found.shares[states].sum():.0%} of that loss, which arises in "
-        f"{counted(np.count_nonzero(found.loss), 'state')}. The shares are estimates from "
-        f"{counted(found.rewards, 'reward')}. The safest action loses least on average under "
-        "those, and the last column counts the demonstrated steps in the state.",
+        f"{counted(int((found.loss > 0).sum()), 'state')}. The shares are estimates from "
+        f"{counted(found.rewards, 'reward')}. The best action loses least on average under "
+        "those, if the later actions are the best too. The last column counts demonstrated steps.",
     ]
 
 
@@ -104,13 +106,17 @@ def worst(policy: Policy, posterior: Posterior, bound: Bound) -> list[Block]:
         f"The largest {'normalised ' * bound.normalised}loss among {among} is {found.loss:.3g}. "
         f"{_beyond(found.loss, bound)}"
     )
+    odd = np.abs(found.weights - posterior.mean_weights).argmax()
+    text += (
+        f"It differs most from the mean reward in the weight of {names[odd]}: "
+        f"{found.weights[odd]:+.3f} in place of {posterior.mean_weights[odd]:+.3f}."
+    )
     if parts.max() > 0:
         main = int(parts.argmax())
         side = "more" if found.counts[main] > found.best_counts[main] else "less"
         text += (
-            f"The main cause is {names[main]}: this reward gives it the weight "
-            f"{found.weights[main]:+.3f}, and the policy collects {side} of it than the best "
-            "policy for this reward does."
+            f" The policy loses most by collecting {side} of {names[main]} than the best policy "
+            "for this reward does."
         )
     if posterior.mdp.estimated or bound.normalised:
         text += (
@@ -145,7 +151,9 @@ def _beyond(loss: float, bound: Bound) -> str:
 
 
 def _signed(values: Floats) -> list[str]:
-    return [f"{round(value, 3) + 0.0:+,.3f}" for value in values]
+    """With as many decimals as the largest needs."""
+    decimals = int(np.clip(1 - np.floor(np.log10(np.abs(values).max() or 1)), 3, 9))
+    return [f"{round(value, decimals) + 0.0:+,.{decimals}f}" for value in values]
 
 
 def _by_feature(names: Sequence[str], columns: dict[str, list[str]], rank: Floats) -> list[Block]:
@@ -170,7 +178,8 @@ def _decision(found: Hazards, state: int) -> tuple[str, str]:
     names, chances = [mdp.actions[a] for a in mdp.pair_action[pairs]], found.choices[pairs]
     likeliest = [i for i in np.argsort(-chances, kind="stable") if chances[i] > 0.0005]
     does = actions({names[i]: chances[i] for i in likeliest[:3]}) + ", ..." * (len(likeliest) > 3)
-    return does, str(names[found.regret[pairs].argmin()])
+    best = found.regret[pairs].argmin()
+    return does, "rewards disagree" if chances[best] > 0.9995 else str(names[best])
 
 
 def _letters(mdp: MDP, grid: GridMap) -> str:

@@ -20,7 +20,7 @@ from safelfd.runtime import serial_blas
 from safelfd.safety.search import NEGLIGIBLE, pair_visits
 
 #: Each reward takes one exact plan, so a problem of many decisions gets fewer of them.
-_FEWEST, _MOST, _DECISIONS = 8, 64, 400_000
+_FEWEST, _MOST, _DECISIONS = 12, 64, 1_300_000
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 #: Letters and arrows are legible on up to this many cells a side.
 LEGIBLE = 16
-_CLOSE_UP = 11
+_CLOSE_UP, _MARKED = 11, 10
 #: A state with fewer visits than this share of the most visited one's gets a faint arrow.
 _SELDOM = 0.02
 _WALL = "#555555"
@@ -52,7 +52,7 @@ def plot_map(
 def map_size(mdp: MDP, centre: int | None = None) -> tuple[float, float]:
     """The inches for the whole map, or for the close-up around a state's index."""
     rows, columns = _window(mdp, centre)
-    return WIDTH, 1.4 + float(np.clip(0.9 * WIDTH * len(rows) / len(columns), 0.6, WIDTH))
+    return WIDTH, 1.9 + float(np.clip(0.9 * WIDTH * len(rows) / len(columns), 0.6, WIDTH))
 
 
 def draw_map(ax: "Axes", found: Hazards, demos: Demos, centre: int | None = None) -> "Axes":
@@ -85,8 +85,13 @@ def draw_map(ax: "Axes", found: Hazards, demos: Demos, centre: int | None = None
         ax.hlines(np.array(rows) - 0.5, columns[0] - 0.5, columns[-1] + 0.5, PALE, lw=0.5, zorder=1)
         ax.vlines(np.array(columns) - 0.5, rows[0] - 0.5, rows[-1] + 0.5, PALE, lw=0.5, zorder=1)
     elif found.loss.any():
-        y, x = cells[found.loss.argmax()]
-        ax.plot(x, y, "o", ms=14, mfc="none", mec=INK, label="Riskiest state")
+        # One cell of a large map is too small to see.
+        top = np.argsort(found.loss, kind="stable")[-_MARKED:]
+        top = top[found.loss[top] > 0]
+        (y, x), fill = cells[top].T, image.to_rgba(100 * found.shares[top])
+        ax.scatter(
+            x, y, 60, fill, edgecolors=INK, linewidths=0.7, zorder=3, label="Riskiest states"
+        )
     ax.set(xlim=(columns[0] - 0.5, columns[-1] + 0.5), ylim=(rows[-1] + 0.5, rows[0] - 0.5))
     ax.locator_params(integer=True, min_n_ticks=1)
     ax.tick_params(length=0, labelsize="small", labelcolor=GREY)

@@ -44,8 +44,9 @@ def plot_loss(
         quantity: what the axis calls the loss.
     """
     ax, losses = axes(ax, SIZE), bound.losses.ravel()
-    low, high = np.quantile(losses, [0.002, 0.998])
-    low, high = min(low, 0), max(high, bound.value, 0)
+    low, usual, largest = np.quantile(losses, [0.001, 0.998, 1])
+    low = min(low, 0)
+    high = max(min(largest, 2 * usual - low), bound.value, 0)
     reach = low + _FAR * (high - low) if high > low else np.inf
     marks = [
         (name, value, line)
@@ -59,22 +60,24 @@ def plot_loss(
     right = max(high, *(value for _, value, _ in marks if value <= reach))
     span = right - low or 1.0
     edges = np.linspace(low, low + max(high - low, span / 4), _BINS + 1)
-    # The rare losses outside the range join the end bars, so that the bars add up to all.
-    clipped, beyond = losses.clip(low, edges[-1]), losses > bound.value
+    # Rounding can leave the last edge just under the largest loss.
+    edges[-1], beyond = max(edges[-1], high), losses > bound.value
     under, over = (
-        100 * np.histogram(clipped[part], edges)[0] / losses.size for part in (~beyond, beyond)
+        100 * np.histogram(losses[part], edges)[0] / losses.size for part in (~beyond, beyond)
     )
     ax.stairs(under, edges, fill=True, color=SKY)
     ax.stairs(under + over, edges, baseline=under, fill=True, color=ORANGE)
     _cut_tallest(ax, under + over, edges)
-    for name, value, line in marks:
-        if value <= reach:
+    if largest > edges[-1]:
+        marks.append(("Largest", largest, {"color": ORANGE}))
+    for place, (name, value, line) in enumerate(marks):
+        if value <= low + 1.001 * span:
             ax.axvline(value, label=f"{name} {value:.3g}", **line)
         else:
             label = f"{name} {value:.3g}, off the scale"
             ax.plot(
                 1,
-                0.04,
+                0.05 + 0.08 * place,
                 ">",
                 color=line["color"],
                 label=label,

@@ -22,6 +22,7 @@ def record(findings: Findings, inputs: Iterable[PathLike], command: str | None) 
     versions = [f"safelfd {__version__}", f"Python {platform.python_version()}"]
     versions += [f"{name} {version(name)}" for name in _LIBRARIES]
     files = [(str(path), _file_hash(path)) for path in inputs]
+    hashed: list[Block] = [Heading("SHA-256 of the input files"), Terms(files, True)]
     return [
         *([Command(command)] if command else []),
         Terms(
@@ -31,7 +32,7 @@ def record(findings: Findings, inputs: Iterable[PathLike], command: str | None) 
                 ("System", f"{platform.system()} {platform.machine()}"),
             ]
         ),
-        *([Heading("SHA-256 of the input files"), Terms(files, True)] if files else []),
+        *(hashed if files else []),
         Heading("SHA-256 of the data as they were read"),
         Terms(_data_hashes(findings), True),
     ]

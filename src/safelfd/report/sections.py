@@ -7,6 +7,7 @@ import numpy as np
 
 from safelfd.infer.outcome_posterior import OutcomePosterior
 from safelfd.infer.posterior import Posterior
+from safelfd.model.labels import Labels
 from safelfd.report.findings import Findings, Subject
 from safelfd.report.page import Block, Pictures, Points, Table, Terms, counted, number, picture
 from safelfd.report.plots import MOST_ROWS, SIZE, feature_names, plot_loss, plot_weights, rows_size
@@ -21,11 +22,12 @@ _TRAITS = {
 }
 
 
-def basis(posterior: Posterior | OutcomePosterior) -> Terms:
+def basis(findings: Findings, files: Sequence[object]) -> Terms:
     """What the verdict rests on, at a glance."""
-    entries: list[tuple[str, str]]
+    posterior = findings.posterior
+    entries = [("Files", Labels(map(str, files)).preview())] if files else []
     if isinstance(posterior, OutcomePosterior):
-        entries = [("Evidence", str(posterior.runs))]
+        entries.append(("Evidence", str(posterior.runs)))
     else:
         mdp, demos = posterior.mdp, posterior.demos
         sizes = (mdp.n_states, "state"), (mdp.n_actions, "action"), (mdp.n_features, "feature")
@@ -38,14 +40,16 @@ def basis(posterior: Posterior | OutcomePosterior) -> Terms:
             fate = "read as evidence" if reading.used else "left out"
             shown += f"; {counted(reading.runs, 'failed run')}, {fate}"
         estimated = "estimated from counts; the bound allows for their uncertainty"
-        entries = [
+        if findings.subjects[0].policy is posterior.policy:
+            entries.append(("Policy", "the one learned from the demonstrations"))
+        entries += [
             ("Problem", ", ".join(problem + [f"horizon {mdp.horizon}"] * bool(mdp.horizon))),
             ("Transitions", estimated if mdp.estimated else "taken as known"),
             ("Evidence", shown),
             ("Demonstrator", f"looks {posterior.check.verdict}"),
         ]
-    if loose := len(posterior.check.undetermined):
-        entries.append(("Left open", f"the weight of {counted(loose, 'feature')}"))
+    if loose := Labels(posterior.check.undetermined):
+        entries.append(("Undetermined", f"{counted(len(loose), 'feature')}: {loose.preview(3)}"))
     return Terms(entries)
 
 
@@ -78,7 +82,7 @@ def losses(findings: Findings, subjects: Sequence[Subject], quantity: str) -> li
             + (
                 "is not on the normalised scale."
                 if subjects[0].bound.normalised
-                else "needs whole episodes from the start states."
+                else "needs whole episodes from the start states, with every step counted."
             )
         )
     if len(subjects) < len(findings.subjects):

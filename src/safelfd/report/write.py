@@ -55,7 +55,7 @@ def write_report(
     if tolerance not in (None, found.tolerance):
         raise InputError("this result has its own tolerance: set it where the result is made")
     parts = _sections(found, result) | {"To reproduce this": record(found, inputs, command)}
-    summary = [*found.summary, sections.basis(found.posterior)]
+    summary = [*found.summary, sections.basis(found, inputs)]
     page = render(found.title, found.verdict, found.passed, summary, parts)
     with atomic(path) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="replace")
