@@ -9,6 +9,7 @@ from safelfd.infer.posterior import Posterior
 from safelfd.infer.stream import Draws, Stream
 from safelfd.model.arrays import Label
 from safelfd.model.policy import Policy
+from safelfd.planning.solver import solver_for
 from safelfd.runtime import progress
 from safelfd.safety.bound import DEFAULT_RISK, Bound, bound_loss
 from safelfd.safety.gain import Gain, paired_gain
@@ -19,6 +20,8 @@ from safelfd.stats.risk import Risk
 LEAST_GAIN = 0.005
 #: For a small gain, confirm on up to this many times the draws that a bound starts with.
 _MOST_GROWTH = 4
+#: Rough seconds to solve one reward, above which more draws are not worth the wait.
+_DEAR = 2e-4
 _NO_GAIN = Gain(0.0, 0.0, 0.0)
 
 
@@ -127,8 +130,8 @@ class Trial:
         return Improvement(given, False, before, before, gain, (), method, seed)
 
     def _size_for(self, pilot: Gain) -> float:
-        """The draws that would very likely confirm such a gain, unless there is little hope."""
-        if pilot.estimate <= pilot.error:
+        """The draws that would very likely confirm such a gain, if hopeful and affordable."""
+        if pilot.estimate <= pilot.error or solver_for(self.posterior.mdp).cost > _DEAR:
             return 0
         growth = ((special.ndtri(self.confidence) + 3) * pilot.error / pilot.estimate) ** 2
         return min(growth * self.choosing.count, _MOST_GROWTH * self.confirming.first.count)
