@@ -30,7 +30,7 @@ def test_the_small_grids_are_those_with_known_answers(cases, name, build):
 
 def test_hill_climbing_reaches_the_known_detour():
     """The exact VaR 95 of the route that avoids red is 0.152, and VaR 99 is 0.179."""
-    points = reproduce("figure3", quick=True, runner=SERIAL, rng=0).points
+    points = reproduce("figure3", replicates=2, runner=SERIAL, rng=0).points
     assert points[Place("Discounted steps on red", "Hill climbing")].mean == pytest.approx(0)
     assert 0.145 < points[Place("VaR 95 bound", "Hill climbing")].mean < 0.179
 
@@ -62,7 +62,7 @@ def trial(seed, count):
 
 def test_a_study_averages_what_converged_and_lists_what_did_not():
     study = Study("", trial, 4, {"count": (2, 1)}, (), published={Place("Size", "a", 2): 7})
-    found = study.run(SERIAL, 0, quick=False)
+    found = study.run(SERIAL, 0)
     assert list(found.points) == [Place("Size", "a", 1), Place("Size", "a", 2)]
     assert found.points[Place("Size", "a", 2)] == pytest.approx((2, 2 / 3**0.5, 3, 7))
     assert len(found.unconverged) == 2

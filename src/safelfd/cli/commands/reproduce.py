@@ -23,6 +23,9 @@ def command(
         Path, Option(metavar="DIR", help="For the tables, figures and finished replicates.")
     ],
     quick: Annotated[bool, Option("--quick", help="Two replicates, to see that it runs.")] = False,
+    replicates: Annotated[
+        int | None, Option(metavar="N", help="In place of the papers' numbers.")
+    ] = None,
     seed: o.Seed = 0,
     scheduler: o.Scheduler = None,
     workers: o.Workers = None,
@@ -31,16 +34,18 @@ def command(
     from safelfd.experiments.papers import reproduction as papers
     from safelfd.experiments.runner import Runner
 
+    if quick and replicates is None:
+        replicates = 2
     names = list(papers.STUDIES) if name == "all" else [name]
     papers.check_name(names[0])
     require("matplotlib", "report")
     with Runner(scheduler, workers, out).session() as runner:
         for each in names:
             with progress_bar():
-                found = papers.reproduce(each, quick=quick, runner=runner, rng=seed)
+                found = papers.reproduce(each, replicates=replicates, runner=runner, rng=seed)
                 papers.write_reproduction(found, out, each)
             header, *rows = found.table()
-            say(found.study.title + " (quick run)" * quick, style="bold")
+            say(f"{found.study.title} ({found.study.replicates} replicates)", style="bold")
             show_table(header, rows)
             say(*(f"Left out, as it did not converge: {trial}" for trial in found.unconverged))
             say(f"Wrote {', '.join(map(str, papers.output_files(out, each)))}", "")

@@ -43,7 +43,7 @@ def draw(found: Reproduction, path: Path) -> None:
             )
         if legend:
             figure.legend(legend.values(), list(legend), loc="outside lower center", ncols=5)
-        figure.suptitle(f"{study.title} (± 1 standard error)")
+        figure.suptitle(f"{study.title} ({study.replicates} replicates, ± 1 standard error)")
         figure.savefig(path, dpi=100)
 
 

@@ -1,6 +1,7 @@
 """Run the papers' experiments, and write each one's data and figure."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from safelfd.errors import InputError, require
@@ -11,6 +12,7 @@ from safelfd.io.files import PathLike, atomic
 from safelfd.io.tables import write_table
 from safelfd.runtime import Seed, resolve_seed
 
+_MOST_REPLICATES = 10_000
 STUDIES = {
     "figure1": grids.FIGURE_1,
     "figure1-terminal": grids.FIGURE_1_TERMINAL,
@@ -29,11 +31,14 @@ def check_name(name: str) -> None:
 
 
 def reproduce(
-    name: str, *, quick: bool = False, runner: Runner | None = None, rng: Seed = None
+    name: str, *, replicates: int | None = None, runner: Runner | None = None, rng: Seed = None
 ) -> Reproduction:
-    """Run one of `STUDIES`, with the paper's number of replicates or, with `quick`, with two."""
+    """Run one of `STUDIES`, by default with the paper's number of replicates."""
     check_name(name)
-    return STUDIES[name].run(runner or Runner(), resolve_seed(rng), quick)
+    if replicates is not None and not 2 <= replicates <= _MOST_REPLICATES:
+        raise InputError(f"replicates is {replicates:,}: give from 2 to {_MOST_REPLICATES:,}")
+    study = replace(STUDIES[name], replicates=replicates or STUDIES[name].replicates)
+    return study.run(runner or Runner(), resolve_seed(rng))
 
 
 def output_files(folder: PathLike, name: str) -> list[Path]:

@@ -13,8 +13,6 @@ from safelfd.experiments.runner import UNCONVERGED, Record, Runner, Work
 from safelfd.experiments.trial import mean_and_error, share_and_error
 from safelfd.model.policy import Policy
 
-QUICK_REPLICATES = 2
-
 
 class Place(NamedTuple):
     """Where a number belongs: a panel, a line in it, and a position (None for a bar)."""
@@ -67,11 +65,9 @@ class Study:
     maps: Callable[[int], dict[str, Policy]] | None = None
     logarithmic: Literal["x", "y"] | None = None
 
-    def run(self, runner: Runner, seed: int, quick: bool) -> "Reproduction":
-        """With `quick`, run only the first two replicates."""
-        combinations = product(
-            range(QUICK_REPLICATES if quick else self.replicates), *self.settings.values()
-        )
+    def run(self, runner: Runner, seed: int) -> "Reproduction":
+        """Run the replicates that the runner has not kept, and average them all."""
+        combinations = product(range(self.replicates), *self.settings.values())
         jobs = [
             {"seed": [seed, number], **dict(zip(self.settings, values, strict=True))}
             for number, *values in combinations
@@ -112,7 +108,7 @@ class Reproduction:
                 place.measure,
                 place.series,
                 "" if place.x is None else str(place.x),
-                f"{_digits(point.mean, 4)} ± {_digits(point.error, 2)}",
+                _with_error(point),
                 "" if point.published is None else f"{point.published:g}",
             )
             for place, point in self.points.items()
@@ -125,8 +121,10 @@ class Reproduction:
         )
 
 
-def _digits(value: float, count: int) -> str:
-    return np.format_float_positional(value, count, fractional=False, trim="-")
+def _with_error(point: Point) -> str:
+    """To the error's second digit, and at most four decimals."""
+    decimals = int(np.clip(1 - np.floor(np.log10(point.error)), 0, 4)) if point.error > 0 else 3
+    return f"{point.mean:.{decimals}f} ± {point.error:.{decimals}f}"
 
 
 def _means(observations: Iterable[tuple[int, Place, float]]) -> dict[Place, Point]:
