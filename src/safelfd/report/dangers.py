@@ -59,7 +59,7 @@ def places(policy: Policy, posterior: Posterior, bound: Bound) -> list[Block]:
     blocks: list[Block] = []
     if mdp.grid:
         views: dict[str, int | None] = {
-            f"Where the loss arises: about {found.loss.sum():.2g} in all under these rewards": None
+            f"Where the worst rewards' loss of {found.loss.sum():.2g} arises": None
         }
         if max(len(mdp.grid.rows), len(mdp.grid.rows[0])) > LEGIBLE:
             centre = int((found.loss if found.loss.any() else mdp.start).argmax())

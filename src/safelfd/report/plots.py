@@ -165,10 +165,11 @@ def rows_size(count: int) -> tuple[float, float]:
 
 def legend_above(ax: "Axes") -> None:
     """Put the legend where it hides no data."""
+    longest = max(map(len, ax.get_legend_handles_labels()[1]), default=0)
     ax.legend(
         loc="lower right",
         bbox_to_anchor=(1, 1),
-        ncols=2,
+        ncols=2 if longest <= _LONGEST else 1,
         frameon=False,
         borderaxespad=0.2,
         borderpad=0.1,
