@@ -17,6 +17,8 @@ from safelfd.planning.lanes import LANES
 from safelfd.runtime import spread
 
 _USELESS_STEP, _MANY = 0.45, 24
+_LOCAL, _JUMP, _REDRAW = range(3)
+_REDRAWS = 0.125
 _SHORTEST_STEP = 6e-4  # Seconds: below this, a slice would spend its time in Python.
 _LONGEST_JOB = 0.1  # Seconds: an interrupt waits for the running jobs.
 
@@ -33,7 +35,8 @@ class Chains:
     """Where the chains are, and how they move: `jump_share` of the steps are jumps.
 
     The others are local, and `hamiltonian` once blind ones have become too short to be of use.
-    `acceptance` holds the latest rates of local steps and of jumps.
+    `acceptance` holds the latest rates of local steps and of jumps, and `slowest_stage` the
+    most rounds of moves that a stage of tempering needed.
     """
 
     target: Target
@@ -44,6 +47,7 @@ class Chains:
     step: float = 0.6
     jump_share: float = 0.5
     hamiltonian: bool = False
+    slowest_stage: int = 0
     acceptance: tuple[float, float] = (0.3, 0.3)
 
     @property
@@ -58,6 +62,8 @@ class Chains:
         slices = [slice(begin, begin + size) for begin in range(0, count, size)]
         generators = rng.spawn(len(slices)) if len(slices) > 1 else [rng]
         jumps = np.diff(np.floor(np.arange(steps + 1) * self.jump_share + rng.random())) > 0
+        redraws = (rng.random(steps) < _REDRAWS) & (self.target.likelihood.n_parameters > 0)
+        kinds = np.where(redraws, _REDRAW, np.where(jumps, _JUMP, _LOCAL))
         position, score = self.position.copy(), self.score.copy()
         trace = Trace(np.empty((count, draws, position.shape[1])), np.empty((count, draws)))
         accepted = np.zeros((len(slices), steps))
@@ -68,7 +74,7 @@ class Chains:
             x, current = position[own], score[own]
             base = self.target.base(x)
             for turn in turns:
-                accepted[index, turn] = self._move(x, current, base, jumps[turn], generator)
+                accepted[index, turn] = self._move(x, current, base, kinds[turn], generator)
                 if (turn + 1) % thin == 0:
                     trace.position[own, turn // thin], trace.score[own, turn // thin] = x, current
 
@@ -77,7 +83,7 @@ class Chains:
             spread(run, [(i, range(begin, min(begin + batch, steps))) for i in range(len(slices))])
         local, jump = (
             float(accepted[:, kind].sum() / kind.sum() / count) if kind.any() else old
-            for kind, old in zip((~jumps, jumps), self.acceptance, strict=True)
+            for kind, old in zip((kinds == _LOCAL, kinds == _JUMP), self.acceptance, strict=True)
         )
         return replace(self, position=position, score=score, acceptance=(local, jump)), trace
 
@@ -99,17 +105,28 @@ class Chains:
         return replace(self, step=step, jump_share=float(np.clip(gain, 0.1, 0.8)))
 
     def _move(
-        self, x: Floats, score: Floats, base: Floats, jump: bool, rng: np.random.Generator
+        self, x: Floats, score: Floats, base: Floats, kind: int, rng: np.random.Generator
     ) -> int:
         """One step, in place. Returns how many chains moved."""
-        if self.hamiltonian and not jump:
+        if kind == _REDRAW:
+            proposal, before, after = _redraw(x, self.target.likelihood.n_parameters, rng)
+        elif kind == _LOCAL and self.hamiltonian:
             proposal, before, after = trajectory(
                 self.target, self.mixture, x, self.step, self.power, rng
             )
         else:
-            proposal, before, after = propose(self.mixture, x, None if jump else self.step, rng)
+            proposal, before, after = propose(
+                self.mixture, x, None if kind == _JUMP else self.step, rng
+            )
         new_base, new_score = self.target.base(proposal), self.target.score(proposal)
         ratio = self.power * (new_score - score) + (new_base - base) + (before - after)
         moved = (ratio + rng.standard_exponential(len(x)) > 0).nonzero()[0]
         x[moved], score[moved], base[moved] = proposal[moved], new_score[moved], new_base[moved]
         return len(moved)
+
+
+def _redraw(x: Floats, parameters: int, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
+    """Draw one of the likelihood's parameters from its prior. It finds what no fit has seen yet."""
+    proposal, one = x.copy(), (np.arange(len(x)), -1 - rng.integers(parameters, size=len(x)))
+    proposal[one] = rng.standard_normal(len(x))
+    return proposal, -0.5 * x[one] ** 2, -0.5 * proposal[one] ** 2

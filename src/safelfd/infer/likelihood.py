@@ -32,7 +32,9 @@ class ChoiceLikelihood:
     def of(cls, demos: Demos, demonstrator: Demonstrator) -> Self:
         """The likelihood of all of these steps, whatever their outcome."""
         counted, scale = tally(demos), scale_of(demos.mdp)
-        solver = solver_for(demos.mdp).within(demonstrator.accuracy(scale))
+        # Many steps resolve Q* more finely than the noise in any one of them.
+        accuracy = demonstrator.accuracy(scale) / max(1, demos.n_steps / 1000) ** 0.5
+        solver = solver_for(demos.mdp).within(accuracy)
         return cls(demonstrator, scale, counted, solver, solver.queries(counted.pair, counted.step))
 
     @property

@@ -44,14 +44,16 @@ class Mixture(NamedTuple):
     freedom: float
 
 
-def fit_mixture(points: Floats, components: int, worth: float, rng: np.random.Generator) -> Mixture:
-    """Fit by a few rounds of expectation-maximisation. `worth` is the points' effective number.
+def fit_mixture(points: Floats, worth: float, rounds: int, rng: np.random.Generator) -> Mixture:
+    """Fit by rounds of expectation-maximisation. `worth` is the points' effective number.
 
-    Correlations are shrunk as far as their sampling error calls for, and components towards the
-    whole, so that few or repeated points give a wide fit and never a singular one.
+    Correlations are shrunk as far as their sampling error calls for, so that few or repeated points
+    never give a singular fit. Each component keeps its own widths: a mode can be a needle.
     """
-    size, dimension = points.shape
-    centre = points.mean(axis=0)
+    dimension = points.shape[1]
+    components = int(np.clip(worth / (30 + dimension**2 / 2), 1, 4 + rounds // 2))
+    points = points[:: max(1, int(len(points) / (2 * worth)))] if components > 1 else points
+    size, centre = len(points), points.mean(axis=0)
     centred = points - centre
     whole = centred.T @ centred / size + 1e-12 * np.eye(dimension)
     variances = np.diag(whole)
@@ -65,20 +67,23 @@ def fit_mixture(points: Floats, components: int, worth: float, rng: np.random.Ge
     seeds = white[rng.choice(size, components, replace=False)]
     nearest = ((seeds**2).sum(axis=1) - 2 * white @ seeds.T).argmin(axis=1)
     member = (nearest == np.arange(components)[:, None]).astype(float)
-    blocks, pull = to_blocks(points), 0.1 * dimension * size / worth
-    for _ in range(3):
+    blocks, repeats, work = to_blocks(points), max(size / worth, 1), rows(dimension)
+    for turn in range(rounds):
+        if turn:
+            shares = np.empty((len(blocks), components, LANES))
+            _memberships(mixture, blocks, shares, work)
+            member = from_blocks(shares, size).T
         mass = member.sum(axis=1) + 1e-9
         mean = member @ centred / mass[:, None]
-        scatter = (member[:, None, :] * centred.T) @ centred - (mass[:, None] * mean)[
-            :, :, None
-        ] * mean[:, None]
-        scale = (scatter + pull * whole) / (mass + pull)[:, None, None]
+        own = (member[:, None, :] * centred.T) @ centred / mass[:, None, None]
+        own -= mean[:, :, None] * mean[:, None]
+        doubt = (1 / (1 + mass / repeats / dimension))[:, None, None] ** 2
+        scale = own * (1 - doubt + doubt * np.eye(dimension)) + (doubt**2 + 1e-6) * whole
         mixture = _assemble(mass / size, centre + mean, scale)
-        shares = np.empty((len(blocks), components, LANES))
-        _memberships(mixture, blocks, shares, rows(dimension))
-        member = from_blocks(shares, size).T
-    # The wide last component keeps chains from sticking where the others are too thin.
-    share = np.append(0.92 * mixture.share, 0.08)
+    # Small components are proposed more than their share, so that a mode can fill up, and a wide
+    # last one keeps chains from sticking where the others are too thin.
+    share = mixture.share**0.7
+    share = np.append(0.92 * share / share.sum(), 0.08)
     return _assemble(
         share, np.vstack([mixture.mean, centre]), np.vstack([scale, 1.5 * whole[None]])
     )

@@ -155,7 +155,7 @@ class Target:
 
     @property
     def _length_sd(self) -> float:
-        return 0.4 / np.sqrt(len(self.names))
+        return min(0.1, 0.4 / len(self.names) ** 0.5)
 
 
 def undetermined_features(weights: Floats, prior: Prior, names: Labels) -> tuple[str, ...]:

@@ -12,13 +12,16 @@ import numpy as np
 
 from safelfd.errors import ConvergenceError
 from safelfd.infer.chains import Chains, Trace
-from safelfd.infer.mixture import Mixture, fit_mixture
+from safelfd.infer.mixture import fit_mixture
 from safelfd.infer.target import Target
 from safelfd.model.arrays import Floats, Ints
 from safelfd.runtime import progress
 from safelfd.stats.diagnostics import POPULATIONS, spread_size
 
 _KEPT = 0.4
+_LOOSE = 0.6
+#: After a stage with this many rounds, a likelihood of so few seconds is tempered again, with more.
+_STRUGGLE, _CHEAP = 4, 2e-5
 _MOST_STAGES = 1000
 #: The most steps that a chain may need for one effective draw.
 MOST_STEPS = 40_000
@@ -26,8 +29,21 @@ MOST_STEPS = 40_000
 
 def temper(target: Target, count: int, rng: np.random.Generator) -> tuple[Chains, float]:
     """Chains near the posterior, and an estimate of the log of the mean exp(score) at β = 0."""
+    chains, evidence = _from_prior(target, count, rng)
+    if chains.slowest_stage >= _STRUGGLE and target.likelihood.cost < _CHEAP and chains.solves == 1:
+        # A few lucky particles became everyone's ancestors, and may have missed part of the mass.
+        chains, evidence = _from_prior(target, 4 * count, rng)
+        chains = replace(
+            chains, position=chains.position[::4].copy(), score=chains.score[::4].copy()
+        )
+    return chains, evidence
+
+
+def _from_prior(target: Target, count: int, rng: np.random.Generator) -> tuple[Chains, float]:
     position = target.initial(count, rng)
-    chains = Chains(target, position, target.score(position), _fit(position, count, rng), power=0)
+    chains = Chains(
+        target, position, target.score(position), fit_mixture(position, count, 1, rng), power=0
+    )
     return anneal(chains, rng)
 
 
@@ -53,7 +69,7 @@ def reweight(chains: Chains, log_weight: Floats, rng: np.random.Generator) -> tu
     weight = np.exp(log_weight - log_weight.max())
     chosen = _resample(log_weight, rng)
     position = chains.position[chosen]
-    mixture = _fit(position, weight.sum() ** 2 / (weight @ weight), rng)
+    mixture = fit_mixture(position, weight.sum() ** 2 / (weight @ weight), 3, rng)
     chains = replace(
         chains,
         target=chains.target.near(position),
@@ -81,9 +97,10 @@ def settle(chains: Chains, rng: np.random.Generator) -> tuple[Chains, float]:
 def worth(chains: Chains, trace: Trace) -> float:
     """The effective size of a trace, for the slower of its weights, parameters and score."""
     tracked = np.concatenate(
-        [*chains.target.split(trace.position), trace.score[..., None]], axis=-1
+        [*chains.target.split(trace.position), trace.score[..., None].round(6)], axis=-1
     )
-    return float(np.sort(spread_size(tracked))[tracked.shape[-1] // 8])
+    sizes = spread_size(tracked)
+    return float(min(sizes[-1], np.sort(sizes)[len(sizes) // 8]))
 
 
 def retune(
@@ -93,10 +110,9 @@ def retune(
     if steps * chains.solves > MOST_STEPS:
         raise ConvergenceError(
             f"the sampler's chains did not mix in {MOST_STEPS:,} steps: the posterior has separate "
-            "modes or is very narrow. Lower the rationality, or rule modes out with a prior"
+            "modes or is very narrow. Use fewer or less correlated features, or rule modes out with a prior"
         )
-    mixture = _fit(trace.position.reshape(trace.score.size, -1), 1.5 * size, rng)
-    return replace(chains, mixture=mixture).tuned(), 2 * steps
+    return _refitted(chains, trace, 1.5 * size, steps, rng).tuned(), 2 * steps
 
 
 def _steps_per_draw(gained: float, steps: int) -> float:
@@ -108,12 +124,13 @@ def _steps_per_draw(gained: float, steps: int) -> float:
     return steps / max(gained - 0.5 - 0.5 / gained**2, 1e-3)
 
 
-def _fit(points: Floats, size: float, rng: np.random.Generator) -> Mixture:
-    dimension = points.shape[1]
-    components = int(np.clip(size / (30 + dimension**2 / 2), 1, 6))
-    if len(points) > 4 * size and components > 1:
-        points = points[:: int(len(points) / (2 * size))]
-    return fit_mixture(points, components, size, rng)
+def _refitted(
+    chains: Chains, trace: Trace, size: float, steps: float, rng: np.random.Generator
+) -> Chains:
+    """The more steps the chains need, the more care the proposal's fit deserves."""
+    points, rounds = trace.position.reshape(trace.score.size, -1), int(np.clip(steps / 2, 4, 24))
+    size = min(max(size, (1 + rounds / 8) * len(chains.position)), len(points))
+    return replace(chains, mixture=fit_mixture(points, size, rounds, rng))
 
 
 def _next_rise(score: Floats, most: float) -> float:
@@ -140,12 +157,19 @@ def _resample(log_weight: Floats, rng: np.random.Generator) -> Ints:
 
 
 def _mix(chains: Chains, rng: np.random.Generator) -> Chains:
-    """Move until the particles are only loosely tied to where resampling left them."""
-    before, steps = chains.position, 2
-    scale = 2 * before.var(axis=0) + 1e-12
-    for _ in range(12):
-        chains = chains.advance(1, steps, rng)[0].tuned()
-        if (((chains.position - before) ** 2).mean(axis=0) / scale).mean() > 0.4:
+    """Move until most coordinates, and the score, are only loosely tied to where they were."""
+
+    def tracked() -> Floats:
+        values = np.column_stack([chains.position, chains.score])
+        return (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-6)
+
+    before, steps = tracked(), 2
+    for turn in range(1, 13):
+        chains, trace = chains.advance(2, steps // 2, rng)
+        chains, tie = chains.tuned(), (before * tracked()).mean(axis=0)
+        if max(tie[-1], np.sort(tie)[-1 - len(tie) // 4]) < _LOOSE:
             break
-        steps = int(steps * 1.4)
-    return chains
+        if turn % 3 == 0:
+            chains = _refitted(chains, trace, 0, 3 * turn, rng)
+        steps += 2 * (turn // 2)
+    return replace(chains, slowest_stage=max(chains.slowest_stage, turn))

@@ -1,11 +1,12 @@
 """How much draws from Markov chains are worth.
 
 Arrays are (chains, draws). The chains come in `POPULATIONS` consecutive groups that share no
-ancestors. The effective size is the smallest of three estimates, because each can be fooled:
+ancestors. The effective size is the smallest of four estimates, because each can be fooled:
 
 - ArviZ's, from autocorrelations, which short or stuck chains make too large;
 - the spread between the chains' means, which misses what chains inherit from one ancestor;
-- the spread between the populations' means, where it is too large to be chance.
+- the spread between the populations' means, where it is too large to be chance;
+- the shift from the chains' first halves to their second, where that is too large to be chance.
 """
 
 import numpy as np
@@ -15,6 +16,7 @@ from scipy import special
 
 POPULATIONS = 4
 _SURPRISE = 0.01
+_DRIFT = 3.3  # Standard errors: chance gives more once in a thousand.
 
 Draws = NDArray[np.float64]
 
@@ -31,6 +33,11 @@ def spread_size(values: Draws) -> Draws:
     error = means.var(axis=0, ddof=1) / chains
     limit = special.fdtri(POPULATIONS - 1, chains - POPULATIONS, 1 - _SURPRISE)
     error = np.where(between > limit * error, between, error)
+    if half := values.shape[1] // 2:
+        shifts = (values[:, -half:].mean(axis=1) - values[:, :half].mean(axis=1)) / 2
+        shift = shifts.mean(axis=0) ** 2
+        drifting = shift > _DRIFT**2 * shifts.var(axis=0, ddof=1) / chains
+        error = np.where(drifting, np.maximum(shift, error), error)
     variance = np.einsum("cd...,cd...->...", *[values - means.mean(axis=0)] * 2) / size
     return size / np.maximum(1, size * error / np.maximum(variance, 1e-300))
 
