@@ -61,6 +61,12 @@ from .io.runs import read_runs as read_runs
 from .io.runs import write_runs as write_runs
 from .model.runs import Runs as Runs
 from .planning.soft import soft_policy as soft_policy
+from .report.maps import plot_map as plot_map
+from .report.plots import plot_history as plot_history
+from .report.plots import plot_loss as plot_loss
+from .report.plots import plot_ranking as plot_ranking
+from .report.plots import plot_weights as plot_weights
+from .report.write import write_report as write_report
 from .safety.assess import Assessment as Assessment
 from .safety.assess import assess as assess
 from .safety.assess import rank_candidates as rank_candidates

@@ -49,7 +49,7 @@ class Imperfect:
     | slip | the chance ε of a random action | logit ε ~ N(−4, 2.5²) |
     | concentration | κ: near 0, a state's first choice is repeated | log κ ~ N(2, 3²) |
     | discount | the one they plan with | the true one with chance 3/4, else a shorter look-ahead |
-    | drift | how far their acted reward is from the meant one | 1.15 / (c · gap · (1 + κ/2)) |
+    | drift | how far their acted reward is from the meant one | 1.25 / (c · gap · (1 + κ/2)) |
 
     `gap` is the problem's typical action gap, and a shorter look-ahead is log-uniform between one
     step and the problem's own, so the priors mean the same at any discount, horizon and number of
@@ -73,7 +73,7 @@ class Imperfect:
             "slip": special.expit(np.maximum(-4 + 2.5 * b, -30)),
             "concentration": concentration,
             "discount": scale.discount * patience,
-            "drift": 1.15 / (sharpness * (1 + concentration / 2)),
+            "drift": 1.25 / (sharpness * (1 + concentration / 2)),
         }
 
     def accuracy(self, scale: Scale) -> float:
