@@ -148,8 +148,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     studies = parser.add_subparsers(required=True)
     for study, worlds, demonstrator, steps, most in (
-        (stopping, 400, "slips", 15, 12),
-        (queries, 20, "optimal", 3, 50),
+        (stopping, 300, "slips", 15, 12),
+        (queries, 15, "optimal", 3, 50),
     ):
         command = studies.add_parser(study.__name__)
         command.add_argument("--worlds", type=int, default=worlds)
