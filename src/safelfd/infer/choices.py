@@ -33,14 +33,14 @@ class Tally(NamedTuple):
     """Demonstrations, counted. A *context* is a state, or a state and a step under a horizon.
 
     Context i offers the actions `begin[i]:begin[i + 1]` of a flat list, in which `pair` and `step`
-    name each one, `count` is how often it was chosen, and `earlier` how often at earlier steps.
+    name each one, `chosen` is how often it was chosen, and `earlier` how often at earlier steps.
     `n_states[j]` states were visited `visits[j]` times in all.
     """
 
     begin: Ints
     pair: Ints
     step: Ints
-    count: Floats
+    chosen: Floats
     earlier: Floats
     visits: Floats
     n_states: Floats
@@ -84,7 +84,7 @@ def slopes(counted: Tally, action_values: Floats, noise: Floats) -> tuple[Floats
 
 @part
 def _odds(values: np.ndarray, first: int, end: int, rationality: Any, odds: np.ndarray) -> Any:
-    """Write each action's softmax odds against the best. Returns the best value and the odds' sum."""
+    """Write each action's softmax odds against the best. Returns the best value and their sum."""
     best, total = load(values, first), filled(values, 0)
     for action in range(first + 1, end):
         best = maximum(best, load(values, action))
@@ -116,7 +116,7 @@ def _log_likelihood(
     odds: np.ndarray,
     result: np.ndarray,
 ) -> None:
-    begin, count, earlier, urn = counted.begin, counted.count, counted.earlier, noise.shape[1] > 1
+    begin, count, earlier, urn = counted.begin, counted.chosen, counted.earlier, noise.shape[1] > 1
     for block in range(len(noise)):
         values, own = action_values[block], noise[block]
         rationality, total = load(own, 0), filled(own, 0)
@@ -163,7 +163,7 @@ def _slopes(
     by_value: np.ndarray,
     by_noise: np.ndarray,
 ) -> None:
-    begin, count, earlier, urn = counted.begin, counted.count, counted.earlier, noise.shape[1] > 1
+    begin, count, earlier, urn = counted.begin, counted.chosen, counted.earlier, noise.shape[1] > 1
     chances = np.empty_like(action_values[0])
     for block in range(len(noise)):
         values, own, result = action_values[block], noise[block], by_value[block]

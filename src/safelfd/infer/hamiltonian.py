@@ -51,7 +51,7 @@ def trajectory(
 
 
 def _glide(x: Floats, velocity: Floats, time: Floats, walls: Floats, bounces: Floats) -> None:
-    """Move each row in place for its own time, bouncing off the prior's walls (Pakman and Paninski).
+    """Move each row in place for its own time, bouncing off the prior's walls.
 
     A row that is still bouncing at the limit goes through a wall, and so is rejected.
     """

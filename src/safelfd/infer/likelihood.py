@@ -55,7 +55,7 @@ class ChoiceLikelihood:
         return log_likelihood(self.counted, action_values, _noise(traits))
 
     def tracking(self, count: int) -> Self:
-        """A copy for one trajectory of `count` rows, whose solves begin where the last ones ended."""
+        """A copy for one trajectory of `count` rows, in which each solve starts from the last."""
         return replace(self, solver=self.solver.tracking(count))
 
     def gradient(self, weights: Floats, parameters: Floats) -> Floats:

@@ -32,9 +32,11 @@ from safelfd.planning.lanes import (
     where,
 )
 
+_FIT_FREEDOM = 20.0
+
 
 class Mixture(NamedTuple):
-    """Component j has scale matrix `factor[j] @ factor[j].T`; `whiten[j]` is the factor's inverse."""
+    """Component j has scale matrix `factor[j] @ factor[j].T`; `whiten[j]` inverts the factor."""
 
     share: Floats
     mean: Floats
@@ -44,8 +46,12 @@ class Mixture(NamedTuple):
     freedom: float
 
 
-def fit_mixture(points: Floats, worth: float, rounds: int, rng: np.random.Generator) -> Mixture:
+def fit_mixture(
+    points: Floats, worth: float, rounds: int, wide: float, rng: np.random.Generator
+) -> Mixture:
     """Fit by rounds of expectation-maximisation. `worth` is the points' effective number.
+
+    `wide` is the share of a last component that spans all the points.
 
     Correlations are shrunk as far as their sampling error calls for, so that few or repeated points
     never give a singular fit. Each component keeps its own widths: a mode can be a needle.
@@ -83,17 +89,17 @@ def fit_mixture(points: Floats, worth: float, rounds: int, rng: np.random.Genera
     # Small components are proposed more than their share, so that a mode can fill up, and a wide
     # last one keeps chains from sticking where the others are too thin.
     share = mixture.share**0.7
-    share = np.append(0.92 * share / share.sum(), 0.08)
+    share = np.append((1 - wide) * share / share.sum(), wide)
     return _assemble(
-        share, np.vstack([mixture.mean, centre]), np.vstack([scale, 1.5 * whole[None]])
+        share, np.vstack([mixture.mean, centre]), np.vstack([scale, (1 + 5 * wide) * whole[None]])
     )
 
 
 def _assemble(share: Floats, mean: Floats, scale: Floats) -> Mixture:
-    factor = np.linalg.cholesky(scale)
+    factor: Floats = np.linalg.cholesky(scale)
     whiten = np.array([lapack.dtrtri(matrix, lower=1)[0] for matrix in factor], order="C")
-    log_height = np.log(share) + np.log(np.diagonal(whiten, axis1=1, axis2=2)).sum(axis=1)
-    return Mixture(share, mean, factor, whiten, log_height, 20.0 + mean.shape[1])
+    log_height: Floats = np.log(share) + np.log(np.diagonal(whiten, axis1=1, axis2=2)).sum(axis=1)
+    return Mixture(share, mean, factor, whiten, log_height, _FIT_FREEDOM)
 
 
 def propose(

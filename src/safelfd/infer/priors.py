@@ -31,7 +31,7 @@ class Prior(ABC):
         return np.zeros((0, len(names)))
 
     def arrange(self, weights: Floats, names: Labels) -> Floats:
-        """Move uniform draws into the allowed region by symmetry, where chance would not find it."""
+        """Move uniform draws into the allowed region by symmetry, which chance might not find."""
         return weights
 
     @property

@@ -120,7 +120,7 @@ class Target:
             sign, square = np.sign(x), np.einsum("ij,ij->i", x, x)[:, None]
             length = np.einsum("ij,ij->i", x, sign)[:, None]
             weights = x / length
-            result = sum(share * part.gradient(weights, z) for part, share in parts)
+            result: Any = sum(share * part.gradient(weights, z) for part, share in parts)
             by_weight = result[:, :size]
             if self.prior.parts:
                 by_weight += (1 if self.held else power) * self.prior.slope(weights, self.names)
@@ -159,7 +159,7 @@ class Target:
 
 
 def undetermined_features(weights: Floats, prior: Prior, names: Labels) -> tuple[str, ...]:
-    """The features whose drawn weights have much the place and spread that they had before the data.
+    """The features whose drawn weights have much the same place and spread as before the data.
 
     "Before" is the uniform distribution, arranged to meet the prior's signs and orders.
     """

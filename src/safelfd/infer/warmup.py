@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from safelfd.errors import ConvergenceError
-from safelfd.infer.chains import Chains, Trace
+from safelfd.infer.chains import Chains, Trace, tails
 from safelfd.infer.mixture import fit_mixture
 from safelfd.infer.target import Target
 from safelfd.model.arrays import Floats, Ints
@@ -42,7 +42,11 @@ def temper(target: Target, count: int, rng: np.random.Generator) -> tuple[Chains
 def _from_prior(target: Target, count: int, rng: np.random.Generator) -> tuple[Chains, float]:
     position = target.initial(count, rng)
     chains = Chains(
-        target, position, target.score(position), fit_mixture(position, count, 1, rng), power=0
+        target,
+        position,
+        target.score(position),
+        fit_mixture(position, count, 1, tails(target)[1], rng),
+        power=0,
     )
     return anneal(chains, rng)
 
@@ -69,7 +73,9 @@ def reweight(chains: Chains, log_weight: Floats, rng: np.random.Generator) -> tu
     weight = np.exp(log_weight - log_weight.max())
     chosen = _resample(log_weight, rng)
     position = chains.position[chosen]
-    mixture = fit_mixture(position, weight.sum() ** 2 / (weight @ weight), 3, rng)
+    mixture = fit_mixture(
+        position, weight.sum() ** 2 / (weight @ weight), 3, tails(chains.target)[1], rng
+    )
     chains = replace(
         chains,
         target=chains.target.near(position),
@@ -89,7 +95,7 @@ def settle(chains: Chains, rng: np.random.Generator) -> tuple[Chains, float]:
         size = worth(chains, trace)
         steps = _steps_per_draw(size / len(chains.position), draws * thin)
         chains = retune(chains, trace, size, draws * thin, rng)[0]
-        if settled and steps * 1.5 <= draws * thin:
+        if settled and 2 * steps <= draws * thin:
             return chains, steps
         thin, settled = int(np.ceil(thin * 1.5)) if settled else thin, True
 
@@ -110,7 +116,7 @@ def retune(
     if steps * chains.solves > MOST_STEPS:
         raise ConvergenceError(
             f"the sampler's chains did not mix in {MOST_STEPS:,} steps: the posterior has separate "
-            "modes or is very narrow. Use fewer or less correlated features, or rule modes out with a prior"
+            "modes or is very narrow. Use fewer or less correlated features, or add a prior"
         )
     return _refitted(chains, trace, 1.5 * size, steps, rng).tuned(), 2 * steps
 
@@ -130,7 +136,7 @@ def _refitted(
     """The more steps the chains need, the more care the proposal's fit deserves."""
     points, rounds = trace.position.reshape(trace.score.size, -1), int(np.clip(steps / 2, 4, 24))
     size = min(max(size, (1 + rounds / 8) * len(chains.position)), len(points))
-    return replace(chains, mixture=fit_mixture(points, size, rounds, rng))
+    return replace(chains, mixture=fit_mixture(points, size, rounds, tails(chains.target)[1], rng))
 
 
 def _next_rise(score: Floats, most: float) -> float:

@@ -46,7 +46,7 @@ def pull_back(
     seeds: np.ndarray,
     work: np.ndarray,
 ) -> None:
-    """Overwrite `inputs` with the gradient of Σ seeds · Q*, from the `history` that `solve` kept."""
+    """Overwrite `inputs` with the gradient of Σ seeds · Q*, from `solve`'s `history`."""
     size, steps, width = len(model.start), len(queries.begin) - 1, inputs.shape[1] - 1
     collected = work[2 * size :]
     for block in range(len(inputs)):

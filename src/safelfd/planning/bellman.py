@@ -3,7 +3,7 @@
     V(s) ← max_a [ r(s, a) + γ Σ P(s′ | s, a) V(s′) ]
 
 With a horizon this is backward induction. Without one, sweeps repeat until no value moves by more
-than a tolerance δ, which leaves V within δ · H of V*, for H the longest expected discounted episode.
+than a tolerance δ, which leaves V within δ · H of V*, for H the longest discounted episode.
 Every `patience` sweeps the greedy policy is evaluated exactly by sparse elimination, so that the
 work does not grow with H. I − γ P is diagonally dominant, so all lanes can share one pivot order.
 """

@@ -1,6 +1,7 @@
-"""Optimal values for many rewards at once: the choice of precision and method for `bellman.solve`."""
+"""Optimal values for many rewards at once: choosing `bellman.solve`'s precision and method."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -40,7 +41,7 @@ class Solver:
     def within(self, accuracy: float) -> "Solver":
         """The cheapest solver whose values are within `accuracy`, or as near as doubles allow."""
         single = np.finfo(np.float32).eps * self.length**2 <= accuracy
-        dtype = np.dtype(np.float32 if single else np.float64)
+        dtype: Any = np.float32 if single else np.float64
         method = self.method._replace(
             tolerance=accuracy / self.length, rounding=4 * float(np.finfo(dtype).eps)
         )
@@ -48,7 +49,7 @@ class Solver:
         return replace(self, model=model, method=method)
 
     def near(self, weights: Floats) -> "Solver":
-        """A solver that is quicker on rewards like these: it starts from a linear fit to their V*."""
+        """A solver that is quicker on rewards like these, starting from a linear fit to V*."""
         if self.model.horizon:
             return self
         weights = weights[np.linspace(0, len(weights) - 1, LANES).astype(int)]
@@ -78,7 +79,7 @@ class Solver:
     def pull_back(
         self, weights: Floats, queries: Queries, discount: Floats | None, seeds: Floats
     ) -> Floats:
-        """The gradient of Σ seeds · Q* in the weights and the discount, at the rewards just solved."""
+        """The gradient of Σ seeds · Q* in the weights and the discount, for the rewards last solved."""
         model, blocks = self.model, self._inputs(weights, discount)
         work = rows(2 * len(model.start) + len(model.feature_begin) - 1, model.probability.dtype)
         adjoint.pull_back(model, queries, self.history, blocks, seeds, work)
@@ -134,10 +135,10 @@ def flatten(mdp: MDP) -> Model:
     """The MDP as the kernel reads it."""
     whole_rows = np.dtype((np.void, 8 * mdp.n_features))
     features = np.ascontiguousarray(mdp.features)
-    _, example, kind = np.unique(
+    _, example, kinds = np.unique(
         features.view(whole_rows).ravel(), return_index=True, return_inverse=True
     )
-    row, feature = np.nonzero(features[example])
+    row, column = np.nonzero(features[example])
     moves = mdp.transitions
     offsets, row_begin, successor, kind, feature_begin, feature = (
         np.array(array, np.int32)
@@ -145,9 +146,9 @@ def flatten(mdp: MDP) -> Model:
             mdp.offsets,
             moves.indptr,
             moves.indices,
-            kind,
+            kinds,
             offsets_of(row, len(example)),
-            feature,
+            column,
         )
     )
     return Model(
@@ -158,7 +159,7 @@ def flatten(mdp: MDP) -> Model:
         kind,
         feature_begin,
         feature,
-        features[example[row], feature],
+        features[example[row], column],
         mdp.start.copy(),
         mdp.horizon or 0,
     )
