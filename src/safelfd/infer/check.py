@@ -98,8 +98,8 @@ def check_model(demos: Demos, prior: Prior, draws: Draws) -> ModelCheck:
     """Check successful demonstrations against the rewards drawn from them."""
     mdp, counted = demos.mdp, tally(demos)
     mistakes, regret, best_share = _regrets(mdp, counted, draws.acted_weights)
-    odd = np.flatnonzero((counted.count > 0) & (best_share < 0.01))
-    odd = odd[np.argsort(-counted.count[odd], kind="stable")]
+    odd = np.flatnonzero((counted.chosen > 0) & (best_share < 0.01))
+    odd = odd[np.argsort(-counted.chosen[odd], kind="stable")]
     decisions, first_row = np.unique(demos.decision, return_index=True)
     row = first_row[find(decisions, counted.step[odd] * mdp.n_pairs + counted.pair[odd])]
     columns = (
@@ -107,7 +107,7 @@ def check_model(demos: Demos, prior: Prior, draws: Draws) -> ModelCheck:
         demos.step[row],
         demos.state[row],
         demos.action[row],
-        counted.count[odd],
+        counted.chosen[odd],
     )
     unexplained = tuple(
         Surprise(
@@ -128,15 +128,15 @@ def _regrets(mdp: MDP, counted: Tally, weights: Floats) -> tuple[float, float, F
     tie, begin, width = _TIE * scale_of(mdp).gap, counted.begin[:-1], np.diff(counted.begin)
     solver = solver_for(mdp).within(tie / 10)
     queries = solver.queries(counted.pair, counted.step)
-    at_random = np.repeat(np.add.reduceat(counted.count, begin) / width, width)
+    at_random = np.repeat(np.add.reduceat(counted.chosen, begin) / width, width)
 
     def judge(block: Floats) -> tuple[Floats, Floats]:
         values = solver.action_values(block, queries)[0, :-1]
         gap = np.repeat(np.maximum.reduceat(values, begin), width, axis=0) - values
-        return counted.count @ gap / np.maximum(at_random @ gap, tie), (gap <= tie).mean(axis=1)
+        return counted.chosen @ gap / np.maximum(at_random @ gap, tie), (gap <= tie).mean(axis=1)
 
     chosen = np.linspace(0, len(weights) - 1, _BLOCKS * LANES).astype(int).reshape(_BLOCKS, LANES)
     regrets, shares = zip(*spread(judge, list(weights[chosen])), strict=True)
     best_share = np.mean(shares, axis=0)
-    mistakes = counted.count @ (1 - best_share) / counted.count.sum()
+    mistakes = counted.chosen @ (1 - best_share) / counted.chosen.sum()
     return float(mistakes), float(np.mean(regrets)), best_share

@@ -46,7 +46,7 @@ class OppositeLikelihood:
         """The log-probability of the same runs under uniformly random actions."""
         counted = self.choices.counted
         width = np.diff(counted.begin)
-        return -float(counted.count @ np.log(np.repeat(width, width)))
+        return -float(counted.chosen @ np.log(np.repeat(width, width)))
 
     def __call__(self, weights: Floats, parameters: Floats) -> Floats:
         return self._solved(weights)[0][: len(weights)]
