@@ -31,7 +31,7 @@ _VERDICTS = (
 
 @dataclass(frozen=True)
 class Surprise:
-    """A decision that is best under almost no plausible reward: where it first came, and how often."""
+    """A decision that almost no plausible reward makes best: where it first came, and how often."""
 
     episode: Label
     step: int
@@ -54,7 +54,7 @@ class ModelCheck:
         mistake_rate: the expected share of the successful steps that were not the best action.
         regret: what those steps gave away, from 0 (optimal) to 1 (as much as random actions).
         traits: the posterior median of each of the demonstrator's parameters.
-        unexplained: the decisions that under 1% of the plausible rewards make best, commonest first.
+        unexplained: decisions that under 1% of the plausible rewards make best, commonest first.
         undetermined: features whose weights are about as uncertain as before the demonstrations.
     """
 
@@ -71,8 +71,8 @@ class ModelCheck:
     def sentences(self) -> list[str]:
         """The check in plain words."""
         lines = [
-            f"The demonstrator looks {self.verdict}: about {self.mistake_rate:.0%} of the steps are "
-            f"not the best action, and the steps give away {self.regret:.0%} of what random ones would."
+            f"The demonstrator looks {self.verdict}: about {self.mistake_rate:.0%} of the steps "
+            f"are mistakes, and they cost {self.regret:.0%} of what acting at random would."
         ]
         if self.unexplained:
             more = len(self.unexplained) - 3
@@ -83,9 +83,8 @@ class ModelCheck:
         else:
             lines.append("Every demonstrated step is the best one under some plausible reward.")
         if self.undetermined:
-            lines.append(
-                f"The demonstrations leave these features undetermined: {Labels(self.undetermined).preview(12)}."
-            )
+            listed = Labels(self.undetermined).preview(12)
+            lines.append(f"The demonstrations leave these features undetermined: {listed}.")
         else:
             lines.append("The demonstrations say something about every feature.")
         return lines
@@ -122,7 +121,7 @@ def check_model(demos: Demos, prior: Prior, draws: Draws) -> ModelCheck:
 
 
 def _regrets(mdp: MDP, counted: Tally, weights: Floats) -> tuple[float, float, Floats]:
-    """The mistake rate, the regret, and the share of the rewards under which each action is best."""
+    """The mistake rate, the regret, and the share of the rewards that make each action best."""
     if not len(counted.pair):
         return 0.0, 0.0, np.zeros(0)
     tie, begin, width = _TIE * scale_of(mdp).gap, counted.begin[:-1], np.diff(counted.begin)

@@ -26,8 +26,8 @@ _FORMULA_OR_NUMBER = re.compile(r"[=+\-@]|[0-9][0-9 .,:/%eE+-]*$")
 
 
 def tidy(text: str) -> str:
-    """Without spaces around it, and with each accent stored one way."""
-    return unicodedata.normalize("NFC", text.strip())
+    """Without spaces around it, and with each accent and inner space stored one way."""
+    return unicodedata.normalize("NFC", text.strip().replace("\N{NO-BREAK SPACE}", " "))
 
 
 def column_key(name: str) -> str:

@@ -59,7 +59,7 @@ def discounted_sum(moves: sparse.sparray, discount: float, right: Floats) -> Flo
 
 
 def step_occupancies(policy: Policy, start: Floats | None = None) -> Iterator[Floats]:
-    """The discounted probability of each pair at every step of the horizon; without one, their sum."""
+    """The discounted probability of each pair at each step of the horizon, or else their sum."""
     mdp = policy.mdp
     visits = mdp.start if start is None else start
     if mdp.horizon is None:

@@ -37,7 +37,9 @@ class Plan:
 def plan(mdp: MDP, weights: Weights) -> Plan:
     """Solve the MDP for the reward `weights · features`. Ties go to the first action."""
     vector = weight_vector(mdp, weights)
-    return plan_rewards(mdp, mdp.features @ vector, mdp.start @ mdp.arrival_features @ vector)
+    return plan_rewards(
+        mdp, mdp.features @ vector, float(mdp.start @ mdp.arrival_features @ vector)
+    )
 
 
 def plan_rewards(

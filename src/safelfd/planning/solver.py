@@ -79,7 +79,7 @@ class Solver:
     def pull_back(
         self, weights: Floats, queries: Queries, discount: Floats | None, seeds: Floats
     ) -> Floats:
-        """The gradient of Σ seeds · Q* in the weights and the discount, for the rewards last solved."""
+        """The gradient of Σ seeds · Q* in the weights and the discount, at the last solve."""
         model, blocks = self.model, self._inputs(weights, discount)
         work = rows(2 * len(model.start) + len(model.feature_begin) - 1, model.probability.dtype)
         adjoint.pull_back(model, queries, self.history, blocks, seeds, work)

@@ -6,7 +6,7 @@ The probability is over the sampler's randomness.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from safelfd.stats.risk import Risk, VaR
 DEFAULT_RISK = VaR(0.95)
 #: The budget: give up when this many draws have been made for each effective one wanted.
 _MOST_DRAWS_EACH = 100
+#: Chains fill a tail's outlying modes slowly, which no spread between them shows. Against long runs
+#: they miss up to about this share of the tail, divided by the number of chains: 5% with 256.
+_UNSEEN = 13
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,7 +121,8 @@ def bound_loss(
         size = risk.tail_size(losses, draws.weights[..., 0])
         if size >= wanted or (not stream.chains and draws is stream.largest and size >= least / 4):
             estimate = float(risk.estimate(losses.ravel()))
-            value = max(risk.upper(losses, size, confidence), estimate)
+            cautious = replace(risk, level=risk.level + (1 - risk.level) * _UNSEEN / len(losses))
+            value = max(cautious.upper(losses, size, confidence), estimate)
             if value < np.inf:
                 return Bound(value, estimate, size, risk, confidence, normalised, losses)
         if draws.count > _MOST_DRAWS_EACH * wanted:

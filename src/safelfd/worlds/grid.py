@@ -53,7 +53,7 @@ def grid_world(
         among = letter if isinstance(choice, str) else labels
         if absent := [mark for mark in choice if mark not in among]:
             raise InputError(f"{name} has {absent[0]!r}, which is no open cell of the map")
-        return np.isin(among, list(choice))
+        return np.isin(among, np.array(list(choice)))
 
     ends = marked(terminal, "terminal")
     start = ~ends if starts is None else marked(starts, "starts")
@@ -77,7 +77,7 @@ def grid_world(
         states=labels,
         actions=MOVES,
         feature_names=names,
-        grid=GridMap(tuple(rows), tuple(map(tuple, cells.tolist()))),
+        grid=GridMap(tuple(rows), tuple((row, column) for row, column in cells.tolist())),
     )
 
 

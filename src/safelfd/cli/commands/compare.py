@@ -67,8 +67,9 @@ def command(
     else:
         say(f"The lowest bound is that of {next(iter(ranked))}.", style="bold")
         say(
-            f"Each bound is on the {measure} of the policy's {'normalised ' * normalised}loss against "
-            f"the demonstrator's ideal. All hold together with {100 * confidence:g}% confidence."
+            f"Each bound is on the {measure} of the policy's {'normalised ' * normalised}loss "
+            f"against the demonstrator's ideal. All hold together with {100 * confidence:g}% "
+            "confidence."
         )
         words = {True: "certified", False: "not certified", None: ""}
         header = (
