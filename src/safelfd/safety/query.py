@@ -28,6 +28,8 @@ _MOST_CANDIDATES = 128
 _ROUND, _MOST_EACH = 1536, 256
 #: How many relearned policies stand for all that a demonstration could lead to.
 _POLICIES = 24
+#: A demonstration that multiplies no draw's weight by this much says nothing.
+_UNMOVED = 1.001
 
 
 @dataclass(frozen=True, repr=False)
@@ -136,7 +138,9 @@ def _race(
         learned = (weights @ losses.T.astype(np.float32)).argmin(axis=1)
         total += weighted_risk(losses, learned, weights, risk).reshape(-1, each).sum(axis=1)
         tried += each
-        kept = np.argsort(total, kind="stable")[: -(-len(states) // 3)]
+        # A state that teaches nothing could win on noise, and would then be asked for ever.
+        idle = weights.max(axis=1).reshape(-1, each).max(axis=1) < _UNMOVED / len(by_loss)
+        kept = np.lexsort((total, idle))[: -(-len(states) // 3)]
         states, total = states[kept], total[kept]
         if len(states) == 1:
             return int(states[0]), float(total[0] / tried)
