@@ -49,7 +49,8 @@ class Method(NamedTuple):
     """How to iterate. The first values are `guess · w`.
 
     With `by_span`, sweeps are simultaneous and stop on the span of the change (MacQueen's bounds).
-    That needs rows that sum to 1, and wins where the chain mixes quickly.
+    That needs rows that sum to 1, and wins where the chain mixes quickly. Otherwise, in the
+    first `hasty_sweeps`, a value that keeps moving one way goes `haste` times as far.
     """
 
     guess: np.ndarray
@@ -58,6 +59,8 @@ class Method(NamedTuple):
     by_span: bool
     patience: int
     most_sweeps: int
+    haste: float = 1.0
+    hasty_sweeps: int = 0
 
 
 class Queries(NamedTuple):
@@ -83,10 +86,12 @@ class Work(NamedTuple):
 
 
 @part
-def _sweep(model: Model, work: Work, discount: Any, old: np.ndarray, new: np.ndarray) -> Any:
+def _sweep(
+    model: Model, work: Work, discount: Any, old: np.ndarray, new: np.ndarray, haste: float
+) -> Any:
     """One backup of every state; returns the least and greatest change and the largest value."""
     offsets, row_begin, successor, probability, kind = model[:5]
-    rewards, choices = work.rewards, work.choice
+    rewards, choices, last_change = work.rewards, work.choice, work.spare
     low, high, size = filled(old, np.inf), filled(old, -np.inf), filled(old, 0)
     entry = 0
     for state in range(len(offsets) - 1):
@@ -112,6 +117,11 @@ def _sweep(model: Model, work: Work, discount: Any, old: np.ndarray, new: np.nda
         change = best - load(old, state)
         low, high = minimum(low, change), maximum(high, change)
         size = maximum(size, best * best)
+        if haste > 1:
+            steady = change * load(last_change, state) > 0
+            # The limit keeps values finite where haste is unstable, so that plain sweeps recover.
+            best = where(steady, best + minimum(maximum(change * (haste - 1), -1), 1), best)
+            store(last_change, state, change)
         store(new, state, best)
         store(choices, state, choice)
     return low, high, size
@@ -192,10 +202,13 @@ def solve(
             for column in range(0 if len(history) else guess.shape[1]):
                 first += load(weights, column) * at(guess, state * width + column)
             store(values, state, first)
+            if method.hasty_sweeps:
+                store(work.spare, state, 0)
         old, new = values, work.spare if method.by_span or model.horizon else values
         shift, sweeps = filled(values, 0), 0
         while not model.horizon:
-            low, high, size = _sweep(model, work, discount, old, new)
+            haste = method.haste if sweeps < method.hasty_sweeps else 1.0
+            low, high, size = _sweep(model, work, discount, old, new, haste)
             old, new, sweeps = new, old, sweeps + 1
             middle = (low + high) * (0.5 if method.by_span else 0.0)
             change = maximum(high - middle, middle - low)
@@ -217,7 +230,7 @@ def solve(
                     ahead += load(probability, entry) * load(old, at(successor, entry))
                 store(output, query, load(rewards, at(kind, pair)) + discount * ahead)
             if model.horizon:
-                _sweep(model, work, discount, old, new)
+                _sweep(model, work, discount, old, new, 1.0)
                 old, new, sweeps = new, old, sweeps + 1
             begin = 2 * len(values) * (block * (len(queries.begin) - 1) + step)
             for state in range(len(values) if len(history) else 0):

@@ -1,5 +1,6 @@
 """Optimal values for many rewards at once: choosing `bellman.solve`'s precision and method."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -188,17 +189,28 @@ def _prepare(mdp: MDP) -> Solver:
     sweeps = mdp.horizon or (12 * patience if patience else 5 * length)
     cost = (entries * sweeps + np.count_nonzero(mdp.features)) * _SECONDS_PER_ENTRY
     solver = Solver(flatten(mdp), plan, method, mdp.discount, length, cost).within(EXACT)
-    can_end = mdp.terminal.any() or moves.sum(axis=1).min() < 1 - 1e-12
-    if mdp.horizon or can_end or 0 < patience < 8:
+    if mdp.horizon or 0 < patience < 8:
         return solver
-    # Whether the span shrinks quickly depends on how the chain mixes, so try it.
-    weights = np.random.default_rng(0).laplace(size=(LANES, mdp.n_features))
+    hasty = solver.method._replace(haste=1.3, hasty_sweeps=patience or int(8 * length))
+    methods = [hasty, solver.method]
+    if not mdp.terminal.any() and moves.sum(axis=1).min() > 1 - 1e-12:
+        methods.insert(0, solver.method._replace(by_span=True, patience=4 * patience))
+    return _quickest(solver, methods, mdp.n_features)
+
+
+def _quickest(solver: Solver, methods: list[Method], features: int) -> Solver:
+    """Which method wins depends on how the chain mixes, so try each on a block of rewards."""
+    weights = np.random.default_rng(0).laplace(size=(LANES, features))
     inputs = solver._inputs(weights / np.abs(weights).sum(axis=1, keepdims=True))
-    trial = solver.method._replace(
-        by_span=True, patience=0, most_sweeps=int(min(3 * sweeps / 2, 2000))
-    )
-    try:
-        replace(solver, method=trial).within(1e-4)._run(inputs, solver.queries())
-    except ConvergenceError:
+    best, fewest = None, solver.method.most_sweeps
+    for method in methods:
+        trial = replace(solver, method=method._replace(most_sweeps=fewest))
+        with suppress(ConvergenceError):
+            best, fewest = method, trial.within(1e-3)._run(inputs, solver.queries())[2]
+    if best is None:
         return solver
-    return replace(solver, method=solver.method._replace(by_span=True, patience=4 * patience))
+    # The estimate of the cost becomes a count. An elimination costs about `patience` sweeps.
+    entries = len(solver.model.successor) + len(solver.model.kind)
+    work = entries * fewest * (2 if 0 < best.patience < fewest else 1) + solver.model.feature.size
+    best = best._replace(hasty_sweeps=min(best.hasty_sweeps, 3 * fewest))
+    return replace(solver, method=best, cost=work * _SECONDS_PER_ENTRY)
