@@ -1,0 +1,207 @@
+"""Time and peak memory of every feature, through Python and through the command.
+
+    python benchmarks/speed.py    # everything: about half an hour
+    python benchmarks/speed.py bounds --only grid taxi
+
+- bounds: a default posterior and bound on each problem, in a warm process of its own. The baseline
+  is what the paper's walk would need: 10,000 solves by SciPy value iteration to 1e-4.
+- features: every other function on a small and a larger problem.
+- commands: whole processes on the ward example.
+- peers: the scripts that set one feature beside its own peer or baseline.
+"""
+
+import argparse
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+PEERS = (
+    "paper_speed.py",
+    "entropy.py",
+    "improvement.py program",
+    "improvement.py speed",
+    "assess_study.py speed",
+    "reading.py",
+)
+
+
+def timed(work, *arguments, **options):
+    wall, cpu = time.perf_counter(), time.process_time()
+    result = work(*arguments, **options)
+    return result, time.perf_counter() - wall, time.process_time() - cpu
+
+
+def row(*cells):
+    print(
+        "|",
+        " | ".join(f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells),
+        "|",
+        flush=True,
+    )
+
+
+def heading(*titles):
+    print()
+    row(*titles)
+    row(*["---"] * len(titles))
+
+
+def apart(work, *arguments):
+    """Run in a new process, so that the peak memory is this work's own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+def value_iteration(mdp, weights):
+    from safelfd.planning.optimal import state_maxima
+
+    rewards, values = mdp.features @ weights, 0 * mdp.start
+    for _ in range(mdp.horizon or 10**6):
+        before, values = (
+            values,
+            state_maxima(mdp, rewards + mdp.discount * (mdp.transitions @ values)),
+        )
+        if abs(values - before).max() < 1e-4:
+            break
+
+
+def one_bound(name, seed, threads, seeds):
+    import numpy as np
+    from problems import build
+
+    import safelfd as sl
+
+    def certify(demos):
+        posterior = sl.sample_rewards(demos.mdp, demos, rng=seed)
+        return sl.bound(posterior.policy, posterior)
+
+    certify(build("1-demo", seed + 100)[0])
+    runs = []
+    for world in range(seed, seed + seeds):
+        demos, weights = build(name, world)
+        with sl.threads(threads):
+            found, wall, cpu = timed(certify, demos)
+        runs.append(
+            (wall, cpu, found.effective_draws, 1e4 * timed(value_iteration, demos.mdp, weights)[1])
+        )
+        if wall > 3:
+            break
+    wall, cpu, size, baseline = np.mean(runs, axis=0)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+    row(name, len(runs), wall, cpu, f"{size:,.0f}", peak, f"{baseline / wall:,.0f}")
+
+
+def bounds(options):
+    names = options.only or apart(problem_names)
+    heading(
+        "Problem", "Worlds", "Seconds", "CPU s", "Tail effective draws", "MB", "Times the baseline"
+    )
+    for name in names:
+        apart(one_bound, name, options.seed, options.threads, options.worlds)
+
+
+def problem_names():
+    from problems import PROBLEMS
+
+    return list(PROBLEMS)
+
+
+def feature_times(name, seed, folder):
+    from problems import build
+
+    import safelfd as sl
+
+    demos, weights = build(name, seed)
+    mdp, files = demos.mdp, Path(folder)
+    random = sl.Policy.uniform(mdp)
+    mixed = demos + sl.simulate(sl.plan(mdp, -weights).policy, 5, 20, failed=True, rng=seed)
+    posterior = sl.sample_rewards(mdp, demos, rng=seed)
+    policy, certificate = posterior.policy, sl.certify(posterior.policy, posterior)
+    work = {
+        "plan": lambda: sl.plan(mdp, weights),
+        "evaluate": lambda: sl.evaluate(random, weights),
+        "simulate 1,000 episodes": lambda: sl.simulate(random, 1000, 100, rng=seed),
+        "bound a further policy": lambda: sl.bound(random, posterior),
+        "CVaR of it": lambda: sl.bound(random, posterior, sl.CVaR()),
+        "sample_rewards with failures": lambda: sl.sample_rewards(mdp, mixed, rng=seed),
+        "update_posterior": lambda: sl.update_posterior(posterior, demos[0], rng=seed),
+        "max_entropy": lambda: sl.max_entropy(mdp, demos),
+        "learn_from_failure": lambda: sl.learn_from_failure(mdp, mixed),
+        "improve": lambda: sl.improve(policy, posterior),
+        "next_query": lambda: sl.next_query(policy, posterior),
+        "write and read a problem": lambda: sl.read_problem(sl.write_problem(mdp, files / name)),
+        "write_posterior": lambda: sl.write_posterior(posterior, files / "saved.nc"),
+        "read_posterior": lambda: sl.read_posterior(files / "saved.nc", mdp),
+        "write_report": lambda: sl.write_report(certificate, files / "r.html", posterior, policy),
+    }
+    times = {}
+    for title, job in work.items():
+        first = timed(job)[1]
+        times[title] = timed(job)[1] if first < 2 else first  # A first call may import a library.
+    return times
+
+
+def features(options):
+    names = options.only or ["grid", "taxi"]
+    with tempfile.TemporaryDirectory() as folder:
+        columns = [apart(feature_times, name, options.seed, folder) for name in names]
+    heading("Feature", *(f"{name}, seconds" for name in names))
+    for title in columns[0]:
+        row(title, *(column[title] for column in columns))
+
+
+def commands(options):
+    ward = HERE.parent / "examples" / "ward"
+    given = [ward / "problem.toml", ward / "demos.csv"]
+    lines = {
+        "--help": ["--help"],
+        "certify": ["certify", *given],
+        "certify --report": ["certify", *given, "--report", "report.html"],
+        "compare": ["compare", *given, ward / "careful.csv", ward / "shortest.csv"],
+        "learn --method entropy": ["learn", *given, "--out", "p.csv", "--method", "entropy"],
+        "improve": ["improve", *given, "--out", "p.csv", "--policy", ward / "shortest.csv"],
+        "enough": ["enough", *given, "--tolerance", "0.1"],
+    }
+    heading("Command", "Seconds", "MB")
+    with tempfile.TemporaryDirectory() as folder:
+        for title, arguments in lines.items():
+            process(arguments, folder)
+            row(title, *process(arguments, folder))
+        row("certify, compiling", *process(lines["certify"], folder, NUMBA_CACHE_DIR=folder))
+
+
+def process(arguments, folder, **settings):
+    began, quiet = time.perf_counter(), subprocess.DEVNULL
+    command = [sys.executable, "-m", "safelfd", *arguments]
+    child = subprocess.Popen(
+        command, cwd=folder, env=os.environ | settings, stdout=quiet, stderr=quiet
+    )
+    _, child.returncode, usage = os.wait4(child.pid, 0)
+    assert child.returncode == 0, command
+    return time.perf_counter() - began, usage.ru_maxrss // 1024
+
+
+def peers(options):
+    for line in PEERS:
+        print(f"\n{line}", flush=True)
+        subprocess.run([sys.executable, *line.split()], cwd=HERE, check=True)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (bounds, features, commands, peers)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("part", nargs="?", choices=parts)
+    parser.add_argument("--only", nargs="+", metavar="PROBLEM", help="see problems.py")
+    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--worlds", type=int, default=8, help="of each quick problem")
+    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    arguments = parser.parse_args()
+    for name in [arguments.part] if arguments.part else parts:
+        parts[name](arguments)
