@@ -13,6 +13,7 @@ from safelfd.model.demos import Demos
 from safelfd.planning.bellman import Queries
 from safelfd.planning.lanes import from_blocks, to_blocks
 from safelfd.planning.solver import Solver, solver_for
+from safelfd.planning.window import Windows
 
 _NOISE = "rationality", "slip", "concentration"
 _NUDGE = 1e-6
@@ -27,6 +28,7 @@ class ChoiceLikelihood:
     counted: Tally
     solver: Solver
     queries: Queries
+    windows: Windows | None
 
     @classmethod
     def of(cls, demos: Demos, demonstrator: Demonstrator) -> Self:
@@ -35,7 +37,9 @@ class ChoiceLikelihood:
         # Many steps resolve Q* more finely than the noise in any one of them.
         accuracy = demonstrator.accuracy(scale) / max(1, demos.n_steps / 1000) ** 0.5
         solver = solver_for(demos.mdp).within(accuracy)
-        return cls(demonstrator, scale, counted, solver, solver.queries(counted.pair, counted.step))
+        queries = solver.queries(counted.pair, counted.step)
+        windows = Windows.of(demos.mdp, solver, queries)
+        return cls(demonstrator, scale, counted, solver, queries, windows)
 
     @property
     def n_parameters(self) -> int:
@@ -77,6 +81,9 @@ class ChoiceLikelihood:
         return np.hstack([by_input[:, :-1], by_trait * rates])
 
     def near(self, weights: Floats) -> Self:
+        if self.windows:
+            solver, queries = self.windows.near(weights)
+            return replace(self, solver=solver, queries=queries)
         return replace(self, solver=self.solver.near(weights))
 
 
