@@ -39,11 +39,11 @@ def simulate(
     if limit == np.inf and mdp.discount < 1:
         limit = np.log(NEGLIGIBLE) / np.log(mdp.discount)
     outcomes = mdp.outcomes
-    move = _chooser(outcomes.probability, offsets_of(outcomes.pair, mdp.n_pairs))
+    move = chooser(outcomes.probability, offsets_of(outcomes.pair, mdp.n_pairs))
     names, episode, step, log = tuple(range(len(state))), np.arange(len(state)), 0, []
     while len(episode) and step < limit:
         if step == 0 or not policy.stationary:
-            act = _chooser(policy.at(step), mdp.offsets)
+            act = chooser(policy.at(step), mdp.offsets)
         pair = act(state, generator)
         outcome = move(pair, generator)
         state = outcomes.next_state[outcome]
@@ -56,7 +56,7 @@ def simulate(
     return Demos(mdp, episode, number, pair, state, ended, np.full(len(order), failed), names)
 
 
-def _chooser(probability: Floats, offsets: Ints) -> Callable[[Ints, np.random.Generator], Ints]:
+def chooser(probability: Floats, offsets: Ints) -> Callable[[Ints, np.random.Generator], Ints]:
     """A function that draws one entry from each of the given groups."""
     cumulative = np.concatenate([[0], np.cumsum(probability)])
 

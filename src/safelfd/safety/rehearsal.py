@@ -16,7 +16,7 @@ from safelfd.infer.predictive import Singles, next_choices
 from safelfd.infer.stream import Draws
 from safelfd.model.arrays import Floats, Ints, offsets_of, ranges
 from safelfd.model.mdp import MDP
-from safelfd.model.simulation import _chooser
+from safelfd.model.simulation import chooser
 from safelfd.stats.risk import Risk
 
 _MOST_DRAWS = 1024
@@ -73,14 +73,14 @@ class Rehearsal:
     def weights_after(self, states: Ints, actors: Ints, rng: np.random.Generator) -> Singles:
         """The draws' weights, (demonstrations, draws), after each actor starts from its state."""
         mdp, outcomes = self.mdp, self.mdp.outcomes
-        move = _chooser(outcomes.probability, offsets_of(outcomes.pair, mdp.n_pairs))
+        move = chooser(outcomes.probability, offsets_of(outcomes.pair, mdp.n_pairs))
         running, state, log = np.arange(len(states)), states, []
         for step in range(self.steps):
             shift = step * mdp.n_pairs if mdp.horizon else 0
             begin, end = mdp.offsets[state], mdp.offsets[state + 1]
             offered, owner = ranges(begin, end), np.repeat(np.arange(len(state)), end - begin)
             chance = np.exp(self.log_chance[shift + offered, actors[running][owner]], dtype=float)
-            act = _chooser(chance, offsets_of(owner, len(state)))
+            act = chooser(chance, offsets_of(owner, len(state)))
             pair = offered[act(np.arange(len(state)), rng)]
             log.append(running * len(self.log_chance) + shift + pair)
             outcome = move(pair, rng)
