@@ -62,3 +62,13 @@ def test_refusals(change, message):
     given = {"transitions": P, "features": PHI, "start": START, "discount": 0.9, "layout": "SAS"}
     with pytest.raises(InputError, match=message):
         MDP(**given | change)
+
+
+def test_a_problem_cannot_be_changed_under_its_solver():
+    mdp = MDP(P, PHI, START, 0.9, layout="SAS")
+    for name, value in (("discount", 0.99), ("horizon", 5), ("start", np.ones(3) / 3)):
+        with pytest.raises(AttributeError, match=f"{name} cannot be changed"):
+            setattr(mdp, name, value)
+    with pytest.raises(ValueError, match="read-only"):
+        mdp.start[:] = 1 / 3
+    assert (mdp.discount, mdp.horizon, mdp.start.tolist()) == (0.9, None, START)

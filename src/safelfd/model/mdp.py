@@ -49,7 +49,7 @@ class GridMap:
 
 
 class MDP:
-    """A validated problem. Treat it as immutable.
+    """A validated problem. Only its `prior` and `grid` can be replaced; leave its arrays alone.
 
     Args:
         transitions: an (S, A, S) or (A, S, S) array, a sparse (S·A, S) matrix, or a list of one
@@ -102,6 +102,7 @@ class MDP:
         self.terminal: Bools = np.diff(self.offsets) == 0
         self.transitions = self.outcomes.matrix(self.n_pairs, self.n_states)
         self.start = self._checked_start(start)
+        self.start.flags.writeable = False
         self._set_features(feature_rows(features, rows.n_states, rows.n_actions), feature_names)
         self._check_horizon()
 
@@ -173,6 +174,12 @@ class MDP:
         if other is not self and other.fingerprint != self.fingerprint:
             raise InputError(f"{what} was made for a different problem: read it with this one")
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # The features, the fingerprint and the solver would all keep the old value.
+        if name in vars(self) and name not in ("prior", "grid"):
+            raise AttributeError(f"an MDP's {name} cannot be changed: build or read a new problem")
+        super().__setattr__(name, value)
+
     def __repr__(self) -> str:
         horizon = f", horizon {self.horizon}" if self.horizon else ""
         return (
@@ -222,11 +229,10 @@ class MDP:
         self.feature_scale: Floats = scale[kept]
         self.step_features: Floats = step.compress(kept, axis=1) / self.feature_scale
         self.arrival_features: Floats = arrival.compress(kept, axis=1) / self.feature_scale
-        self.features: Floats = self.step_features
+        features = self.step_features
         if arrival.any():
-            self.features = self.features + self.discount * (
-                self.transitions @ self.arrival_features
-            )
+            features = features + self.discount * (self.transitions @ self.arrival_features)
+        self.features: Floats = features
 
     def _check_horizon(self) -> None:
         if self.horizon and self.horizon * self.n_pairs > MAX_CELLS:
