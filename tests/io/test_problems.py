@@ -1,13 +1,14 @@
 import shutil
 
 import numpy as np
+import polars as pl
 import pytest
 
 from safelfd.errors import InputError
-from safelfd.infer.priors import UNIFORM, Gaussian, Order, Signs, Sparse
+from safelfd.infer.priors import Gaussian, Order, Signs, Sparse
 from safelfd.io.demos import read_demos, write_demos
 from safelfd.io.policies import read_policy, write_policy
-from safelfd.io.problems import read_prior, read_problem, write_problem
+from safelfd.io.problems import read_problem, write_problem
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.model.rows import FeatureRows, TransitionRows
@@ -62,11 +63,12 @@ def test_a_drawn_grid_is_the_same_as_its_tables(folder):
 def test_the_prior_travels_with_the_problem(folder, tmp_path):
     path = folder / "problem.toml"
     plain = read_problem(path)
-    assert plain.prior is None and read_prior(path) == UNIFORM
+    assert plain.prior is None
     path.write_text(path.read_text() + PRIOR)
     mdp = read_problem(path)
     stated = Signs("green", "red") & Order("white", "blue") & Gaussian({"white": -0.1}, 0.2)
-    assert mdp.prior == stated & Sparse(0.5) == read_prior(write_problem(mdp, tmp_path / "copy"))
+    copy = read_problem(write_problem(mdp, tmp_path / "copy"))
+    assert mdp.prior == stated & Sparse(0.5) == copy.prior
     assert mdp.fingerprint == plain.fingerprint
 
 
@@ -155,3 +157,14 @@ def test_a_last_row_may_hold_a_state_alone(folder, blank):
     rows = {"episode": [1, 1, 1], "state": [11, 10, 9], "action": ["left", "left", blank]}
     demos = read_demos(rows, read_all(folder)[0])
     assert demos.next_state.tolist() == [10, 9] and demos.terminated.tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "meant"),
+    [("transitions.csv", "Done", "terminated"), ("demos.csv", "success", "outcome")],
+)
+def test_endings_and_failures_under_another_name_are_not_ignored(folder, name, given, meant):
+    table = pl.read_csv(folder / name).drop(meant, strict=False)
+    table.with_columns(**{given: False}).write_csv(folder / name)
+    with pytest.raises(InputError, match=f"{name} has a column '{given}'.*'{meant}'"):
+        read_all(folder)

@@ -67,6 +67,14 @@ class Table:
                     "it a name less like that"
                 )
 
+    def refuse_stand_ins(self, column: str, names: Sequence[str], holds: str) -> None:
+        """Raise if `column` is absent, and ignoring one of `names` would lose what it says."""
+        if column not in self and (found := [name for name in names if name in self]):
+            raise InputError(
+                f"{self.name} has a column {self[found[0]].name!r}, which would be ignored: give "
+                f"a column {column!r} that holds {holds}, or remove it"
+            )
+
     def take(self, rows: Ints) -> "Table":
         """These rows, still with their own line numbers."""
         return replace(self, frame=self.frame[rows], lines=self.lines[rows])

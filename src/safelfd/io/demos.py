@@ -10,6 +10,8 @@ from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
 from safelfd.model.steps import StepRows
 
+_OUTCOME_NAMES = "success", "succeeded", "successful", "is_success", "failed", "failure", "result"
+
 
 def read_demos(source: Source, mdp: MDP) -> Demos:
     """Read `state, action` and optionally `episode, step, next_state, outcome`.
@@ -19,6 +21,7 @@ def read_demos(source: Source, mdp: MDP) -> Demos:
     """
     optional = "episode", "step", "next_state", "outcome"
     table = read_table(steps_source(source), ("state", "action"), optional, "the demonstrations")
+    table.refuse_stand_ins("outcome", _OUTCOME_NAMES, "success or failure")
     episode, names = table.episodes() if "episode" in table else (None, None)
     rows = StepRows(
         state=table.indices("state", mdp.states),

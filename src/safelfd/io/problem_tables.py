@@ -26,6 +26,7 @@ def mdp_from_tables(
     """Read and check the three tables."""
     required, optional = ("state", "action", "next_state"), ("probability", "count", "terminated")
     moves = read_table(paths["transitions"], required, optional)
+    moves.refuse_stand_ins("terminated", ("done", "is_done", "is_terminal"), "true or false")
     states = _listed(settings, "states") or moves.labels("state", "next_state")
     actions = _listed(settings, "actions") or moves.labels("action")
     if "actions" not in settings:

@@ -7,7 +7,6 @@ from typing import Any
 import tomli_w
 
 from safelfd.errors import InputError
-from safelfd.infer.priors import UNIFORM, Prior
 from safelfd.io.files import PathLike, atomic, output_folder
 from safelfd.io.priors import parse_prior, prior_table
 from safelfd.io.problem_tables import TABLES, label_lists, mdp_from_tables, mdp_tables
@@ -34,11 +33,6 @@ def read_problem(path: PathLike) -> MDP:
     if (prior := parse_prior(settings.table("prior"), mdp.feature_names)).parts:
         mdp.prior = prior
     return mdp
-
-
-def read_prior(path: PathLike) -> Prior:
-    """The prior in a problem file, or the uniform one if it states none."""
-    return read_problem(path).prior or UNIFORM
 
 
 def problem_files(path: PathLike) -> list[Path]:
