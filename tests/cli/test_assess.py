@@ -70,3 +70,9 @@ def test_bad_input_gets_one_clear_message(cli, position, change, message):
     run = cli("assess", *files)
     assert (run.status, run.out) == (2, "")
     assert run.err.startswith("Error: bad.csv: ") and message in run.err
+
+
+def test_the_model_check_does_not_contradict_a_warning(cli):
+    text = " ".join(cli("assess", "runs.csv", "revver.csv").out.split())
+    assert "in throttle, on which the labels say little" in text
+    assert "about every feature" not in text

@@ -16,6 +16,7 @@ from safelfd.infer.failure_evidence import FailureReading, read_failures
 from safelfd.infer.likelihood import ChoiceLikelihood
 from safelfd.infer.posterior import Posterior
 from safelfd.infer.priors import UNIFORM, Prior
+from safelfd.infer.sampled import by_chain
 from safelfd.infer.scale import scale_of
 from safelfd.infer.stream import Draws, Stream, chain_count
 from safelfd.infer.target import Target
@@ -108,7 +109,4 @@ def _finish(
     extras["optimal_value"] = optimal_values(mdp, weights)
     if mdp.estimated:
         extras |= dynamics_extras(mdp, weights, rng)
-    shape = trace.score.shape
-    return Draws(
-        weights.reshape(*shape, -1), {k: v.reshape(*shape, *v.shape[1:]) for k, v in extras.items()}
-    )
+    return by_chain(trace.score.shape, weights, extras)

@@ -8,64 +8,25 @@ import numpy as np
 from safelfd.errors import InputError
 from safelfd.infer.chains import Trace
 from safelfd.infer.detour import temper_outcomes
+from safelfd.infer.label_check import LabelCheck
 from safelfd.infer.outcomes import OutcomeLikelihood
 from safelfd.infer.priors import UNIFORM, Prior
+from safelfd.infer.sampled import Sampled, by_chain
 from safelfd.infer.stream import Draws, Stream, chain_count
 from safelfd.infer.target import Target, undetermined_features
-from safelfd.model.arrays import Floats, Label
+from safelfd.model.arrays import Floats
 from safelfd.model.labels import Labels
 from safelfd.model.mdp import checked_time
 from safelfd.model.runs import Runs
 from safelfd.runtime import Seed, resolve_seed, serial_blas
-from safelfd.stats.diagnostics import effective_size, r_hat
 from safelfd.stats.means import Sample
 
 MOST_FEATURES = 256
 _PIECE = 200_000  # Returns held at once.
 
 
-@dataclass(frozen=True, repr=False)
-class LabelCheck:
-    """What the posterior says about the labels and the features.
-
-    Attributes:
-        agreement: the share of the labels on the right side of the threshold under the mean
-            reward; None if every run succeeded.
-        traits: the posterior medians of the slopes, the threshold and the error rates.
-        suspect: the episodes whose label is more likely wrong than right, the likeliest first.
-        undetermined: features whose weights are about as uncertain as before the labels.
-    """
-
-    agreement: float | None
-    traits: dict[str, float]
-    suspect: tuple[Label, ...]
-    undetermined: tuple[str, ...]
-
-    def sentences(self) -> list[str]:
-        """The check in plain words."""
-        lines = []
-        if self.agreement is not None:
-            lines.append(
-                f"A threshold on the return gives {self.agreement:.0%} of the labels, and about "
-                f"{self.traits['wrong_labels']:.0%} of the labels look wrong."
-            )
-        if "wrong_preferences" in self.traits:
-            lines.append(
-                f"About {self.traits['wrong_preferences']:.0%} of the preferences look wrong."
-            )
-        if self.suspect:
-            lines.append(f"Check the labels of these episodes: {Labels(self.suspect).preview()}.")
-        if self.undetermined:
-            listed = Labels(self.undetermined).preview(12)
-            return [*lines, f"The runs leave these features undetermined: {listed}."]
-        return [*lines, "The runs say something about every feature."]
-
-    def __repr__(self) -> str:
-        return "\n".join(self.sentences())
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class OutcomePosterior:
+class OutcomePosterior(Sampled):
     """Rewards in proportion to how well they explain the labels and preferences.
 
     Weights lie on the unit L1 sphere, and belong to the features divided by `feature_scale`: their
@@ -86,26 +47,6 @@ class OutcomePosterior:
     stream: Stream
     effective_draws: int
     seed: int
-
-    @property
-    def draws(self) -> Draws:
-        return self.stream.first
-
-    @property
-    def weights(self) -> Floats:
-        """One row for each draw."""
-        return self.draws.flat()
-
-    @cached_property
-    def mean_weights(self) -> Floats:
-        return self.weights.mean(axis=0)
-
-    @cached_property
-    def diagnostics(self) -> dict[str, float]:
-        """The number of draws, and the least effective size and largest R-hat of any weight."""
-        columns = np.moveaxis(self.draws.weights, -1, 0)
-        size, worst = min(map(effective_size, columns)), max(map(r_hat, columns))
-        return {"draws": self.draws.count, "effective_size": size, "r_hat": worst}
 
     @cached_property
     def success_chance(self) -> Floats:
@@ -203,7 +144,7 @@ def _finish(
     rng: np.random.Generator,
 ) -> Draws:
     """Turn positions into rewards, and find the successful runs' mean return under each."""
-    count, shape = trace.score.size, trace.score.shape
+    count = trace.score.size
     weights, parameters = target.split(trace.position.reshape(count, -1))
     successes = Sample.joined(
         Sample.of(weights[i] @ totals.T, likelihood.truly_succeeded(weights[i], parameters[i]))
@@ -217,6 +158,4 @@ def _finish(
         "normal": normal[1],
         "uniform": uniform[1],
     }
-    return Draws(
-        weights.reshape(*shape, -1), {k: v.reshape(*shape, *v.shape[1:]) for k, v in extras.items()}
-    )
+    return by_chain(trace.score.shape, weights, extras)

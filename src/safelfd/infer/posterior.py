@@ -18,6 +18,7 @@ from safelfd.infer.drawn_values import DrawnValues
 from safelfd.infer.dynamics import cautious_policy
 from safelfd.infer.failure_evidence import NO_FAILURES, FailureReading
 from safelfd.infer.priors import Prior
+from safelfd.infer.sampled import Sampled
 from safelfd.infer.stream import Draws, Stream
 from safelfd.model.arrays import Floats
 from safelfd.model.demos import Demos
@@ -25,7 +26,6 @@ from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.planning.evaluation import feature_counts
 from safelfd.planning.optimal import plan
-from safelfd.stats.diagnostics import effective_size, r_hat
 
 #: A loss below this is rounding error.
 _NO_LOSS = 1e-9
@@ -33,7 +33,7 @@ _drawn_values: WeakKeyDictionary[Policy, DrawnValues] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior:
+class Posterior(Sampled):
     """Rewards in proportion to how well they explain the demonstrations.
 
     Weights lie on the unit L1 sphere and belong to the MDP's scaled features. Beside them, `draws`
@@ -57,19 +57,6 @@ class Posterior:
     seed: int
     failures: FailureReading = NO_FAILURES
 
-    @property
-    def draws(self) -> Draws:
-        return self.stream.first
-
-    @property
-    def weights(self) -> Floats:
-        """One row for each draw."""
-        return self.draws.flat()
-
-    @cached_property
-    def mean_weights(self) -> Floats:
-        return self.weights.mean(axis=0)
-
     @cached_property
     def map_weights(self) -> Floats:
         """The draw of highest posterior density."""
@@ -87,16 +74,6 @@ class Posterior:
     def map_policy(self) -> Policy:
         """The optimal policy for the most probable reward, which Brown and Niekum judge."""
         return plan(self.mdp, self.map_weights).policy
-
-    @cached_property
-    def diagnostics(self) -> dict[str, float]:
-        """The number of draws, and the least effective size and largest R-hat of any weight."""
-        columns = np.moveaxis(self.draws.weights, -1, 0)
-        return {
-            "draws": self.draws.count,
-            "effective_size": min(map(effective_size, columns)),
-            "r_hat": max(map(r_hat, columns)),
-        }
 
     @cached_property
     def check(self) -> ModelCheck:
