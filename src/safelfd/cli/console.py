@@ -22,6 +22,12 @@ def say(*paragraphs: str, style: str = "") -> None:
         console.print(Text(paragraph, style), width=min(console.width, 100))
 
 
+def show_points(title: str, lines: Iterable[str]) -> None:
+    """Print a list under a heading."""
+    say(title, style="bold")
+    say(*(f"- {line}" for line in lines))
+
+
 def note(message: str) -> None:
     """Print a message that is not part of the result."""
     print(message, file=sys.stderr, flush=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from safelfd.cli.console import say, show_table
+from safelfd.cli.console import say, show_points, show_table
 from safelfd.cli.options import RiskName
 from safelfd.errors import InputError, check_fraction
 from safelfd.infer.bayes import sample_rewards
@@ -116,9 +116,5 @@ def show_posterior(posterior: Posterior) -> None:
     """The weights, the model check and the assumptions."""
     show_weights(posterior.mdp.feature_names, posterior.weights)
     failures = [str(posterior.failures)] if posterior.failures.runs else []
-    for title, lines in (
-        ("Model check", posterior.check.sentences() + failures),
-        ("Assumptions", assumptions(posterior)),
-    ):
-        say(title, style="bold")
-        say(*(f"- {line}" for line in lines))
+    show_points("Model check", posterior.check.sentences() + failures)
+    show_points("Assumptions", assumptions(posterior))

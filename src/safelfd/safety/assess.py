@@ -9,9 +9,10 @@ from safelfd.model.labels import Labels
 from safelfd.model.runs import Runs
 from safelfd.runtime import Seed, serial_blas
 from safelfd.safety.bound import DEFAULT_RISK, Bound, bound_loss, shared_confidence
+from safelfd.safety.certificate import scope
 from safelfd.safety.shortfall import Shortfall, checked_rollouts
 from safelfd.stats.means import widening
-from safelfd.stats.risk import Risk, VaR
+from safelfd.stats.risk import Risk
 
 Candidates = Runs | Mapping[str, Runs]
 
@@ -93,16 +94,12 @@ class Assessment:
     @property
     def meaning(self) -> str:
         """What the bounds say, against what, and in which unit."""
-        risk = self.best.bound.risk
-        if isinstance(risk, VaR):
-            scope = f"Under {100 * risk.level:g}%"
-        else:
-            scope = f"On average over the worst {100 - 100 * risk.level:.6g}%"
+        share = scope(self.best.bound.risk)
         holds = "All bounds hold together" if len(self.candidates) > 1 else "This holds"
         return (
             "The shortfall is the mean return of the successful runs minus the candidate's. The "
             "reference is those runs, not an optimal policy. "
-            f"{scope} of the rewards and mean returns that fit the data, the shortfall is at most "
+            f"{share} of the rewards and mean returns that fit the data, the shortfall is at most "
             "the bound, in units where one step of a labelled run earns at most 1. "
             f"{holds} with {100 * self.confidence:.4g}% confidence."
         )

@@ -72,20 +72,22 @@ def certify(
     )
 
 
+def scope(risk: Risk) -> str:
+    """The words that open a statement about a share of the plausible rewards."""
+    if isinstance(risk, VaR):
+        return f"Under {100 * risk.level:g}%"
+    return f"On average over the worst {100 - 100 * risk.level:.6g}%"
+
+
 def meaning(found: Bound) -> str:
     """What a bound says."""
-    level = 100 * found.risk.level
-    if isinstance(found.risk, VaR):
-        scope = f"Under {level:g}%"
-    else:
-        scope = f"On average over the worst {100 - level:.6g}%"
     unit = (
         "of what a random policy would lose"
         if found.normalised
         else "less than the best policy would, in units where one step earns at most 1"
     )
     return (
-        f"{scope} of the rewards that fit the demonstrations, the policy "
+        f"{scope(found.risk)} of the rewards that fit the demonstrations, the policy "
         f"{'loses' if found.normalised else 'earns'} at most {found.value:.3g} {unit}. "
         f"This holds with {100 * found.confidence:.4g}% confidence."
     )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from safelfd.cli import options as o
-from safelfd.cli.console import progress_bar, say, show_json, show_table
+from safelfd.cli.console import progress_bar, say, show_json, show_points, show_table
 from safelfd.cli.reporting import Reporter
 
 if TYPE_CHECKING:
@@ -128,9 +128,5 @@ def _show(found: "Assessment", tolerance: float | None, passed: dict[str, bool |
     for candidate in found.candidates.values():
         say(*candidate.warnings(), style="yellow")
     show_weights(posterior.runs.feature_names, posterior.weights)
-    for title, lines in (
-        ("Model check", posterior.check.sentences()),
-        ("Assumptions", found.assumptions),
-    ):
-        say(title, style="bold")
-        say(*(f"- {line}" for line in lines))
+    show_points("Model check", posterior.check.sentences())
+    show_points("Assumptions", found.assumptions)
