@@ -9,13 +9,15 @@ from safelfd.errors import InputError
 from safelfd.infer.bayes import sample_rewards
 from safelfd.infer.demonstrators import Softmax
 from safelfd.infer.priors import Gaussian, LogDensity, Order, Signs, Sparse
+from safelfd.io.demos import read_demos
 from safelfd.io.posteriors import read_posterior, write_posterior
-from safelfd.io.problems import write_problem
+from safelfd.io.problems import read_problem, write_problem
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.model.rows import TransitionRows
 from safelfd.safety.bound import bound
+from safelfd.safety.improve import improve
 from safelfd.stats.risk import CVaR, VaR
 
 VERSION_1 = Path(__file__).parent / "posterior-version-1.nc"
@@ -135,11 +137,31 @@ def test_a_missing_or_newer_file_is_refused(tmp_path, posterior, monkeypatch):
         read_posterior(path, posterior.mdp)
 
 
-def test_a_file_of_version_1_keeps_its_meaning():
+def test_a_file_of_version_1_keeps_its_meaning(monkeypatch):
     """It holds 32 chains of `ring()` and `runs`. The numbers are those from before saving."""
+    monkeypatch.setattr("safelfd.safety.bound._UNSEEN", 0)  # They had no such allowance.
     old = read_posterior(VERSION_1, ring())
     policy = Policy.uniform(old.mdp)
     np.testing.assert_allclose(old.losses(policy)[:3], [1.5411, 0.9762, 0.8296], atol=1e-3)
     assert bound(policy, old).value == pytest.approx(1.6958, abs=1e-3)
     assert (old.failures.runs, old.failures.used, len(old.demos)) == (2, True, 3)
     assert "opposite of the reward" in repr(old)
+
+
+def test_a_search_on_a_file_chooses_on_new_draws_so_that_later_bounds_hold(tmp_path, cases):
+    folder = cases / "improvement"
+    mdp = read_problem(folder / "problem.toml")
+    path = saved(tmp_path, sample_rewards(mdp, read_demos(folder / "demos.csv", mdp), rng=0))
+    opened = read_posterior(path, mdp)
+    choosing = opened.stream.split()[0]
+    assert not np.isin(choosing.flat("optimal_value"), opened.draws.flat("optimal_value")).any()
+    found = improve(Policy.uniform(mdp), opened)
+    assert found.improved
+    assert found.after.value == bound(found.policy, read_posterior(path, mdp)).value
+
+
+def test_numpy_numbers_in_settings_survive(tmp_path):
+    mdp, prior = ring(counted=False), Sparse(np.float32(0.5))
+    before = sample_rewards(mdp, runs(mdp), Softmax(np.int64(3)), prior, rng=0)
+    after = read_posterior(saved(tmp_path, before), mdp)
+    assert (after.demonstrator, after.prior.parts) == (Softmax(3), (Sparse(0.5),))

@@ -29,6 +29,7 @@ from safelfd.infer import priors
 from safelfd.infer.demonstrators import Imperfect, Softmax
 from safelfd.infer.failure_evidence import FailureReading
 from safelfd.infer.posterior import Posterior
+from safelfd.infer.reopened import reopened
 from safelfd.infer.stream import Draws, Stream
 from safelfd.io.files import atomic
 from safelfd.model.arrays import Floats
@@ -66,7 +67,7 @@ def write_posterior(posterior: Posterior, path: str | PathLike[str]) -> None:
             format_version=VERSION,
             safelfd_version=__version__,
             problem=posterior.mdp.fingerprint,
-            settings=json.dumps(settings, default=str),
+            settings=json.dumps(settings, default=_plain),
         )
         group = file.create_group("posterior")
         group.dimensions = dict(zip(_AXES, draws.weights.shape, strict=True))
@@ -107,7 +108,7 @@ def read_posterior(path: str | PathLike[str], mdp: MDP) -> Posterior:
             f"states ({mdp.prior}): sample again from the demonstrations"
         )
     observed |= {name: observed[name].astype(bool) for name in _FLAGS}
-    return Posterior(
+    stored = Posterior(
         mdp,
         Demos(mdp, **observed, names=tuple(settings["episodes"]), loose=settings["loose"]),
         _decode(**settings["demonstrator"]),
@@ -117,6 +118,7 @@ def read_posterior(path: str | PathLike[str], mdp: MDP) -> Posterior:
         settings["seed"],
         FailureReading(**settings["failures"]),
     )
+    return reopened(stored)
 
 
 def _check_header(header: Any, path: str | PathLike[str], mdp: MDP) -> None:
@@ -147,6 +149,10 @@ def _statement(prior: priors.Prior) -> list[str]:
 def _encode(setting: Any) -> dict[str, Any]:
     kind = type(setting).__name__
     return {"kind": kind, **asdict(setting)} if kind in (*_KINDS, "Order") else {"kind": "code"}
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else str(value)
 
 
 def _decode(kind: str, **fields: Any) -> Any:
