@@ -165,3 +165,9 @@ class Policy:
                     step=0 if self.stationary else step,
                 )
             here = (here[mdp.pair_state] * self.at(step)) @ mdp.transitions > 0
+
+
+def in_words(chances: Mapping[Label, float]) -> str:
+    """A choice of actions in words."""
+    parts = (f"{a}" if p > 0.9995 else f"{a} {100 * p:.3g}%" for a, p in chances.items())
+    return ", ".join(parts) or "left out"

@@ -10,8 +10,8 @@ from safelfd.infer.posterior import Posterior
 from safelfd.model.arrays import Floats
 from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP, GridMap
-from safelfd.model.policy import Policy
-from safelfd.report.findings import Subject, actions
+from safelfd.model.policy import Policy, in_words
+from safelfd.report.findings import Subject
 from safelfd.report.hazards import Hazards, hazards, worst_reward
 from safelfd.report.maps import LEGIBLE, draw_map, map_size
 from safelfd.report.page import Block, Heading, Pictures, Table, counted, picture
@@ -177,7 +177,7 @@ def _decision(found: Hazards, state: int) -> tuple[str, str]:
     pairs = slice(*mdp.offsets[state : state + 2])
     names, chances = [mdp.actions[a] for a in mdp.pair_action[pairs]], found.choices[pairs]
     likeliest = [i for i in np.argsort(-chances, kind="stable") if chances[i] > 0.0005]
-    does = actions({names[i]: chances[i] for i in likeliest[:3]}) + ", ..." * (len(likeliest) > 3)
+    does = in_words({names[i]: chances[i] for i in likeliest[:3]}) + ", ..." * (len(likeliest) > 3)
     best = found.regret[pairs].argmin()
     return does, "rewards disagree" if chances[best] > 0.9995 else str(names[best])
 

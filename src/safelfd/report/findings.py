@@ -8,8 +8,7 @@ import numpy as np
 from safelfd.errors import InputError
 from safelfd.infer.outcome_posterior import OutcomePosterior
 from safelfd.infer.posterior import Posterior
-from safelfd.model.arrays import Label
-from safelfd.model.policy import Policy
+from safelfd.model.policy import Policy, in_words
 from safelfd.report.page import Block, Pictures, Points, Table, number, picture
 from safelfd.report.plots import SIZE, plot_history, plot_ranking, rows_size
 from safelfd.safety.assess import Assessment
@@ -167,12 +166,6 @@ def of_assessment(found: Assessment, tolerance: float | None) -> Findings:
     )
 
 
-def actions(chances: Mapping[Label, float]) -> str:
-    """A choice of actions in words."""
-    parts = (f"{a}" if p > 0.9995 else f"{a} {100 * p:.3g}%" for a, p in chances.items())
-    return ", ".join(parts) or "left out"
-
-
 def _subject(name: str, bound: Bound, policy: Policy, posterior: Posterior) -> Subject:
     return Subject(name, bound, policy, feature_count_bound(policy, posterior.demos))
 
@@ -214,8 +207,8 @@ def _changes(found: Improvement) -> Table:
         (
             str(c.state),
             *[str(c.step)] * timed,
-            actions(c.before),
-            actions(c.after),
+            in_words(c.before),
+            in_words(c.after),
             number(c.visits),
         )
         for c in found.changes[:_MOST_CHANGES]

@@ -1,7 +1,7 @@
 """`safelfd improve`."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -110,6 +110,7 @@ def command(
 
 
 def _show(found: "Improvement", policy: str) -> None:
+    from safelfd.model.policy import in_words
     from safelfd.safety.certificate import meaning
 
     say(f"Policy: {policy}")
@@ -128,14 +129,9 @@ def _show(found: "Improvement", policy: str) -> None:
     show_table(
         ("State", *["Step"] * timed, "Before", "After", "Visits"),
         [
-            (str(c.state), *[c.step] * timed, _actions(c.before), _actions(c.after), c.visits)
+            (str(c.state), *[c.step] * timed, in_words(c.before), in_words(c.after), c.visits)
             for c in found.changes[:_MOST_ROWS]
         ],
     )
     if (count := len(found.changes)) > _MOST_ROWS:
         say(f"These are the {_MOST_ROWS} most visited of {count:,} changes; --json lists all.")
-
-
-def _actions(chances: dict[Any, float]) -> str:
-    parts = (f"{a}" if p == 1 else f"{a} {100 * p:.3g}%" for a, p in chances.items())
-    return ", ".join(parts) or "left out"
