@@ -53,7 +53,8 @@ class Imperfect:
 
     `gap` is the problem's typical action gap, and a shorter look-ahead is log-uniform between one
     step and the problem's own, so the priors mean the same at any discount, horizon and number of
-    actions. The drift is the size of the softmax noise, as far as that noise repeats itself. See
+    actions. The drift is the size of the softmax noise, as far as that noise repeats itself, with
+    0.01 added in quadrature: without it, noise pushes the weights too far from ties. See
     `choices` for the likelihood and `drift` for the reason.
     """
 
@@ -73,7 +74,7 @@ class Imperfect:
             "slip": special.expit(np.maximum(-4 + 2.5 * b, -30)),
             "concentration": concentration,
             "discount": scale.discount * patience,
-            "drift": 1.25 / (sharpness * (1 + concentration / 2)),
+            "drift": np.hypot(1.25 / (sharpness * (1 + concentration / 2)), 0.01),
         }
 
     def accuracy(self, scale: Scale) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from safelfd.errors import ConvergenceError, InputError
 from safelfd.infer.chains import Chains, Trace
-from safelfd.infer.warmup import retune, settle, worth
+from safelfd.infer.warmup import MOST_STEPS, retune, settle, worth
 from safelfd.model.arrays import Floats
 from safelfd.runtime import progress, serial_blas
 
@@ -82,7 +82,7 @@ class Stream:
     ) -> None:
         self.first, self.chains = first, chains
         self._steps, self._finish, self._seed = steps, finish, seed
-        self._stages, self._latest, self._later_steps = [first], chains, steps
+        self._stages, self._latest = [first], (chains, steps) if chains else None
 
     @classmethod
     def begin(cls, chains: Chains, finish: Finish, effective_draws: float, seed: int) -> "Stream":
@@ -119,20 +119,22 @@ class Stream:
 
     def __iter__(self) -> Iterator[Draws]:
         yield from self._stages
-        while self._latest and self._finish and self._stages[-1].weights.size < MOST_NUMBERS:
-            rng, draws = (
-                np.random.default_rng([*self._seed, 1, len(self._stages)]),
-                self._stages[-1],
-            )
+        while self._latest and self._finish and self.largest.weights.size < MOST_NUMBERS:
+            (chains, steps), stage = self._latest, len(self._stages)
+            rng = np.random.default_rng([*self._seed, 1, stage])
             with serial_blas():
-                latest, trace = _draw(
-                    self._latest, draws.weights.shape[1] // 2, self._later_steps, rng
+                chains, trace = _draw(chains, self.largest.weights.shape[1] // 2, steps, rng)
+                grown, size = (
+                    self.largest + self._finish(trace, rng),
+                    worth(chains, trace, tails=True),
                 )
-                self._stages.append(draws + self._finish(trace, rng))
-                if (size := worth(latest, trace)) < trace.score.size / 5:
-                    latest, self._later_steps = retune(latest, trace, size, self._later_steps, rng)
-            self._latest = latest
-            yield self._stages[-1]
+                # A bound that keeps asking may be held up by chains stuck in an outlying mode.
+                slow = size < trace.score.size / 6 and steps * chains.solves <= MOST_STEPS / 10
+                chains, longer = (
+                    retune(chains, trace, max(size, 1000), steps, rng) if slow else (chains, steps)
+                )
+            self._stages, self._latest = [*self._stages, grown], (chains, longer)
+            yield grown
 
     def check_room(self, effective_draws: float, purpose: str) -> None:
         """Refuse at once what the budget cannot hold."""

@@ -19,9 +19,8 @@ from safelfd.runtime import progress
 from safelfd.stats.diagnostics import POPULATIONS, spread_size
 
 _KEPT = 0.4
-_LOOSE = 0.6
 #: After a stage with this many rounds, a likelihood of so few seconds is tempered again, with more.
-_STRUGGLE, _CHEAP = 4, 2e-5
+_STRUGGLE, _CHEAP = 6, 2e-5
 _MOST_STAGES = 1000
 #: The most steps that a chain may need for one effective draw.
 MOST_STEPS = 40_000
@@ -100,11 +99,17 @@ def settle(chains: Chains, rng: np.random.Generator) -> tuple[Chains, float]:
         thin, settled = int(np.ceil(thin * 1.5)) if settled else thin, True
 
 
-def worth(chains: Chains, trace: Trace) -> float:
-    """The effective size of a trace, for the slower of its weights, parameters and score."""
+def worth(chains: Chains, trace: Trace, tails: bool = False) -> float:
+    """The effective size of a trace, for the slower of its weights, parameters and score.
+
+    With `tails` it is that of the slowest tail of any of them.
+    """
     tracked = np.concatenate(
         [*chains.target.split(trace.position), trace.score[..., None].round(6)], axis=-1
     )
+    if tails:
+        low, high = np.quantile(tracked, [0.03, 0.97], axis=(0, 1))
+        return float(spread_size(np.dstack([tracked < low, tracked > high]).astype(float)).min())
     sizes = spread_size(tracked)
     return float(min(sizes[-1], np.sort(sizes)[len(sizes) // 8]))
 
@@ -170,10 +175,12 @@ def _mix(chains: Chains, rng: np.random.Generator) -> Chains:
         return (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-6)
 
     before, steps = tracked(), 2
+    # Each of a demonstrator's ways to err can make a mode, which only thorough mixing keeps alive.
+    loose = 0.35 if chains.target.likelihood.n_parameters and not chains.hamiltonian else 0.6
     for turn in range(1, 13):
         chains, trace = chains.advance(2, steps // 2, rng)
         chains, tie = chains.tuned(), (before * tracked()).mean(axis=0)
-        if max(tie[-1], np.sort(tie)[-1 - len(tie) // 4]) < _LOOSE:
+        if max(tie[-1], np.sort(tie)[-1 - len(tie) // 4]) < loose:
             break
         if turn % 3 == 0:
             chains = _refitted(chains, trace, 0, 3 * turn, rng)

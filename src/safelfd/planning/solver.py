@@ -40,7 +40,7 @@ class Solver:
     history: np.ndarray | None = None
 
     def within(self, accuracy: float) -> "Solver":
-        """The cheapest solver whose values are within `accuracy`, or as near as doubles allow."""
+        """The cheapest solver whose values are within `accuracy`, give or take their rounding."""
         single = np.finfo(np.float32).eps * self.length**2 <= accuracy
         dtype: Any = np.float32 if single else np.float64
         method = self.method._replace(

@@ -1,8 +1,8 @@
 """Solving only the part of a large MDP that can matter to a few states.
 
-A window holds the states within some number of steps of the queried ones, and a move out of it stays
-where it is. Its Q* is the true one unless the best plan from a queried state would leave. That
-depends on the rewards, so a window is chosen by comparing it with the whole MDP on a sample of them.
+A window holds the states within some number of steps of the queried ones, and a move out of it
+stays where it is. Its Q* is the true one unless the best plan from a queried state would leave.
+That depends on the rewards, so a window is compared with the whole MDP on a sample of them.
 """
 
 from dataclasses import dataclass, replace

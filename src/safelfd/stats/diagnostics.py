@@ -26,6 +26,7 @@ def spread_size(values: Draws) -> Draws:
 
     Axes after the first two are separate quantities. Constant ones are worth every draw.
     """
+    values = values - values[0, 0]  # Exact zeros for a constant, whose mean would be rounded.
     chains, size = len(values), len(values) * values.shape[1]
     means = values.mean(axis=1)
     grouped = means.reshape(POPULATIONS, -1, *means.shape[1:])
