@@ -107,3 +107,13 @@ def test_an_interrupt_stops_long_work_without_a_traceback(tmp_path):
         errors = process.communicate(timeout=30)[1]
     assert (process.returncode, list(tmp_path.iterdir())) == (130, [])
     assert "Traceback" not in errors
+
+
+def test_failures_can_be_ignored_and_the_report_says_so(cli, tmp_path):
+    folder, report = WARD.parent / "failures", tmp_path / "report.html"
+    given = "certify", folder / "problem.toml", folder / "demos.csv", "--json"
+    used = json.loads(cli(*given).out)
+    ignored = json.loads(cli(*given, "--ignore-failures", "--report", report).out)
+    assert (used["failures"]["used"], ignored["failures"]["used"]) == (True, False)
+    assert used["bound"] != ignored["bound"]
+    assert "--ignore-failures" in report.read_text()

@@ -56,3 +56,10 @@ Workers = Annotated[
     int | None,
     Option(metavar="N", help="Local processes; by default one a core. 1 runs without Dask."),
 ]
+Failures = Annotated[
+    bool | None,
+    Option(
+        "--failures/--ignore-failures",
+        help="Whether failed runs count as evidence; they do, except with --rationality.",
+    ),
+]

@@ -73,7 +73,7 @@ def _given(context: typer.Context) -> list[tuple[Any, list[Any]]]:
     return [
         (parameter, list(value) if isinstance(value, list | tuple) else [value])
         for parameter, value in values
-        if value is not None and value is not False
+        if value is not None and (value is not False or parameter.secondary_opts)
     ]
 
 
@@ -82,6 +82,6 @@ def _command(context: typer.Context) -> str:
     words = context.command_path.split()
     for parameter, values in _given(context):
         if parameter.opts[0].startswith("--"):
-            words.append(parameter.opts[0])
-        words += [str(value) for value in values if value is not True]
+            words.append((parameter.secondary_opts if values[0] is False else parameter.opts)[0])
+        words += [str(value) for value in values if not isinstance(value, bool)]
     return shlex.join(words)

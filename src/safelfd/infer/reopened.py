@@ -26,7 +26,7 @@ class _Reopened(Stream):
         super().__init__(stored.draws)
         self._stored, self._stages = stored, list(stored.stream)
 
-    def split(self, key: int = 0) -> tuple[Draws, Stream]:
+    def split(self) -> tuple[Draws, Stream]:
         stored = self._stored
         fresh = sample_rewards(
             stored.mdp,
@@ -35,6 +35,6 @@ class _Reopened(Stream):
             stored.prior,
             use_failures=stored.failures.used,
             effective_draws=stored.effective_draws,
-            rng=np.random.default_rng([stored.seed, 2, 2, key]),
+            rng=np.random.default_rng([stored.seed, 2, 2]),
         )
         return fresh.draws, self

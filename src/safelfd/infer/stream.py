@@ -144,14 +144,14 @@ class Stream:
                 f"of {MOST_NUMBERS:,} stored numbers: lower the level"
             )
 
-    def split(self, key: int = 0) -> tuple[Draws, "Stream"]:
+    def split(self) -> tuple[Draws, "Stream"]:
         """Draws to choose a policy on, and a stream that is independent of them to certify it on.
 
         The stream is this one, and the draws are new. Only if it cannot grow are its chains halved.
         """
         if self.chains is None or self._finish is None:
             return self.largest.select(np.s_[::2]), Stream(self.largest.select(np.s_[1::2]))
-        rng = np.random.default_rng([*self._seed, 2, key])
+        rng = np.random.default_rng([*self._seed, 2])
         with serial_blas():
             chains = _draw(self.chains, 4, self._steps, rng)[0]
             trace = _draw(chains, self.first.weights.shape[1], self._steps, rng)[1]

@@ -24,6 +24,7 @@ def command(
     normalised: o.Normalised = False,
     rationality: o.Rationality = None,
     distinct: o.Distinct = False,
+    failures: o.Failures = None,
     draws: o.Draws = 1000,
     seed: o.Seed = 0,
     save: o.Save = None,
@@ -47,7 +48,8 @@ def command(
     with progress_bar():
         mdp = read_problem(problem)
         given = read_policy(policy, mdp) if policy else None
-        posterior = inference.Sampling(rationality, distinct, seed, draws).posterior(mdp, demos)
+        sampling = inference.Sampling(rationality, distinct, seed, draws, failures)
+        posterior = sampling.posterior(mdp, demos)
         found = certify(
             given or posterior.policy,
             posterior,

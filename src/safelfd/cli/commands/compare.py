@@ -29,6 +29,7 @@ def command(
     normalised: o.Normalised = False,
     rationality: o.Rationality = None,
     distinct: o.Distinct = False,
+    failures: o.Failures = None,
     draws: o.Draws = 1000,
     seed: o.Seed = 0,
     save: o.Save = None,
@@ -50,7 +51,8 @@ def command(
     with progress_bar():
         mdp = read_problem(problem)
         given = {str(path): read_policy(path, mdp) for path in policies}
-        posterior = inference.Sampling(rationality, distinct, seed, draws).posterior(mdp, demos)
+        sampling = inference.Sampling(rationality, distinct, seed, draws, failures)
+        posterior = sampling.posterior(mdp, demos)
         ranked = compare(given, posterior, measure, confidence, normalised=normalised)
         inference.save_posterior(posterior, save)
     passed = {
