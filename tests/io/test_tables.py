@@ -150,6 +150,12 @@ def test_labels_have_a_natural_order():
     assert table.labels("state") == ("3", "007", "room2", "room10")
 
 
+def test_full_width_digits_name_the_same_episode():
+    table = read_table({"episode": ["2", "２", "１０", "10"]}, ["episode"])
+    episode, names = table.episodes()
+    assert (episode.tolist(), list(names)) == ([0, 0, 1, 1], [2, 10])
+
+
 def test_outcome_spellings():
     words = ["Success", "FAILURE", "true", "False", "1.0", "0", "good", "Bad", "yes", "NO"]
     assert read_table({"outcome": words}, ["outcome"]).failed().tolist() == [False, True] * 5

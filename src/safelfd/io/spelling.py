@@ -36,8 +36,10 @@ def column_key(name: str) -> str:
 
 
 def label_key(text: str) -> str:
-    """What is the same in `3`, `3.0` and `3.0e+00`. Other text, such as `007`, is itself."""
+    """What is the same in `3`, `3.0`, `3.0e+00` and `３`. Other text, such as `007`, is itself."""
     text = tidy(text)
+    if text.isdecimal():
+        return unicodedata.normalize("NFKC", text)
     if _DECIMAL.fullmatch(text):
         number = Decimal(text.replace(",", "."))
         if number == int(number):
