@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -24,6 +26,20 @@ def test_the_slip_rate_is_recovered(grid):
     # Three of four random actions are mistakes; 900 steps give a standard error of 0.012.
     assert check.mistake_rate == pytest.approx(0.15, abs=0.05)
     assert check.traits["slip"] == pytest.approx(0.2, abs=0.06)
+
+
+def test_avoiding_one_ruinous_action_does_not_hide_erratic_choices():
+    # In each of 12 rooms action 0 is best, 1 and 2 cost a little, and 3 is ruinous.
+    transitions = np.full((12, 4, 12), 1 / 12)
+    cost = np.tile([0, 0.2, 0.2, 1], (12, 1))[..., None]
+    mdp = sl.MDP(transitions, cost, np.full(12, 1 / 12), 0.9)
+    policy = sl.Policy.from_table(mdp, np.tile([0.4, 0.3, 0.3, 0], (12, 1)))
+    check = sl.sample_rewards(mdp, sl.simulate(policy, 10, 60, rng=0), rng=0).check
+    assert check.regret == pytest.approx(0.12 / 0.35, abs=0.04)
+    assert check.chance_rate == pytest.approx(0.75)
+    assert check.verdict == "far from optimal"
+    assert replace(check, unexplained=()).verdict == "noisy"
+    assert replace(check, mistake_rate=0.2).verdict == "noisy"
 
 
 def test_a_planted_blunder_is_named(grid):

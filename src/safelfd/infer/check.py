@@ -20,11 +20,12 @@ from safelfd.runtime import spread
 _BLOCKS = 4
 #: An action is as good as the best within this share of the problem's typical gap.
 _TIE = 0.01
+_NOISY, _FAR = "noisy", "far from optimal"
 _VERDICTS = (
     (0.02, "close to optimal"),
     (0.15, "mostly optimal, with some mistakes"),
-    (0.4, "noisy"),
-    (0.85, "far from optimal"),
+    (0.4, _NOISY),
+    (0.85, _FAR),
     (np.inf, "far from optimal, and hardly better than random"),
 )
 
@@ -52,13 +53,15 @@ class ModelCheck:
 
     Attributes:
         mistake_rate: the expected share of the successful steps that were not the best action.
-        regret: what those steps gave away, from 0 (optimal) to 1 (as much as random actions).
+        chance_rate: the same share for random actions in the same states.
+        regret: what the steps gave away, from 0 (optimal) to 1 (as much as random actions).
         traits: the posterior median of each of the demonstrator's parameters.
         unexplained: decisions that under 1% of the plausible rewards make best, commonest first.
         undetermined: features whose weights are about as uncertain as before the demonstrations.
     """
 
     mistake_rate: float
+    chance_rate: float
     regret: float
     traits: dict[str, float]
     unexplained: tuple[Surprise, ...]
@@ -66,13 +69,21 @@ class ModelCheck:
 
     @property
     def verdict(self) -> str:
-        return next(words for limit, words in _VERDICTS if self.regret < limit)
+        """The regret in words, or worse if the mistakes are over half as common as by chance.
+
+        Avoiding a few ruinous actions makes the regret small, however the rest are chosen. The
+        mistakes count only if some are certain, since a vague posterior raises their rate too.
+        """
+        found = next(words for limit, words in _VERDICTS if self.regret < limit)
+        erratic = self.unexplained and self.mistake_rate > self.chance_rate / 2
+        return _FAR if found == _NOISY and erratic else found
 
     def sentences(self) -> list[str]:
         """The check in plain words."""
         lines = [
             f"The demonstrator looks {self.verdict}: about {self.mistake_rate:.0%} of the steps "
-            f"are mistakes, and they cost {self.regret:.0%} of what acting at random would."
+            f"are mistakes ({self.chance_rate:.0%} would be by chance), and they cost "
+            f"{self.regret:.0%} of what acting at random would."
         ]
         if self.unexplained:
             more = len(self.unexplained) - 3
@@ -96,7 +107,7 @@ class ModelCheck:
 def check_model(demos: Demos, prior: Prior, draws: Draws) -> ModelCheck:
     """Check successful demonstrations against the rewards drawn from them."""
     mdp, counted = demos.mdp, tally(demos)
-    mistakes, regret, best_share = _regrets(mdp, counted, draws.acted_weights)
+    mistakes, by_chance, regret, best_share = _regrets(mdp, counted, draws.acted_weights)
     odd = np.flatnonzero((counted.chosen > 0) & (best_share < 0.01))
     odd = odd[np.argsort(-counted.chosen[odd], kind="stable")]
     decisions, first_row = np.unique(demos.decision, return_index=True)
@@ -117,13 +128,13 @@ def check_model(demos: Demos, prior: Prior, draws: Draws) -> ModelCheck:
     names = "rationality", "slip", "concentration", "discount", "drift"
     traits = {name: float(np.median(draws.extras[name])) for name in names if name in draws.extras}
     undetermined = undetermined_features(draws.flat(), prior, Labels(mdp.feature_names))
-    return ModelCheck(mistakes, regret, traits, unexplained, undetermined)
+    return ModelCheck(mistakes, by_chance, regret, traits, unexplained, undetermined)
 
 
-def _regrets(mdp: MDP, counted: Tally, weights: Floats) -> tuple[float, float, Floats]:
-    """The mistake rate, the regret, and the share of the rewards that make each action best."""
+def _regrets(mdp: MDP, counted: Tally, weights: Floats) -> tuple[float, float, float, Floats]:
+    """The mistake rate, that of chance, the regret, and how often each action is the best."""
     if not len(counted.pair):
-        return 0.0, 0.0, np.zeros(0)
+        return 0.0, 0.0, 0.0, np.zeros(0)
     tie, begin, width = _TIE * scale_of(mdp).gap, counted.begin[:-1], np.diff(counted.begin)
     solver = solver_for(mdp).within(tie / 10)
     queries = solver.queries(counted.pair, counted.step)
@@ -137,5 +148,6 @@ def _regrets(mdp: MDP, counted: Tally, weights: Floats) -> tuple[float, float, F
     chosen = np.linspace(0, len(weights) - 1, _BLOCKS * LANES).astype(int).reshape(_BLOCKS, LANES)
     regrets, shares = zip(*spread(judge, list(weights[chosen])), strict=True)
     best_share = np.mean(shares, axis=0)
-    mistakes = counted.chosen @ (1 - best_share) / counted.chosen.sum()
-    return float(mistakes), float(np.mean(regrets)), best_share
+    wrong = (1 - best_share) / counted.chosen.sum()
+    mistakes, by_chance = np.stack([counted.chosen, at_random]) @ wrong
+    return float(mistakes), float(by_chance), float(np.mean(regrets)), best_share
