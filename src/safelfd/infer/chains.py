@@ -69,6 +69,7 @@ class Chains:
     def advance(self, draws: int, thin: int, rng: np.random.Generator) -> tuple["Chains", Trace]:
         """Take `draws · thin` steps with these settings, and record every `thin`-th."""
         count, steps, cost = len(self.position), draws * thin, self.target.likelihood.cost
+        cost *= 2 if self.hamiltonian else 1  # A gradient costs about two solves.
         size = min(count, LANES * 2 ** int(max(0, np.ceil(np.log2(_SHORTEST_STEP / cost / LANES)))))
         slices = [slice(begin, begin + size) for begin in range(0, count, size)]
         generators = rng.spawn(len(slices)) if len(slices) > 1 else [rng]

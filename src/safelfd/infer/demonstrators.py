@@ -45,7 +45,7 @@ class Imperfect:
 
     | Trait | Meaning | Prior |
     |---|---|---|
-    | rationality | c in the softmax | log(c · gap) ~ N(2.2, 1.8²), stretched above; at most 9 |
+    | rationality | c in the softmax | log(c · gap) ~ N(2.2, 1.8²), stretched above, and capped |
     | slip | the chance ε of a random action | logit ε ~ N(−4, 2.5²) |
     | concentration | κ: near 0, a state's first choice is repeated | log κ ~ N(2, 3²) |
     | discount | the one they plan with | the true one with chance 3/4, else a shorter look-ahead |
@@ -65,7 +65,9 @@ class Imperfect:
         a, b, c, d = parameters.T
         # The stretch gives flawless demonstrators a fair share of the prior.
         stretch = 2.5 / 3 * np.logaddexp(0, 3 * (a - 0.5))
-        sharpness = np.exp(np.clip(2.2 + 1.8 * a + stretch, -20, 9))
+        # Many weights are never known finely enough for more to matter, and it stalls the sampler.
+        most = np.clip(9 - 2 * np.log(scale.features / 8), 3.5, 9)
+        sharpness = np.exp(np.clip(2.2 + 1.8 * a + stretch, -20, most))
         concentration = np.exp(np.clip(2 + 3 * c, -12, 12))
         look_ahead = scale.length ** np.minimum(4 * special.ndtr(d), 1)
         patience = (1 - 1 / look_ahead) / (1 - 1 / scale.length) if scale.length > 1 else look_ahead

@@ -24,6 +24,7 @@ class Scale:
     gap: float
     length: float
     discount: float
+    features: int
 
 
 def scale_of(mdp: MDP) -> Scale:
@@ -40,5 +41,5 @@ def scale_of(mdp: MDP) -> Scale:
             begin = np.cumsum(width[states]) - width[states]
             mean = np.add.reduceat(values, begin) / width[states, None]
             gap = float(np.median((np.maximum.reduceat(values, begin) - mean).mean(axis=0)))
-        _scales[mdp] = Scale(max(gap, 1e-6), solver.length, mdp.discount)
+        _scales[mdp] = Scale(max(gap, 1e-6), solver.length, mdp.discount, mdp.n_features)
     return _scales[mdp]
