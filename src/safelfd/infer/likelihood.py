@@ -17,6 +17,7 @@ from safelfd.planning.window import Windows
 
 _NOISE = "rationality", "slip", "concentration"
 _NUDGE = 1e-6
+_COSTLY = 2e-5  # Seconds for a solve.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,17 +30,18 @@ class ChoiceLikelihood:
     solver: Solver
     queries: Queries
     windows: Windows | None
+    care: float
 
     @classmethod
     def of(cls, demos: Demos, demonstrator: Demonstrator) -> Self:
         """The likelihood of all of these steps, whatever their outcome."""
         counted, scale = tally(demos), scale_of(demos.mdp)
         # Many steps resolve Q* more finely than the noise in any one of them.
-        accuracy = demonstrator.accuracy(scale) / max(1, demos.n_steps / 1000) ** 0.5
-        solver = solver_for(demos.mdp).within(accuracy)
+        care = max(1, demos.n_steps / 1000) ** 0.5
+        solver = solver_for(demos.mdp).within(demonstrator.accuracy(scale) / care)
         queries = solver.queries(counted.pair, counted.step)
         windows = Windows.of(demos.mdp, solver, queries)
-        return cls(demonstrator, scale, counted, solver, queries, windows)
+        return cls(demonstrator, scale, counted, solver, queries, windows, care)
 
     @property
     def n_parameters(self) -> int:
@@ -51,7 +53,8 @@ class ChoiceLikelihood:
 
     def __call__(self, weights: Floats, parameters: Floats) -> Floats:
         traits = self.demonstrator.traits(parameters, self.scale)
-        values = self.solver.action_values(weights, self.queries, traits.get("discount"))
+        solver = self._sufficient(self.solver, traits)
+        values = solver.action_values(weights, self.queries, traits.get("discount"))
         return self.given(values, traits)[: len(weights)]
 
     def given(self, action_values: Floats, traits: Traits) -> Floats:
@@ -69,7 +72,7 @@ class ChoiceLikelihood:
         )
         traits = self.demonstrator.traits(parameters, self.scale)
         discount = traits.get("discount")
-        values = solver.action_values(weights, self.queries, discount)
+        values = self._sufficient(solver, traits).action_values(weights, self.queries, discount)
         by_value, by_noise = slopes(self.counted, values, _noise(traits))
         by_input = solver.pull_back(weights, self.queries, discount, by_value)
         if not self.n_parameters:
@@ -79,6 +82,14 @@ class ChoiceLikelihood:
         rates = np.array([nudged[name] - traits[name] for name in (*_NOISE, "discount")]).T / _NUDGE
         by_trait = np.hstack([from_blocks(by_noise, len(weights)), by_input[:, -1:]])
         return np.hstack([by_input[:, :-1], by_trait * rates])
+
+    def _sufficient(self, solver: Solver, traits: Traits) -> Solver:
+        """Noisy demonstrators cannot tell fine differences, so costly solves may stop sooner."""
+        if solver.cost < _COSTLY:
+            return solver
+        return solver.no_finer(
+            0.1 / self.care / max(traits["rationality"].max(), 1 / self.scale.gap)
+        )
 
     def near(self, weights: Floats) -> Self:
         if self.windows:

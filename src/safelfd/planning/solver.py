@@ -41,13 +41,19 @@ class Solver:
 
     def within(self, accuracy: float) -> "Solver":
         """The cheapest solver whose values are within `accuracy`, give or take their rounding."""
-        single = np.finfo(np.float32).eps * self.length**2 <= accuracy
+        single = np.finfo(np.float32).eps * self.length**2 <= 2 * accuracy
         dtype: Any = np.float32 if single else np.float64
         method = self.method._replace(
             tolerance=accuracy / self.length, rounding=4 * float(np.finfo(dtype).eps)
         )
         model = self.model._replace(probability=self.model.probability.astype(dtype))
         return replace(self, model=model, method=method)
+
+    def no_finer(self, accuracy: float) -> "Solver":
+        """The same solver, stopping sooner if `accuracy` allows."""
+        if accuracy / self.length <= self.method.tolerance:
+            return self
+        return replace(self, method=self.method._replace(tolerance=accuracy / self.length))
 
     def near(self, weights: Floats) -> "Solver":
         """A solver that is quicker on rewards like these, starting from a linear fit to V*."""
