@@ -96,10 +96,10 @@ def fit_mixture(
 
 
 def _assemble(share: Floats, mean: Floats, scale: Floats) -> Mixture:
-    factor: Floats = np.linalg.cholesky(scale)
+    factor = np.linalg.cholesky(scale)
     whiten = np.array([lapack.dtrtri(matrix, lower=1)[0] for matrix in factor], order="C")
     log_height = np.log(share) + np.log(np.diagonal(whiten, axis1=1, axis2=2)).sum(axis=1)
-    return Mixture(share, mean, factor, whiten, log_height.astype(np.float64), _FIT_FREEDOM)
+    return Mixture(share, mean, factor.astype(np.float64), whiten, log_height, _FIT_FREEDOM)
 
 
 def propose(
