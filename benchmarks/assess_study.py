@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from safelfd.infer.outcome_posterior import sample_outcomes
+from safelfd.infer.outcomes.posterior import sample_outcomes
 from safelfd.model.runs import Runs
 from safelfd.safety.assess import assess, rank_candidates
 

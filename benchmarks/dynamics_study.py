@@ -13,7 +13,7 @@ import time
 import numpy as np
 
 from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.target import uniform_weights
+from safelfd.infer.sampler.target import uniform_weights
 from safelfd.model.arrays import offsets_of
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP

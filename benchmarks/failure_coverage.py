@@ -12,10 +12,10 @@ import time
 import numpy as np
 
 from safelfd.infer.bayes import posterior_from_chains, success_chains
-from safelfd.infer.demonstrators import Imperfect
+from safelfd.infer.demonstrator.models import Imperfect
 from safelfd.infer.failure_evidence import read_failures
 from safelfd.infer.priors import UNIFORM
-from safelfd.infer.target import uniform_weights
+from safelfd.infer.sampler.target import uniform_weights
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
 from safelfd.planning.evaluation import evaluate

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import optimize, sparse
 
 from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrators import Softmax
-from safelfd.infer.target import uniform_weights
+from safelfd.infer.demonstrator.models import Softmax
+from safelfd.infer.sampler.target import uniform_weights
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
 from safelfd.planning.optimal import plan

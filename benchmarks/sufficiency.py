@@ -14,7 +14,7 @@ import numpy as np
 from scipy import stats
 
 from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.target import uniform_weights
+from safelfd.infer.sampler.target import uniform_weights
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate

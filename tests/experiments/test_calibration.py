@@ -9,7 +9,7 @@ from safelfd.experiments import calibration
 from safelfd.experiments.calibration import calibrate
 from safelfd.experiments.runner import UNCONVERGED, Runner
 from safelfd.experiments.trial import Coverage
-from safelfd.infer.demonstrators import Softmax
+from safelfd.infer.demonstrator.models import Softmax
 from safelfd.infer.priors import LogDensity, Signs
 from safelfd.model.policy import Policy
 from safelfd.stats.risk import VaR

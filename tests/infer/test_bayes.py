@@ -4,7 +4,7 @@ from oracles import TIMES, Dense
 from posterior_oracle import Exact
 
 import safelfd as sl
-from safelfd.infer import chains
+from safelfd.infer.sampler import chains
 from safelfd.stats.diagnostics import effective_size
 
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from safelfd.infer import drawn_values
 from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.drawn_values import ACCURACY, DrawnValues
-from safelfd.infer.dynamics import SURPRISES, UNSEEN, Dynamics, cautious_policy, worst_places
+from safelfd.infer.demonstrator.scale import scale_of
+from safelfd.infer.dynamics import drawn_values
+from safelfd.infer.dynamics.counts import SURPRISES, UNSEEN, Dynamics, cautious_policy, worst_places
+from safelfd.infer.dynamics.drawn_values import ACCURACY, DrawnValues
 from safelfd.infer.priors import Signs
-from safelfd.infer.scale import scale_of
-from safelfd.infer.target import uniform_weights
+from safelfd.infer.sampler.target import uniform_weights
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy

@@ -7,13 +7,13 @@ from scipy import special
 from safelfd.cli.inference import Sampling
 from safelfd.errors import InputError
 from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrators import Imperfect, Softmax
+from safelfd.infer.demonstrator.likelihood import ChoiceLikelihood
+from safelfd.infer.demonstrator.models import Imperfect, Softmax
+from safelfd.infer.demonstrator.scale import scale_of
 from safelfd.infer.failure_evidence import _Tilted
 from safelfd.infer.failure_likelihood import LEVELS, OPPOSITE, OppositeLikelihood, WithFailures
-from safelfd.infer.likelihood import ChoiceLikelihood
 from safelfd.infer.priors import UNIFORM, Gaussian, Signs
-from safelfd.infer.scale import scale_of
-from safelfd.infer.target import Target, uniform_weights
+from safelfd.infer.sampler.target import Target, uniform_weights
 from safelfd.io.demos import write_demos
 from safelfd.io.posteriors import write_posterior
 from safelfd.io.problems import write_problem

@@ -8,10 +8,10 @@ from posterior_oracle import solve_all
 from scipy.special import softmax
 
 import safelfd as sl
-from safelfd.infer.drift import drifted
-from safelfd.infer.likelihood import ChoiceLikelihood
+from safelfd.infer.demonstrator.drift import drifted
+from safelfd.infer.demonstrator.likelihood import ChoiceLikelihood
 from safelfd.infer.priors import UNIFORM
-from safelfd.infer.target import Target, uniform_weights
+from safelfd.infer.sampler.target import Target, uniform_weights
 from safelfd.model.labels import Labels
 from safelfd.planning.solver import solver_for
 

@@ -3,10 +3,10 @@ import pytest
 from scipy.special import expit, softmax
 
 from safelfd.errors import InputError
-from safelfd.infer.outcome_posterior import sample_outcomes
-from safelfd.infer.outcomes import OutcomeLikelihood
+from safelfd.infer.outcomes.likelihood import OutcomeLikelihood
+from safelfd.infer.outcomes.posterior import sample_outcomes
 from safelfd.infer.priors import Signs
-from safelfd.infer.target import uniform_weights
+from safelfd.infer.sampler.target import uniform_weights
 from safelfd.model.runs import Runs
 from safelfd.stats.diagnostics import effective_size
 

@@ -4,8 +4,8 @@ import pytest
 from safelfd.errors import InputError
 from safelfd.infer import update
 from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrators import Imperfect, Softmax
-from safelfd.infer.likelihood import ChoiceLikelihood
+from safelfd.infer.demonstrator.likelihood import ChoiceLikelihood
+from safelfd.infer.demonstrator.models import Imperfect, Softmax
 from safelfd.infer.predictive import next_choices
 from safelfd.infer.priors import Order
 from safelfd.infer.update import revised_posterior, update_posterior

@@ -7,7 +7,7 @@ import pytest
 
 from safelfd.errors import InputError
 from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrators import Softmax
+from safelfd.infer.demonstrator.models import Softmax
 from safelfd.infer.priors import Gaussian, LogDensity, Order, Signs, Sparse
 from safelfd.io.demos import read_demos
 from safelfd.io.posteriors import read_posterior, write_posterior

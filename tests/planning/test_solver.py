@@ -5,7 +5,7 @@ from posterior_oracle import solve_all
 from scipy import sparse
 
 import safelfd as sl
-from safelfd.infer.target import uniform_weights
+from safelfd.infer.sampler.target import uniform_weights
 from safelfd.planning import lanes
 from safelfd.planning.lanes import from_blocks
 from safelfd.planning.solver import optimal_values, solver_for

@@ -2,7 +2,7 @@ import numpy as np
 from scipy import sparse
 
 import safelfd as sl
-from safelfd.infer.target import uniform_weights
+from safelfd.infer.sampler.target import uniform_weights
 from safelfd.planning.solver import solver_for
 from safelfd.planning.window import Windows
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrators import Softmax
+from safelfd.infer.demonstrator.models import Softmax
 from safelfd.io.demos import read_demos
 from safelfd.io.policies import read_policy
 from safelfd.io.problems import read_problem

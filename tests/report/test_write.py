@@ -6,7 +6,7 @@ import pytest
 
 from safelfd.errors import InputError
 from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrators import Softmax
+from safelfd.infer.demonstrator.models import Softmax
 from safelfd.io.demos import read_demos
 from safelfd.io.problems import read_problem
 from safelfd.model.policy import Policy

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from safelfd.errors import InputError
-from safelfd.infer.outcome_posterior import sample_outcomes
+from safelfd.infer.outcomes.posterior import sample_outcomes
 from safelfd.infer.priors import Signs
 from safelfd.model.runs import Runs
 from safelfd.safety.assess import assess, rank_candidates

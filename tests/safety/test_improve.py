@@ -6,8 +6,8 @@ from improvement_oracles import WORLDS, random_policy, vague_posterior
 
 from safelfd.errors import InputError
 from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrators import Softmax
-from safelfd.infer.stream import Stream
+from safelfd.infer.demonstrator.models import Softmax
+from safelfd.infer.sampler.stream import Stream
 from safelfd.io.demos import read_demos
 from safelfd.io.policies import read_policy
 from safelfd.io.problems import read_problem

@@ -3,7 +3,7 @@ import pytest
 
 from safelfd.errors import InputError
 from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrators import Softmax
+from safelfd.infer.demonstrator.models import Softmax
 from safelfd.infer.priors import Signs
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy

@@ -10,7 +10,7 @@ from safelfd.cli.console import say, show_points, show_table
 from safelfd.cli.options import RiskName
 from safelfd.errors import InputError, check_fraction
 from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrators import Softmax
+from safelfd.infer.demonstrator.models import Softmax
 from safelfd.infer.posterior import Posterior
 from safelfd.io.demos import read_demos
 from safelfd.model.mdp import MDP

@@ -7,8 +7,8 @@ import numpy as np
 
 from safelfd.cli.console import progress_bar
 from safelfd.cli.inference import Sampling
-from safelfd.infer.demonstrators import Softmax
-from safelfd.infer.stream import chain_count
+from safelfd.infer.demonstrator.models import Softmax
+from safelfd.infer.sampler.stream import chain_count
 from safelfd.infer.update import revised_posterior
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP

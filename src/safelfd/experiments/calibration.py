@@ -16,11 +16,11 @@ from safelfd.errors import InputError, check_fraction
 from safelfd.experiments.runner import Record, Runner, Shared
 from safelfd.experiments.trial import Coverage, true_loss
 from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrators import Demonstrator, Imperfect, Softmax
-from safelfd.infer.likelihood import ChoiceLikelihood
+from safelfd.infer.demonstrator.likelihood import ChoiceLikelihood
+from safelfd.infer.demonstrator.models import Demonstrator, Imperfect, Softmax
 from safelfd.infer.priors import UNIFORM
-from safelfd.infer.target import Target, uniform_weights
-from safelfd.infer.warmup import temper
+from safelfd.infer.sampler.target import Target, uniform_weights
+from safelfd.infer.sampler.warmup import temper
 from safelfd.model.arrays import Floats
 from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP

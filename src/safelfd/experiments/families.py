@@ -8,8 +8,8 @@ import numpy as np
 from safelfd.experiments.runner import Record
 from safelfd.experiments.trial import from_distinct_starts, true_loss
 from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrators import Softmax
-from safelfd.infer.target import uniform_weights
+from safelfd.infer.demonstrator.models import Softmax
+from safelfd.infer.sampler.target import uniform_weights
 from safelfd.model.arrays import Floats
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP

@@ -7,11 +7,11 @@ the likelihood and the sampler are right, each true value's rank among the draws
 import numpy as np
 
 from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrators import Imperfect
-from safelfd.infer.drift import drifted
+from safelfd.infer.demonstrator.drift import drifted
+from safelfd.infer.demonstrator.models import Imperfect
+from safelfd.infer.demonstrator.scale import scale_of
 from safelfd.infer.priors import UNIFORM
-from safelfd.infer.scale import scale_of
-from safelfd.infer.target import uniform_weights
+from safelfd.infer.sampler.target import uniform_weights
 from safelfd.model.arrays import Floats
 from safelfd.model.demos import Demos
 from safelfd.model.labels import Labels

@@ -8,19 +8,19 @@ from functools import partial
 import numpy as np
 
 from safelfd.errors import InputError
-from safelfd.infer.chains import Chains, Trace
-from safelfd.infer.demonstrators import Demonstrator, Imperfect
-from safelfd.infer.drawn_values import dynamics_extras
-from safelfd.infer.drift import drifted
+from safelfd.infer.demonstrator.drift import drifted
+from safelfd.infer.demonstrator.likelihood import ChoiceLikelihood
+from safelfd.infer.demonstrator.models import Demonstrator, Imperfect
+from safelfd.infer.demonstrator.scale import scale_of
+from safelfd.infer.dynamics.drawn_values import dynamics_extras
 from safelfd.infer.failure_evidence import FailureReading, read_failures
-from safelfd.infer.likelihood import ChoiceLikelihood
 from safelfd.infer.posterior import Posterior
 from safelfd.infer.priors import UNIFORM, Prior
-from safelfd.infer.sampled import by_chain
-from safelfd.infer.scale import scale_of
-from safelfd.infer.stream import Draws, Stream, chain_count
-from safelfd.infer.target import Target
-from safelfd.infer.warmup import temper
+from safelfd.infer.sampler.chains import Chains, Trace
+from safelfd.infer.sampler.sampled import by_chain
+from safelfd.infer.sampler.stream import Draws, Stream, chain_count
+from safelfd.infer.sampler.target import Target
+from safelfd.infer.sampler.warmup import temper
 from safelfd.model.demos import Demos
 from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP

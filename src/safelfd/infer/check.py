@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from safelfd.infer.choices import Tally, tally
+from safelfd.infer.demonstrator.choices import Tally, tally
+from safelfd.infer.demonstrator.scale import scale_of
 from safelfd.infer.priors import Prior
-from safelfd.infer.scale import scale_of
-from safelfd.infer.stream import Draws
-from safelfd.infer.target import undetermined_features
+from safelfd.infer.sampler.stream import Draws
+from safelfd.infer.sampler.target import undetermined_features
 from safelfd.model.arrays import Floats, Label, find
 from safelfd.model.demos import Demos
 from safelfd.model.labels import Labels

@@ -13,12 +13,12 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from safelfd.infer.chains import Chains
+from safelfd.infer.demonstrator.likelihood import ChoiceLikelihood
 from safelfd.infer.failure_likelihood import OppositeLikelihood, WithFailures
-from safelfd.infer.likelihood import ChoiceLikelihood
 from safelfd.infer.priors import UNIFORM
-from safelfd.infer.target import Target
-from safelfd.infer.warmup import anneal, reweight, temper
+from safelfd.infer.sampler.chains import Chains
+from safelfd.infer.sampler.target import Target
+from safelfd.infer.sampler.warmup import anneal, reweight, temper
 from safelfd.model.arrays import Floats
 from safelfd.model.demos import Demos
 from safelfd.stats.diagnostics import POPULATIONS

@@ -13,9 +13,9 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from safelfd.infer.choices import log_likelihood, slopes
-from safelfd.infer.demonstrators import Imperfect
-from safelfd.infer.likelihood import ChoiceLikelihood
+from safelfd.infer.demonstrator.choices import log_likelihood, slopes
+from safelfd.infer.demonstrator.likelihood import ChoiceLikelihood
+from safelfd.infer.demonstrator.models import Imperfect
 from safelfd.model.arrays import Floats
 from safelfd.model.demos import Demos
 from safelfd.planning.lanes import LANES

@@ -13,13 +13,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from safelfd.infer.check import ModelCheck, check_model
-from safelfd.infer.demonstrators import Demonstrator
-from safelfd.infer.drawn_values import DrawnValues
-from safelfd.infer.dynamics import cautious_policy
+from safelfd.infer.demonstrator.models import Demonstrator
+from safelfd.infer.dynamics.counts import cautious_policy
+from safelfd.infer.dynamics.drawn_values import DrawnValues
 from safelfd.infer.failure_evidence import NO_FAILURES, FailureReading
 from safelfd.infer.priors import Prior
-from safelfd.infer.sampled import Sampled
-from safelfd.infer.stream import Draws, Stream
+from safelfd.infer.sampler.sampled import Sampled
+from safelfd.infer.sampler.stream import Draws, Stream
 from safelfd.model.arrays import Floats
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP

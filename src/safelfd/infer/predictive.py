@@ -7,9 +7,9 @@ With an urn they are conditional on the choices that the state has already seen.
 import numpy as np
 from numpy.typing import NDArray
 
+from safelfd.infer.demonstrator.scale import scale_of
 from safelfd.infer.posterior import Posterior
-from safelfd.infer.scale import scale_of
-from safelfd.infer.stream import Draws
+from safelfd.infer.sampler.stream import Draws
 from safelfd.planning.lanes import LANES
 from safelfd.planning.solver import solver_for
 from safelfd.runtime import spread

@@ -11,7 +11,7 @@ import numpy as np
 from safelfd.infer.bayes import sample_rewards
 from safelfd.infer.posterior import Posterior
 from safelfd.infer.priors import LogDensity
-from safelfd.infer.stream import Draws, Stream
+from safelfd.infer.sampler.stream import Draws, Stream
 
 
 def reopened(stored: Posterior) -> Posterior:

@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from safelfd.infer.bayes import posterior_from_chains, sample_rewards
-from safelfd.infer.likelihood import ChoiceLikelihood
+from safelfd.infer.demonstrator.likelihood import ChoiceLikelihood
 from safelfd.infer.posterior import Posterior
-from safelfd.infer.warmup import anneal
+from safelfd.infer.sampler.warmup import anneal
 from safelfd.model.demos import Demos
 from safelfd.runtime import Seed, resolve_seed, serial_blas
 

@@ -26,11 +26,11 @@ import numpy as np
 from safelfd import __version__
 from safelfd.errors import InputError
 from safelfd.infer import priors
-from safelfd.infer.demonstrators import Imperfect, Softmax
+from safelfd.infer.demonstrator.models import Imperfect, Softmax
 from safelfd.infer.failure_evidence import FailureReading
 from safelfd.infer.posterior import Posterior
 from safelfd.infer.reopened import reopened
-from safelfd.infer.stream import Draws, Stream
+from safelfd.infer.sampler.stream import Draws, Stream
 from safelfd.io.files import atomic
 from safelfd.model.arrays import Floats
 from safelfd.model.demos import Demos

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from safelfd.infer.outcome_posterior import OutcomePosterior
+from safelfd.infer.outcomes.posterior import OutcomePosterior
 from safelfd.infer.posterior import Posterior
 from safelfd.model.arrays import Floats
 from safelfd.model.labels import Labels

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from safelfd.errors import InputError
-from safelfd.infer.outcome_posterior import OutcomePosterior
+from safelfd.infer.outcomes.posterior import OutcomePosterior
 from safelfd.infer.posterior import Posterior
 from safelfd.model.policy import Policy, in_words
 from safelfd.report.page import Block, Pictures, Points, Table, number, picture

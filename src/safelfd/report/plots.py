@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from safelfd.infer.outcome_posterior import OutcomePosterior
+from safelfd.infer.outcomes.posterior import OutcomePosterior
 from safelfd.infer.posterior import Posterior
 from safelfd.report.style import BLUE, GREY, INK, ORANGE, PALE, SKY, VERMILION, axes, plain
 from safelfd.safety.assess import Assessment

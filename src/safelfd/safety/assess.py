@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from safelfd.infer.outcome_posterior import OutcomePosterior, sample_outcomes
+from safelfd.infer.outcomes.posterior import OutcomePosterior, sample_outcomes
 from safelfd.infer.priors import Prior
 from safelfd.model.labels import Labels
 from safelfd.model.runs import Runs

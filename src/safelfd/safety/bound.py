@@ -12,7 +12,7 @@ import numpy as np
 
 from safelfd.errors import ConvergenceError, InputError, check_fraction
 from safelfd.infer.posterior import Posterior
-from safelfd.infer.stream import Draws, Stream
+from safelfd.infer.sampler.stream import Draws, Stream
 from safelfd.model.arrays import Floats
 from safelfd.model.policy import Policy
 from safelfd.stats.risk import Risk, VaR

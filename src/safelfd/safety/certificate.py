@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from safelfd.infer.dynamics import pair_counts
+from safelfd.infer.dynamics.counts import pair_counts
 from safelfd.infer.posterior import Posterior
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from safelfd.infer.posterior import Posterior
-from safelfd.infer.stream import Draws, Stream
+from safelfd.infer.sampler.stream import Draws, Stream
 from safelfd.model.arrays import Label
 from safelfd.model.policy import Policy
 from safelfd.planning.solver import solver_for

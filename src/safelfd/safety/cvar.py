@@ -13,7 +13,7 @@ import numpy as np
 
 from safelfd.errors import check_fraction
 from safelfd.infer.posterior import Posterior
-from safelfd.infer.stream import Draws
+from safelfd.infer.sampler.stream import Draws
 from safelfd.model.policy import Policy
 from safelfd.runtime import serial_blas
 from safelfd.safety.climb import climb_changes

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from safelfd.infer.posterior import Posterior
 from safelfd.infer.predictive import Singles, next_choices
-from safelfd.infer.stream import Draws
+from safelfd.infer.sampler.stream import Draws
 from safelfd.model.arrays import Floats, Ints, offsets_of, ranges
 from safelfd.model.mdp import MDP
 from safelfd.model.simulation import chooser

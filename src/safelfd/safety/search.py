@@ -14,7 +14,7 @@ import numpy as np
 
 from safelfd.errors import InputError, check_fraction
 from safelfd.infer.posterior import Posterior
-from safelfd.infer.stream import Draws
+from safelfd.infer.sampler.stream import Draws
 from safelfd.model.arrays import Floats
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy

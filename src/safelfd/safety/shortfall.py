@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from safelfd.errors import InputError
-from safelfd.infer.outcome_posterior import OutcomePosterior, pieces
-from safelfd.infer.stream import Draws
+from safelfd.infer.outcomes.posterior import OutcomePosterior, pieces
+from safelfd.infer.sampler.stream import Draws
 from safelfd.model.arrays import Floats
 from safelfd.model.runs import Runs
 from safelfd.stats.means import LEAST_SAMPLE, Sample

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from safelfd.errors import InputError
-from safelfd.infer.dynamics import caution, pair_counts
+from safelfd.infer.dynamics.counts import caution, pair_counts
 from safelfd.model.arrays import Bools, Floats
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy

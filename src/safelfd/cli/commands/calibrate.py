@@ -46,7 +46,7 @@ def command(
     from safelfd.cli.inference import risk_measure
     from safelfd.experiments.calibration import calibrate
     from safelfd.experiments.runner import Runner
-    from safelfd.infer.demonstrators import Softmax
+    from safelfd.infer.demonstrator.models import Softmax
     from safelfd.io.policies import read_policy
     from safelfd.io.problems import read_problem
     from safelfd.worlds.demonstrators import BEHAVIOURS

@@ -14,7 +14,7 @@ from safelfd.experiments.papers.study import Place, Point, Study, along, observe
 from safelfd.experiments.runner import Record
 from safelfd.experiments.trial import true_loss
 from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrators import Softmax
+from safelfd.infer.demonstrator.models import Softmax
 from safelfd.infer.posterior import Posterior
 from safelfd.model.arrays import Floats
 from safelfd.model.demos import Demos

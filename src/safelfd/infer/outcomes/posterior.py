@@ -6,14 +6,14 @@ from functools import cached_property, partial
 import numpy as np
 
 from safelfd.errors import InputError
-from safelfd.infer.chains import Trace
-from safelfd.infer.detour import temper_outcomes
-from safelfd.infer.label_check import LabelCheck
-from safelfd.infer.outcomes import OutcomeLikelihood
+from safelfd.infer.outcomes.check import LabelCheck
+from safelfd.infer.outcomes.detour import temper_outcomes
+from safelfd.infer.outcomes.likelihood import OutcomeLikelihood
 from safelfd.infer.priors import UNIFORM, Prior
-from safelfd.infer.sampled import Sampled, by_chain
-from safelfd.infer.stream import Draws, Stream, chain_count
-from safelfd.infer.target import Target, undetermined_features
+from safelfd.infer.sampler.chains import Trace
+from safelfd.infer.sampler.sampled import Sampled, by_chain
+from safelfd.infer.sampler.stream import Draws, Stream, chain_count
+from safelfd.infer.sampler.target import Target, undetermined_features
 from safelfd.model.arrays import Floats
 from safelfd.model.labels import Labels
 from safelfd.model.mdp import checked_time

@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from safelfd.infer.chains import Chains
-from safelfd.infer.outcomes import OutcomeLikelihood
+from safelfd.infer.outcomes.likelihood import OutcomeLikelihood
 from safelfd.infer.priors import UNIFORM
-from safelfd.infer.target import Target, on_sphere
-from safelfd.infer.warmup import reweight, temper
+from safelfd.infer.sampler.chains import Chains
+from safelfd.infer.sampler.target import Target, on_sphere
+from safelfd.infer.sampler.warmup import reweight, temper
 from safelfd.model.arrays import Floats
 
 

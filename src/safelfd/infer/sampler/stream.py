@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from safelfd.errors import ConvergenceError, InputError
-from safelfd.infer.chains import Chains, Trace
-from safelfd.infer.warmup import MOST_STEPS, retune, settle, worth
+from safelfd.infer.sampler.chains import Chains, Trace
+from safelfd.infer.sampler.warmup import MOST_STEPS, retune, settle, worth
 from safelfd.model.arrays import Floats
 from safelfd.runtime import progress, serial_blas
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from safelfd.infer.hamiltonian import leap_count, trajectory
-from safelfd.infer.mixture import Mixture, propose
-from safelfd.infer.target import Target
+from safelfd.infer.sampler.hamiltonian import leap_count, trajectory
+from safelfd.infer.sampler.mixture import Mixture, propose
+from safelfd.infer.sampler.target import Target
 from safelfd.model.arrays import Floats
 from safelfd.planning.lanes import LANES
 from safelfd.runtime import spread

@@ -15,7 +15,7 @@ from typing import Self
 
 import numpy as np
 
-from safelfd.infer.dynamics_kernels import draw_rows, uniforms
+from safelfd.infer.dynamics.kernels import draw_rows, uniforms
 from safelfd.model.arrays import Floats, Ints, offsets_of
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy

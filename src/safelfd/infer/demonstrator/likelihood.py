@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from safelfd.infer.choices import Tally, log_likelihood, slopes, tally
-from safelfd.infer.demonstrators import Demonstrator, Traits
-from safelfd.infer.scale import Scale, scale_of
+from safelfd.infer.demonstrator.choices import Tally, log_likelihood, slopes, tally
+from safelfd.infer.demonstrator.models import Demonstrator, Traits
+from safelfd.infer.demonstrator.scale import Scale, scale_of
 from safelfd.model.arrays import Floats
 from safelfd.model.demos import Demos
 from safelfd.planning.bellman import Queries

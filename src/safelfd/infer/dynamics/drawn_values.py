@@ -12,11 +12,11 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from safelfd.infer.anderson import fixed_point
-from safelfd.infer.dynamics import SURPRISES, Dynamics, worst_places
-from safelfd.infer.dynamics_kernels import induct
-from safelfd.infer.scale import scale_of
-from safelfd.infer.stream import Draws
+from safelfd.infer.demonstrator.scale import scale_of
+from safelfd.infer.dynamics.anderson import fixed_point
+from safelfd.infer.dynamics.counts import SURPRISES, Dynamics, worst_places
+from safelfd.infer.dynamics.kernels import induct
+from safelfd.infer.sampler.stream import Draws
 from safelfd.model.arrays import Floats, Ints, offsets_of
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy

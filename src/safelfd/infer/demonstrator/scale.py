@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from safelfd.infer.target import uniform_weights
+from safelfd.infer.sampler.target import uniform_weights
 from safelfd.model.arrays import ranges
 from safelfd.model.mdp import MDP
 from safelfd.planning.lanes import LANES

@@ -11,9 +11,9 @@ from dataclasses import replace
 import numpy as np
 
 from safelfd.errors import ConvergenceError
-from safelfd.infer.chains import Chains, Trace, tails
-from safelfd.infer.mixture import fit_mixture
-from safelfd.infer.target import Target
+from safelfd.infer.sampler.chains import Chains, Trace, tails
+from safelfd.infer.sampler.mixture import fit_mixture
+from safelfd.infer.sampler.target import Target
 from safelfd.model.arrays import Floats, Ints
 from safelfd.runtime import progress
 from safelfd.stats.diagnostics import POPULATIONS, spread_size

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from safelfd.infer.stream import Draws, Stream
+from safelfd.infer.sampler.stream import Draws, Stream
 from safelfd.model.arrays import Floats
 from safelfd.stats.diagnostics import effective_size, r_hat
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import special
 
 from safelfd.infer.priors import Prior
-from safelfd.infer.target import on_sphere
+from safelfd.infer.sampler.target import on_sphere
 from safelfd.model.arrays import Floats
 from safelfd.model.labels import Labels
 

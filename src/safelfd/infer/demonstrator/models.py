@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from safelfd.errors import InputError
-from safelfd.infer.scale import Scale
+from safelfd.infer.demonstrator.scale import Scale
 from safelfd.model.arrays import Floats
 
 Traits = dict[str, Floats]

@@ -6,8 +6,8 @@ not at the kinks of Q*: leapfrog steps stay reversible, and the exact density de
 
 import numpy as np
 
-from safelfd.infer.mixture import Mixture
-from safelfd.infer.target import Target
+from safelfd.infer.sampler.mixture import Mixture
+from safelfd.infer.sampler.target import Target
 from safelfd.model.arrays import Floats
 
 #: A trajectory's length, in posterior standard deviations.

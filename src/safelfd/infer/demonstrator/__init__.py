@@ -1,0 +1,1 @@
+"""How a demonstrator chooses, and the likelihood of their choices."""

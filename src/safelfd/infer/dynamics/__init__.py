@@ -1,0 +1,1 @@
+"""Transitions that were counted, and values under their uncertainty."""

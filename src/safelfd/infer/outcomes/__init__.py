@@ -1,0 +1,1 @@
+"""Rewards from labelled runs, without a model of the world."""

@@ -1,0 +1,1 @@
+"""Tempered chains on the unit L1 sphere, for any likelihood."""
