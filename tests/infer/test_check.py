@@ -20,6 +20,20 @@ def test_an_optimal_demonstrator_passes(grid):
     assert (check.verdict, check.unexplained) == ("close to optimal", ())
 
 
+@pytest.mark.parametrize("steps", [1, 3])
+def test_a_few_optimal_steps_are_consistent_and_not_noisy(grid, steps):
+    demos = sl.simulate(sl.plan(grid, WEIGHTS).policy, 1, steps, rng=0)
+    check = sl.sample_rewards(grid, demos, rng=0).check
+    assert check.verdict == "consistent"
+    assert "mistakes" not in str(check)
+
+
+def test_a_few_steps_that_contradict_each_other_are_not_consistent():
+    mdp = sl.MDP(np.ones((1, 2, 1)), np.eye(2)[None], [1], 0.9, layout="SAS")
+    check = sl.sample_rewards(mdp, sl.Demos.from_pairs(mdp, [(0, 0), (0, 1)]), rng=0).check
+    assert "far from optimal" in check.verdict
+
+
 def test_the_slip_rate_is_recovered(grid):
     demos = sl.simulate(slipping(grid, WEIGHTS, None), 9, 100, rng=0)
     check = sl.sample_rewards(grid, demos, rng=0).check
