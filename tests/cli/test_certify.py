@@ -34,7 +34,7 @@ def test_json_is_what_python_gives(cli, cases):
     expected, found = sl.bound(posterior.policy, posterior, sl.CVaR(0.9)), json.loads(run.out)
     assert (found["bound"], found["estimate"]) == (expected.value, expected.estimate)
     assert found["certified"] is None
-    assert found["feature_count_bound"] == pytest.approx(0, abs=1e-9)
+    assert found["feature_count_bound"] == 0
     assert list(found["weights"].values()) == list(posterior.mean_weights)
 
 

@@ -16,6 +16,8 @@ from safelfd.planning.solver import episode_length
 
 #: An episode that was cut short counts as whole once the discount has shrunk to this.
 _NEGLIGIBLE = 0.01
+#: A gap between feature counts below this is rounding error.
+_ROUNDING = 1e-9
 
 
 def feature_count_bound(policy: Policy, demos: Demos) -> float | None:
@@ -29,7 +31,8 @@ def feature_count_bound(policy: Policy, demos: Demos) -> float | None:
         return None
     start = mdp.start * ~mdp.terminal
     gap = successes.feature_counts().mean(axis=0) * start.sum() - feature_counts(policy, start)
-    return float(np.abs(gap).max())
+    largest = float(np.abs(gap).max())
+    return largest if largest > _ROUNDING else 0.0
 
 
 def hoeffding_bound(demos: Demos, confidence: float = 0.95) -> float | None:

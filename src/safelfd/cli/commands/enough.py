@@ -114,7 +114,7 @@ def _show(found: "Sufficiency", query: "Query | None", policy: str) -> None:
             look.bound.value,
             look.bound.estimate,
             "yes" if look.bound.certifies(found.tolerance) else "no",
-            "" if look.feature_count_bound is None else round(look.feature_count_bound, 9),
+            "" if look.feature_count_bound is None else look.feature_count_bound,
         )
         for look in found.history
     ]
