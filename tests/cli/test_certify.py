@@ -47,6 +47,29 @@ def test_compare_ranks_on_a_saved_posterior(cli, tmp_path):
     assert cli("compare", INPUTS[0], saved, policies[0], "--tolerance", 0.1).status == 3
 
 
+def test_a_saved_posterior_refuses_options_that_cannot_take_effect(cli, tmp_path):
+    saved, same = tmp_path / "ward.nc", ("--seed", 3, "--draws", 500)
+    first = cli("certify", *INPUTS, *same, "--save", saved, "--json")
+    for options in (), same, ("--seed", 0, "--draws", 1000):
+        assert cli("certify", INPUTS[0], saved, *options, "--json").out == first.out
+    for options in ("--seed", 4), ("--draws", 4000), ("--rationality", 5), ("--distinct",):
+        run = cli("certify", INPUTS[0], saved, *options)
+        assert (run.status, run.out) == (2, "")
+        assert f"so {options[0]}" in run.err
+    run = cli("learn", INPUTS[0], saved, "--method", "entropy", "--out", tmp_path / "policy.csv")
+    assert run.status == 2 and "is a saved posterior" in run.err
+
+
+def test_learn_writes_the_policy_that_certify_judges_under_the_same_options(cli, tmp_path):
+    folder, out = WARD.parent / "failures", tmp_path / "policy.csv"
+    given = folder / "problem.toml", folder / "demos.csv", "--ignore-failures", "--draws", 500
+    learned = json.loads(cli("learn", *given, "--out", out, "--json").out)
+    certified = cli("certify", *given, "--json").out
+    assert learned["weights"] == json.loads(certified)["weights"]
+    assert cli("certify", *given, "--policy", out, "--json").out == certified
+    assert "has no meaning" in cli("learn", *given, "--out", out, "--method", "failure").err
+
+
 @pytest.mark.parametrize(
     ("option", "value"),
     [

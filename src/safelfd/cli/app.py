@@ -3,7 +3,11 @@
 import importlib
 import pkgutil
 import sys
-from typing import Annotated
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from functools import wraps
+from inspect import Parameter, Signature, signature
+from typing import Annotated, Any
 
 import typer
 
@@ -18,8 +22,31 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in pkgutil.iter_modules(commands.__path__):
-    app.command(module.name)(importlib.import_module(f"{commands.__name__}.{module.name}").command)
+
+
+def _ungrouped(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer needs it: each field of a dataclass parameter is its own option."""
+    groups, flat = {}, list[Parameter]()
+    for name, parameter in signature(command).parameters.items():
+        if isinstance(group := parameter.annotation, type) and is_dataclass(group):
+            groups[name] = group
+            flat += signature(group).parameters.values()
+        else:
+            flat.append(parameter)
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(*(values.pop(field.name) for field in fields(group)))
+        command(**values)
+
+    vars(run)["__signature__"] = Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])
+    return run
+
+
+for found in pkgutil.iter_modules(commands.__path__):
+    module = importlib.import_module(f"{commands.__name__}.{found.name}")
+    app.command(found.name)(_ungrouped(module.command))
 
 
 def _show_version(asked: bool) -> None:

@@ -1,120 +1,104 @@
-"""What the commands that sample rewards share. It loads the library, so import it late."""
+"""The groups of options that decide a posterior and a bound. Each field is one option."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from safelfd.cli.console import say, show_points, show_table
-from safelfd.cli.options import RiskName
+from safelfd.cli import options as o
 from safelfd.errors import InputError, check_fraction
-from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrator.models import Softmax
-from safelfd.infer.posterior import Posterior
-from safelfd.io.demos import read_demos
-from safelfd.model.mdp import MDP
-from safelfd.safety.bound import Bound
-from safelfd.safety.certificate import assumptions
-from safelfd.stats.risk import CVaR, Risk, VaR
 
-_MOST_ROWS = 20
+if TYPE_CHECKING:
+    from safelfd.infer.posterior import Posterior
+    from safelfd.model.demos import Demos
+    from safelfd.model.mdp import MDP
+    from safelfd.stats.risk import Risk
+
+
+@dataclass(frozen=True)
+class Caution:
+    """What a bound is on, and how sure it must be."""
+
+    risk: o.Risk = o.RiskName.VAR
+    level: o.Level = 0.95
+    confidence: o.Confidence = 0.95
+
+    def measure(self) -> "Risk":
+        """The risk measure. Ask for it before any long work, as this checks the options."""
+        from safelfd.stats.risk import CVaR, VaR
+
+        check_fraction("confidence", self.confidence)
+        return CVaR(self.level) if self.risk == o.RiskName.CVAR else VaR(self.level)
 
 
 @dataclass(frozen=True)
 class Sampling:
-    """The options that decide the posterior. `use_failures` is that of `sample_rewards`."""
+    """How the posterior is sampled. `use_failures` is that of `sample_rewards`."""
 
-    rationality: float | None = None
-    distinct: bool = False
-    seed: int = 0
-    draws: int = 1000
-    use_failures: bool | None = None
+    rationality: o.Rationality = None
+    distinct: o.Distinct = False
+    use_failures: o.Failures = None
+    draws: o.Draws = 1000
+    seed: o.Seed = 0
 
-    def posterior(self, mdp: MDP, demos: Path) -> Posterior:
+    def posterior(self, mdp: "MDP", path: Path) -> "Posterior":
         """Sample from a table of demonstrations, or open a saved posterior."""
-        if demos.suffix.lower() == ".nc":
-            from safelfd.io.posteriors import read_posterior
+        return self.read(mdp, path)[0]
 
-            if self.rationality is not None or self.distinct:
-                raise InputError(
-                    f"{demos}: a saved posterior is already sampled, so --rationality and "
-                    "--distinct cannot change it: give the demonstrations instead"
-                )
-            saved = read_posterior(demos, mdp)
-            if saved.failures.runs and self.use_failures not in (None, saved.failures.used):
-                how = "with" if saved.failures.used else "without"
-                raise InputError(
-                    f"{demos}: this posterior was sampled {how} its failed runs, which cannot be "
-                    "changed now: give the demonstrations instead"
-                )
-            return saved
-        demonstrator = None if self.rationality is None else Softmax(self.rationality)
-        shown = read_demos(demos, mdp)
-        shown = shown.distinct() if self.distinct else shown
+    def read(self, mdp: "MDP", path: Path) -> tuple["Posterior", "Demos | None"]:
+        """The posterior, and the whole episodes if it was given only their distinct pairs."""
+        from safelfd.io.demos import read_demos
+
+        if is_saved(path):
+            return self._reopen(mdp, path), None
+        demos = read_demos(path, mdp)
+        return self.sample(demos), demos if self.distinct else None
+
+    def counted(self, demos: "Demos") -> "Demos":
+        """The demonstrations as a learner is given them."""
+        return demos.distinct() if self.distinct else demos
+
+    def sample(self, demos: "Demos") -> "Posterior":
+        from safelfd.infer.bayes import sample_rewards
+        from safelfd.infer.demonstrator.models import Softmax
+
         return sample_rewards(
-            mdp,
-            shown,
-            demonstrator,
+            demos.mdp,
+            self.counted(demos),
+            None if self.rationality is None else Softmax(self.rationality),
             use_failures=self.use_failures,
             effective_draws=self.draws,
             rng=self.seed,
         )
 
+    def _reopen(self, mdp: "MDP", path: Path) -> "Posterior":
+        from safelfd.io.posteriors import read_posterior
 
-def risk_measure(name: RiskName, level: float, confidence: float) -> Risk:
-    """The measure that the options name, checked before any long work."""
-    check_fraction("confidence", confidence)
-    return CVaR(level) if name == RiskName.CVAR else VaR(level)
-
-
-def save_posterior(posterior: Posterior, path: Path | None) -> None:
-    if path:
-        from safelfd.io.posteriors import write_posterior
-
-        write_posterior(posterior, path)
-
-
-def bound_fields(found: Bound) -> dict[str, Any]:
-    """A bound, for JSON."""
-    return {
-        "bound": found.value,
-        "estimate": found.estimate,
-        "effective_draws": found.effective_draws,
-        "risk": type(found.risk).__name__.lower(),
-        "level": found.risk.level,
-        "confidence": found.confidence,
-        "normalised": found.normalised,
-    }
-
-
-def posterior_fields(posterior: Posterior) -> dict[str, Any]:
-    """A posterior, for JSON."""
-    return {
-        "weights": dict(zip(posterior.mdp.feature_names, posterior.mean_weights, strict=True)),
-        "dropped_features": posterior.mdp.dropped_features,
-        "model_check": {"verdict": posterior.check.verdict, **asdict(posterior.check)},
-        "failures": asdict(posterior.failures) | {"reading": str(posterior.failures)},
-        "estimated_dynamics": posterior.mdp.estimated,
-        "assumptions": assumptions(posterior),
-        "diagnostics": posterior.diagnostics,
-        "seed": posterior.seed,
-    }
+        saved = read_posterior(path, mdp)
+        failures = saved.failures
+        how = "with" if failures.used else "without"
+        # The defaults pass, since a report's command spells them out.
+        changes = {
+            "is already sampled, so --rationality": self.rationality is not None,
+            "is already sampled, so --distinct": self.distinct,
+            f"was sampled {how} its failed runs, so --{'ignore-' * failures.used}failures": (
+                failures.runs and self.use_failures not in (None, failures.used)
+            ),
+            f"was sampled with --draws {saved.effective_draws}, so --draws {self.draws}": (
+                self.draws not in (Sampling.draws, saved.effective_draws)
+            ),
+            f"was sampled with --seed {saved.seed}, so --seed {self.seed}": (
+                self.seed not in (Sampling.seed, saved.seed)
+            ),
+        }
+        for change, asked in changes.items():
+            if asked:
+                raise InputError(
+                    f"{path}: this posterior {change} cannot take effect: leave the option out, "
+                    "or give the demonstrations instead"
+                )
+        return saved
 
 
-def show_weights(names: tuple[str, ...], weights: np.ndarray) -> None:
-    """The mean and spread of the largest of the drawn weights."""
-    mean, (low, high) = weights.mean(axis=0), np.quantile(weights, [0.05, 0.95], axis=0)
-    shown = np.sort(np.argsort(-np.abs(mean))[:_MOST_ROWS])
-    rows = [(names[i], f"{mean[i]:+.3f}", f"{low[i]:+.3f} to {high[i]:+.3f}") for i in shown]
-    show_table(("Feature", "Weight", "90% interval"), rows)
-    if len(names) > _MOST_ROWS:
-        say(f"These are the {_MOST_ROWS} largest of {len(names)} weights; --json lists all.", "")
-
-
-def show_posterior(posterior: Posterior) -> None:
-    """The weights, the model check and the assumptions."""
-    show_weights(posterior.mdp.feature_names, posterior.weights)
-    failures = [str(posterior.failures)] if posterior.failures.runs else []
-    show_points("Model check", posterior.check.sentences() + failures)
-    show_points("Assumptions", assumptions(posterior))
+def is_saved(path: Path) -> bool:
+    """Whether DEMOS names a saved posterior."""
+    return path.suffix.lower() == ".nc"

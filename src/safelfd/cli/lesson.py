@@ -95,7 +95,7 @@ class Lesson:
     def _study(self) -> None:
         demos = self.log.read()
         self._count = len(demos or ())
-        self.pupil.study(demos, self.log.path)
+        self.pupil.study(demos)
         if verdict := self.pupil.verdict:
             say(*verdict.sentences(), style="bold green" if verdict.enough else "bold")
         else:

@@ -1,7 +1,6 @@
 """The learner's side of `safelfd teach`: a verdict after each change, and where to ask next."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -39,18 +38,17 @@ class Pupil:
         resolve_seed(self.sampling.seed)
         chain_count(self.sampling.draws, self.mdp.n_features)
 
-    def study(self, demos: Demos | None, path: Path) -> None:
+    def study(self, demos: Demos | None) -> None:
         """Judge the demonstrations that the file now holds, in place of the earlier ones."""
         if not demos or not demos.successes:
             self.verdict = None
             return
         sampling = self.sampling
-        counted = demos.distinct() if sampling.distinct else demos
         with progress_bar():
             if self.verdict:
-                posterior = revised_posterior(self.verdict.posterior, counted)
+                posterior = revised_posterior(self.verdict.posterior, sampling.counted(demos))
             else:
-                posterior = sampling.posterior(self.mdp, path)
+                posterior = sampling.sample(demos)
             self.verdict = sufficiency(
                 self.policy,
                 posterior,

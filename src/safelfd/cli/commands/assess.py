@@ -7,7 +7,8 @@ import typer
 
 from safelfd.cli import options as o
 from safelfd.cli.console import progress_bar, say, show_json, show_points, show_table
-from safelfd.cli.reporting import Reporter
+from safelfd.cli.inference import Caution
+from safelfd.cli.outputs import Outputs
 
 if TYPE_CHECKING:
     from safelfd.safety.assess import Assessment
@@ -34,30 +35,28 @@ def command(
             metavar="X", help="The largest acceptable shortfall; exit 3 if no candidate meets it."
         ),
     ] = None,
-    risk: o.Risk = o.RiskName.VAR,
-    level: o.Level = 0.95,
-    confidence: o.Confidence = 0.95,
+    *,
+    caution: Caution,
     draws: o.Draws = 1000,
     seed: o.Seed = 0,
     json: o.Json = False,
     report: o.Report = None,
 ) -> None:
     """Bound how far policies fall short of the successful runs, with no model of the world."""
-    from safelfd.cli import inference
     from safelfd.io.runs import read_rollouts, read_runs, read_runs_prior
     from safelfd.safety.assess import assess
     from safelfd.safety.bound import check_tolerance
 
-    measure = inference.risk_measure(risk, level, confidence)
+    measure = caution.measure()
     check_tolerance(tolerance)
-    reporter = Reporter(context, report)
+    outputs = Outputs(context, report)
     with progress_bar():
         labelled = read_runs(runs, preferences)
         found = assess(
             labelled,
             {str(path): read_rollouts(path) for path in rollouts},
             measure,
-            confidence,
+            caution.confidence,
             discount=discount,
             prior=read_runs_prior(prior, labelled) if prior else None,
             effective_draws=draws,
@@ -71,7 +70,7 @@ def command(
         show_json(_fields(found, tolerance, passed))
     else:
         _show(found, tolerance, passed)
-    reporter.write(found)
+    outputs.report(found)
     raise typer.Exit(3 if tolerance is not None and not any(passed.values()) else 0)
 
 
@@ -80,7 +79,7 @@ def _fields(
 ) -> dict[str, Any]:
     from dataclasses import asdict
 
-    from safelfd.cli.inference import bound_fields
+    from safelfd.cli.results import bound_fields
 
     posterior = found.posterior
     entries = [
@@ -113,7 +112,7 @@ def _fields(
 
 
 def _show(found: "Assessment", tolerance: float | None, passed: dict[str, bool | None]) -> None:
-    from safelfd.cli.inference import show_weights
+    from safelfd.cli.results import show_weights
 
     posterior, words = found.posterior, {True: "certified", False: "not certified", None: ""}
     say(f"Labelled: {posterior.runs}")

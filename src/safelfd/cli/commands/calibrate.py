@@ -9,6 +9,7 @@ from typer import Option
 
 from safelfd.cli import options as o
 from safelfd.cli.console import progress_bar, say, show_json, show_table
+from safelfd.cli.inference import Caution
 from safelfd.errors import InputError
 
 
@@ -28,9 +29,8 @@ def command(
     replicates: Annotated[int, Option(metavar="N", help="True rewards for each row.")] = 100,
     steps: Annotated[int, Option(metavar="N", help="The most steps in a demonstration.")] = 100,
     policy: o.PolicyFile = None,
-    risk: o.Risk = o.RiskName.VAR,
-    level: o.Level = 0.95,
-    confidence: o.Confidence = 0.95,
+    *,
+    caution: Caution,
     rationality: o.Rationality = None,
     distinct: o.Distinct = False,
     seed: o.Seed = 0,
@@ -43,7 +43,6 @@ def command(
     json: o.Json = False,
 ) -> None:
     """Test the bound on your problem, with simulated demonstrators whose reward is known."""
-    from safelfd.cli.inference import risk_measure
     from safelfd.experiments.calibration import calibrate
     from safelfd.experiments.runner import Runner
     from safelfd.infer.demonstrator.models import Softmax
@@ -68,8 +67,8 @@ def command(
             policy=read_policy(policy, mdp) if policy else None,
             demonstrator=None if rationality is None else Softmax(rationality),
             distinct=distinct,
-            risk=risk_measure(risk, level, confidence),
-            confidence=confidence,
+            risk=caution.measure(),
+            confidence=caution.confidence,
             runner=Runner(scheduler, workers, keep),
             rng=seed,
         )
@@ -79,7 +78,7 @@ def command(
             | {"short": (kind, count) in found.shortfalls}
             for (kind, count), cell in found.cells.items()
         ]
-        settings = {"risk": risk, "level": level, "confidence": confidence, "steps": steps}
+        settings = asdict(caution) | {"steps": steps}
         settings |= {"rationality": rationality, "distinct": distinct, "seed": seed}
         show_json({"cells": cells, "verdict": found.verdict, **settings})
         return

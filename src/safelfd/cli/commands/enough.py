@@ -6,7 +6,8 @@ import typer
 
 from safelfd.cli import options as o
 from safelfd.cli.console import progress_bar, say, show_json, show_table
-from safelfd.cli.reporting import Reporter
+from safelfd.cli.inference import Caution, Sampling
+from safelfd.cli.outputs import Outputs
 
 if TYPE_CHECKING:
     from safelfd.safety.query import Query
@@ -25,46 +26,39 @@ def command(
         float, typer.Option(metavar="X", help="The largest acceptable loss; exit 3 above it.")
     ],
     policy: o.PolicyFile = None,
-    risk: o.Risk = o.RiskName.VAR,
-    level: o.Level = 0.95,
-    confidence: o.Confidence = 0.95,
+    *,
+    caution: Caution,
     normalised: o.Normalised = False,
-    rationality: o.Rationality = None,
-    distinct: o.Distinct = False,
-    failures: o.Failures = None,
+    sampling: Sampling,
     looks: Looks = 50,
-    draws: o.Draws = 1000,
-    seed: o.Seed = 0,
     json: o.Json = False,
     report: o.Report = None,
 ) -> None:
     """Say whether the demonstrations are enough, and where to give the next if not."""
-    from safelfd.cli import inference
-    from safelfd.io.demos import read_demos
+    from safelfd.cli import results
     from safelfd.io.policies import read_policy
     from safelfd.io.problems import read_problem
     from safelfd.safety.bound import check_tolerance
     from safelfd.safety.query import next_query
     from safelfd.safety.sufficiency import check_count, sufficiency
 
-    measure = inference.risk_measure(risk, level, confidence)
+    measure = caution.measure()
     check_tolerance(tolerance)
     check_count("looks", looks, 1)
-    reporter = Reporter(context, report)
+    outputs = Outputs(context, report)
     with progress_bar():
         mdp = read_problem(problem)
         given = read_policy(policy, mdp) if policy else None
-        sampling = inference.Sampling(rationality, distinct, seed, draws, failures)
-        posterior = sampling.posterior(mdp, demos)
+        posterior, episodes = sampling.read(mdp, demos)
         found = sufficiency(
             given,
             posterior,
             tolerance,
             measure,
-            confidence,
+            caution.confidence,
             normalised=normalised,
             looks=looks,
-            episodes=read_demos(demos, mdp) if distinct else None,
+            episodes=episodes,
         )
         query = None
         if not found.enough:
@@ -74,7 +68,7 @@ def command(
     if json:
         show_json(
             {
-                **inference.bound_fields(found.bound),
+                **results.bound_fields(found.bound),
                 "enough": found.enough,
                 "tolerance": tolerance,
                 "demonstrations": found.demonstrations,
@@ -91,13 +85,13 @@ def command(
                     }
                     for look in found.history
                 ],
-                **inference.posterior_fields(posterior),
+                **results.posterior_fields(posterior),
             }
         )
     else:
         _show(found, query, str(policy or "the one learned from the demonstrations"))
-        inference.show_posterior(posterior)
-    reporter.write(found, query=query)
+        results.show_posterior(posterior)
+    outputs.report(found, query=query)
     raise typer.Exit(0 if found.enough else 3)
 
 

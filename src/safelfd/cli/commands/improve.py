@@ -7,8 +7,8 @@ import typer
 
 from safelfd.cli import options as o
 from safelfd.cli.console import progress_bar, say, show_json, show_table
-from safelfd.cli.reporting import Reporter
-from safelfd.errors import InputError
+from safelfd.cli.inference import Caution, Sampling
+from safelfd.cli.outputs import Outputs
 
 if TYPE_CHECKING:
     from safelfd.safety.confirm import Improvement
@@ -32,70 +32,57 @@ def command(
     policy: o.PolicyFile = None,
     deterministic: Deterministic = False,
     tolerance: o.Tolerance = None,
-    risk: o.Risk = o.RiskName.VAR,
-    level: o.Level = 0.95,
-    confidence: o.Confidence = 0.95,
+    *,
+    caution: Caution,
     normalised: o.Normalised = False,
     min_count: MinCount = 5,
-    rationality: o.Rationality = None,
-    distinct: o.Distinct = False,
-    failures: o.Failures = None,
-    draws: o.Draws = 1000,
-    seed: o.Seed = 0,
+    sampling: Sampling,
     save: o.Save = None,
     json: o.Json = False,
     report: o.Report = None,
 ) -> None:
     """Find a policy with a lower bound, or keep the given one if none is confirmed."""
-    from safelfd.cli import inference
-    from safelfd.io.files import check_writable
+    from safelfd.cli import results
     from safelfd.io.policies import read_policy, write_policy
-    from safelfd.io.problems import problem_files, read_problem
+    from safelfd.io.problems import read_problem
     from safelfd.safety.bound import check_tolerance
     from safelfd.safety.improve import improve
     from safelfd.safety.trust import check_min_count
 
-    measure = inference.risk_measure(risk, level, confidence)
+    measure = caution.measure()
     check_tolerance(tolerance)
     check_min_count(min_count)
-    inputs = [*problem_files(problem), demos, policy]
-    check_writable(out, inputs)
-    if save:
-        check_writable(save, inputs)
-        if save.resolve() == out.resolve():
-            raise InputError(f"--out and --save are both {out}: give each its own file")
-    reporter = Reporter(context, report)
+    outputs = Outputs(context, report, save, out)
     with progress_bar():
         mdp = read_problem(problem)
         given = read_policy(policy, mdp) if policy else None
-        sampling = inference.Sampling(rationality, distinct, seed, draws, failures)
         posterior = sampling.posterior(mdp, demos)
         found = improve(
             given or posterior.policy,
             posterior,
             measure,
-            confidence,
+            caution.confidence,
             deterministic=deterministic,
             normalised=normalised,
             min_count=min_count,
         )
         write_policy(found.policy, out)
-        inference.save_posterior(posterior, save)
+        outputs.save(posterior)
     certified = None if tolerance is None else found.after.certifies(tolerance)
     if json:
         show_json(
             {
-                **inference.bound_fields(found.after),
+                **results.bound_fields(found.after),
                 "improved": found.improved,
-                "before": inference.bound_fields(found.before),
-                "after": inference.bound_fields(found.after),
+                "before": results.bound_fields(found.before),
+                "after": results.bound_fields(found.after),
                 "gain": asdict(found.gain),
                 "method": found.method,
                 "changed": found.changed,
                 "changes": [asdict(change) for change in found.changes],
                 "certified": certified,
                 "tolerance": tolerance,
-                **inference.posterior_fields(posterior),
+                **results.posterior_fields(posterior),
             }
         )
     else:
@@ -106,8 +93,8 @@ def command(
             word = "Certified" if certified else "Not certified"
             say(f"{word} at the tolerance of {tolerance:g}.", style="bold")
         say(f"Wrote the {'new' if found.improved else 'unchanged'} policy to {out}.")
-        inference.show_posterior(posterior)
-    reporter.write(found, posterior, given)
+        results.show_posterior(posterior)
+    outputs.report(found, posterior, given)
     raise typer.Exit(3 if certified is False else 0)
 
 

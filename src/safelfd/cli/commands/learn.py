@@ -1,12 +1,14 @@
 """`safelfd learn`."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from safelfd.cli import options as o
 from safelfd.cli.console import progress_bar, say, show_json, show_table
+from safelfd.cli.inference import Sampling, is_saved
 from safelfd.errors import InputError
 
 if TYPE_CHECKING:
@@ -32,9 +34,8 @@ def command(
     demos: o.Demonstrations,
     out: o.Out,
     method: Annotated[Method, Option(case_sensitive=False, help=_METHODS)] = Method.BAYES,
-    rationality: o.Rationality = None,
-    distinct: o.Distinct = False,
-    seed: o.Seed = 0,
+    *,
+    sampling: Sampling,
     json: o.Json = False,
 ) -> None:
     """Learn a policy from demonstrations and write it to a file."""
@@ -42,20 +43,19 @@ def command(
     from safelfd.io.policies import write_policy
     from safelfd.io.problems import problem_files, read_problem
 
-    if method != Method.BAYES and rationality is not None:
-        raise InputError(f"--rationality has no meaning with --method {method}: leave it out")
+    if method != Method.BAYES:
+        _refuse_sampling(method, sampling, demos)
     check_writable(out, [*problem_files(problem), demos])
     if method == Method.BAYES:
-        from safelfd.cli import inference
+        from safelfd.cli import results
 
         with progress_bar():
-            sampling = inference.Sampling(rationality, distinct, seed)
             posterior = sampling.posterior(read_problem(problem), demos)
             write_policy(posterior.policy, out)
         if json:
-            show_json({"method": method, **inference.posterior_fields(posterior)})
+            show_json({"method": method, **results.posterior_fields(posterior)})
         else:
-            inference.show_posterior(posterior)
+            results.show_posterior(posterior)
     else:
         from safelfd.infer.entropy import max_entropy
         from safelfd.infer.failure import learn_from_failure
@@ -63,8 +63,7 @@ def command(
 
         with progress_bar():
             mdp = read_problem(problem)
-            shown = read_demos(demos, mdp)
-            shown = shown.distinct() if distinct else shown
+            shown = sampling.counted(read_demos(demos, mdp))
             learn = max_entropy if method == Method.ENTROPY else learn_from_failure
             try:
                 fit = learn(mdp, shown)
@@ -77,6 +76,19 @@ def command(
             _show(fit, shown)
     if not json:
         say(f"Wrote the policy to {out}. To bound its loss, give it to certify with --policy.")
+
+
+def _refuse_sampling(method: Method, sampling: Sampling, demos: Path) -> None:
+    if is_saved(demos):
+        raise InputError(f"{demos} is a saved posterior: give --method {method} the demonstrations")
+    given = {
+        "--rationality": sampling.rationality is not None,
+        "--draws": sampling.draws != Sampling.draws,
+        "--failures": sampling.use_failures is True,
+        "--ignore-failures": sampling.use_failures is False,
+    }
+    for option in filter(given.get, given):
+        raise InputError(f"{option} has no meaning with --method {method}: leave it out")
 
 
 def _fields(fit: "EntropyFit") -> dict[str, Any]:

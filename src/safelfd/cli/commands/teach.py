@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from safelfd.cli import options as o
+from safelfd.cli.inference import Caution, Sampling
 from safelfd.errors import InputError
 
 
@@ -26,17 +27,12 @@ def command(
     starts_only: Annotated[
         bool, typer.Option("--starts-only", help="Begin runs only in the problem's start states.")
     ] = False,
-    risk: o.Risk = o.RiskName.VAR,
-    level: o.Level = 0.95,
-    confidence: o.Confidence = 0.95,
+    *,
+    caution: Caution,
     normalised: o.Normalised = False,
-    rationality: o.Rationality = None,
-    distinct: o.Distinct = False,
-    draws: o.Draws = 1000,
-    seed: o.Seed = 0,
+    sampling: Sampling,
 ) -> None:
     """Demonstrate in the terminal, from the most useful states, until that is enough."""
-    from safelfd.cli import inference
     from safelfd.cli.console import say
     from safelfd.cli.lesson import Lesson
     from safelfd.cli.pupil import Pupil
@@ -47,7 +43,7 @@ def command(
     from safelfd.safety.bound import check_tolerance
     from safelfd.safety.sufficiency import check_count
 
-    measure = inference.risk_measure(risk, level, confidence)
+    measure = caution.measure()
     check_tolerance(tolerance)
     check_count("steps", steps, 1)
     inputs = [*problem_files(problem), policy]
@@ -58,8 +54,7 @@ def command(
             raise InputError(f"{out} is also where the demonstrations go: choose another name")
     mdp = read_problem(problem)
     given = read_policy(policy, mdp) if policy else None
-    sampling = inference.Sampling(rationality, distinct, seed, draws)
-    pupil = Pupil(mdp, sampling, given, tolerance, measure, confidence, normalised)
+    pupil = Pupil(mdp, sampling, given, tolerance, measure, caution.confidence, normalised)
     verdict = Lesson(DemoLog(demos, mdp), pupil, steps, starts_only).run()
     if not (verdict and verdict.enough):
         say("Stopped before there were enough demonstrations. The same command goes on from here.")

@@ -1,6 +1,7 @@
-"""The `--report` option. Without it nothing here loads the report's code."""
+"""The files that a command writes. Only `--report` loads the report's code."""
 
 import shlex
+from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,34 +15,46 @@ if TYPE_CHECKING:
     from safelfd.report.write import Policies, Result
     from safelfd.safety.query import Query
 
-#: The parameters that name files, beside the problem and the report.
+#: The parameters that name files to read, beside the problem.
 _INPUTS = "demos", "policy", "policies", "runs", "rollouts", "preferences", "prior"
-_OUTPUTS = "out", "save"
 
 
-class Reporter:
-    """Refuses a report that could not be written as soon as it is made, and writes it later."""
+class Outputs:
+    """Refuses files that could not be written as soon as it is made, and writes them later."""
 
-    def __init__(self, context: typer.Context, path: Path | None) -> None:
-        self._context, self._path = context, path
-        if path is None:
-            return
-        from safelfd.io.problems import problem_files
-        from safelfd.report.write import check_report
+    def __init__(
+        self,
+        context: typer.Context,
+        report: Path | None,
+        save: Path | None = None,
+        out: Path | None = None,
+    ) -> None:
+        from safelfd.io.files import check_writable
 
-        self._inputs: list[Path] = []
-        for parameter, values in _given(context):
-            if parameter.name == "problem":
-                self._inputs += problem_files(values[0])
-            elif parameter.name in _OUTPUTS and Path(values[0]).resolve() == path.resolve():
+        self._context, self._report, self._save = context, report, save
+        self._inputs = _inputs(context)
+        named = {"report": report, "out": out, "save": save}
+        paths = {name: path for name, path in named.items() if path}
+        for path in paths.values():
+            check_writable(path, self._inputs)
+        for one, other in combinations(paths, 2):
+            if paths[one].resolve() == paths[other].resolve():
                 raise InputError(
-                    f"--report and --{parameter.name} are both {path}: give each its own file"
+                    f"--{one} and --{other} are both {paths[one]}: give each its own file"
                 )
-            elif parameter.name in _INPUTS:
-                self._inputs += map(Path, values)
-        check_report(path, self._inputs)
+        if report:
+            from safelfd.report.write import check_report
 
-    def write(
+            check_report(report)
+
+    def save(self, posterior: "Posterior") -> None:
+        """Save the posterior, if that was asked for."""
+        if self._save:
+            from safelfd.io.posteriors import write_posterior
+
+            write_posterior(posterior, self._save)
+
+    def report(
         self,
         result: "Result",
         posterior: "Posterior | None" = None,
@@ -49,14 +62,14 @@ class Reporter:
         query: "Query | None" = None,
     ) -> None:
         """Write the report, if one was asked for."""
-        if self._path is None:
+        if self._report is None:
             return
         from safelfd.report.write import write_report
 
         with progress_bar():
             write_report(
                 result,
-                self._path,
+                self._report,
                 posterior,
                 policy,
                 tolerance=self._context.params["tolerance"],
@@ -64,7 +77,19 @@ class Reporter:
                 inputs=self._inputs,
                 command=_command(self._context),
             )
-        note(f"Wrote the report to {self._path}.")
+        note(f"Wrote the report to {self._report}.")
+
+
+def _inputs(context: typer.Context) -> list[Path]:
+    from safelfd.io.problems import problem_files
+
+    inputs: list[Path] = []
+    for parameter, values in _given(context):
+        if parameter.name == "problem":
+            inputs += problem_files(values[0])
+        elif parameter.name in _INPUTS:
+            inputs += map(Path, values)
+    return inputs
 
 
 def _given(context: typer.Context) -> list[tuple[Any, list[Any]]]:
