@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from safelfd.cli import options as o
 from safelfd.errors import InputError, check_fraction
+from safelfd.io.files import is_posterior
 
 if TYPE_CHECKING:
     from safelfd.infer.posterior import Posterior
@@ -48,9 +49,11 @@ class Sampling:
         """The posterior, and the whole episodes if it was given only their distinct pairs."""
         from safelfd.io.demos import read_demos
 
-        if is_saved(path):
+        if is_posterior(path):
             return self._reopen(mdp, path), None
         demos = read_demos(path, mdp)
+        if not demos.successes:
+            raise InputError(f"{path}: every demonstration is a failure: add at least one success")
         return self.sample(demos), demos if self.distinct else None
 
     def counted(self, demos: "Demos") -> "Demos":
@@ -97,8 +100,3 @@ class Sampling:
                     "or give the demonstrations instead"
                 )
         return saved
-
-
-def is_saved(path: Path) -> bool:
-    """Whether DEMOS names a saved posterior."""
-    return path.suffix.lower() == ".nc"

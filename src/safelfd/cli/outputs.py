@@ -9,6 +9,7 @@ import typer
 
 from safelfd.cli.console import note, progress_bar
 from safelfd.errors import InputError
+from safelfd.io.files import check_table_name, check_writable, is_posterior
 
 if TYPE_CHECKING:
     from safelfd.infer.posterior import Posterior
@@ -29,8 +30,6 @@ class Outputs:
         save: Path | None = None,
         out: Path | None = None,
     ) -> None:
-        from safelfd.io.files import check_writable
-
         self._context, self._report, self._save = context, report, save
         self._inputs = _inputs(context)
         named = {"report": report, "out": out, "save": save}
@@ -42,6 +41,10 @@ class Outputs:
                 raise InputError(
                     f"--{one} and --{other} are both {paths[one]}: give each its own file"
                 )
+        if out:
+            check_table_name(out)
+        if save and not is_posterior(save):
+            raise InputError(f"{save}: a saved posterior is known by its name: end it in .nc")
         if report:
             from safelfd.report.write import check_report
 

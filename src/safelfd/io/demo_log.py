@@ -19,7 +19,7 @@ import polars as pl
 from safelfd.errors import InputError
 from safelfd.io.delimited import split
 from safelfd.io.demos import read_demos, write_demos
-from safelfd.io.files import atomic, check_writable, read_text, reading
+from safelfd.io.files import PARQUET, atomic, check_table_name, check_writable, read_text, reading
 from safelfd.io.spelling import column_key, guarded
 from safelfd.model.arrays import Label
 from safelfd.model.demos import Demos
@@ -27,8 +27,6 @@ from safelfd.model.mdp import MDP
 
 Row = dict[str, Label]
 _HEADER = "episode,step,state,action,next_state,outcome\n"
-_PARQUET = ".parquet", ".pq"
-_NOT_TABLES = ".nc", ".xlsx", ".xls", ".ods"
 _UNDOS = 8
 
 
@@ -50,13 +48,12 @@ class DemoLog:
     """A file of demonstrations, which need not exist yet. The run in progress is kept beside it."""
 
     def __init__(self, path: Path, mdp: MDP) -> None:
-        if path.suffix.lower() in _NOT_TABLES:
-            raise InputError(f"{path}: demonstrations are added to a CSV, TSV or Parquet file only")
+        check_table_name(path)
         check_writable(path)
         self.path, self.mdp = path, mdp
         self.draft_path = path.with_name(f"{path.name}.unfinished")
         self._existed = path.exists()
-        self._parquet = path.suffix.lower() in _PARQUET
+        self._parquet = path.suffix.lower() in PARQUET
         self._changes: deque[_Change] = deque(maxlen=_UNDOS)
 
     def read(self) -> Demos | None:

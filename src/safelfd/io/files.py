@@ -13,6 +13,8 @@ PathLike = str | os.PathLike[str]
 
 #: The largest file that is read.
 MAX_BYTES = 500_000_000
+PARQUET = ".parquet", ".pq"
+WORKBOOKS = ".xlsx", ".xls", ".ods"
 
 
 @contextmanager
@@ -58,6 +60,17 @@ def check_writable(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> No
             raise InputError(f"cannot write {path}: it is read-only or no ordinary file")
         if any(name and Path(name).exists() and target.samefile(name) for name in inputs):
             raise InputError(f"{path} is also an input, which would be lost: choose another name")
+
+
+def is_posterior(path: PathLike) -> bool:
+    """Whether the commands take this name for a saved posterior."""
+    return Path(path).suffix.lower() == ".nc"
+
+
+def check_table_name(path: PathLike) -> None:
+    """Refuse to write a table under a name that could not be read as one."""
+    if Path(path).suffix.lower() in WORKBOOKS or is_posterior(path):
+        raise InputError(f"{path}: a table is written as CSV, TSV or Parquet only: end it in .csv")
 
 
 @contextmanager

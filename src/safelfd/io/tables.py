@@ -13,7 +13,15 @@ from safelfd.errors import InputError
 from safelfd.io import spelling
 from safelfd.io.columns import Table
 from safelfd.io.delimited import Cells, check_size, split
-from safelfd.io.files import PathLike, atomic, read_text, reading
+from safelfd.io.files import (
+    PARQUET,
+    WORKBOOKS,
+    PathLike,
+    atomic,
+    check_table_name,
+    read_text,
+    reading,
+)
 from safelfd.model.arrays import Ints, Label
 
 __all__ = ["Source", "Table", "label_column", "read_table", "write_table"]
@@ -21,7 +29,6 @@ __all__ = ["Source", "Table", "label_column", "read_table", "write_table"]
 #: A path, a pandas or Polars frame, or a mapping from column names to arrays.
 Source = Any
 
-_PARQUET = ".parquet", ".pq"
 _ROW_NUMBERS = re.compile(r"(Unnamed: \d+(\.\d+)?|__index_level_\d+__)?")
 
 
@@ -64,9 +71,10 @@ def label_column(labels: Sequence[Label], index: Ints) -> pl.Series:
 
 def write_table(columns: Mapping[str, Any], path: PathLike) -> None:
     """Write Parquet, TSV or CSV, by the suffix. Text stays text in a spreadsheet."""
+    check_table_name(path)
     frame, suffix = pl.DataFrame(dict(columns)), Path(path).suffix.lower()
     with atomic(path) as temporary, temporary.open("wb") as file:
-        if suffix in _PARQUET:
+        if suffix in PARQUET:
             frame.write_parquet(file)
         else:
             frame = pl.DataFrame({spelling.guarded(c.name): _guarded(c) for c in frame})
@@ -83,9 +91,9 @@ def _guarded(column: pl.Series) -> pl.Series:
 
 def _file_cells(name: str, required: Sequence[str]) -> Cells:
     suffix = Path(name).suffix.lower()
-    if suffix in (".xlsx", ".xls", ".ods"):
+    if suffix in WORKBOOKS:
         raise InputError(f'{name} is a workbook: save its sheet as "CSV UTF-8"')
-    if suffix not in _PARQUET:
+    if suffix not in PARQUET:
         return split(name, read_text(name), required)
     with reading(name) as path:
         try:

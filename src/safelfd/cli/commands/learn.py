@@ -8,8 +8,9 @@ from typer import Option
 
 from safelfd.cli import options as o
 from safelfd.cli.console import progress_bar, say, show_json, show_table
-from safelfd.cli.inference import Sampling, is_saved
+from safelfd.cli.inference import Sampling
 from safelfd.errors import InputError
+from safelfd.io.files import check_table_name, check_writable, is_posterior
 
 if TYPE_CHECKING:
     from safelfd.infer.entropy import EntropyFit
@@ -39,13 +40,13 @@ def command(
     json: o.Json = False,
 ) -> None:
     """Learn a policy from demonstrations and write it to a file."""
-    from safelfd.io.files import check_writable
     from safelfd.io.policies import write_policy
     from safelfd.io.problems import problem_files, read_problem
 
     if method != Method.BAYES:
         _refuse_sampling(method, sampling, demos)
     check_writable(out, [*problem_files(problem), demos])
+    check_table_name(out)
     if method == Method.BAYES:
         from safelfd.cli import results
 
@@ -79,7 +80,7 @@ def command(
 
 
 def _refuse_sampling(method: Method, sampling: Sampling, demos: Path) -> None:
-    if is_saved(demos):
+    if is_posterior(demos):
         raise InputError(f"{demos} is a saved posterior: give --method {method} the demonstrations")
     given = {
         "--rationality": sampling.rationality is not None,

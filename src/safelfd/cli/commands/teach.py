@@ -37,7 +37,7 @@ def command(
     from safelfd.cli.lesson import Lesson
     from safelfd.cli.pupil import Pupil
     from safelfd.io.demo_log import DemoLog
-    from safelfd.io.files import check_writable
+    from safelfd.io.files import check_table_name, check_writable
     from safelfd.io.policies import read_policy, write_policy
     from safelfd.io.problems import problem_files, read_problem
     from safelfd.safety.bound import check_tolerance
@@ -50,6 +50,7 @@ def command(
     check_writable(demos, inputs)
     if out:
         check_writable(out, [*inputs, demos])
+        check_table_name(out)
         if out.resolve() == demos.resolve():
             raise InputError(f"{out} is also where the demonstrations go: choose another name")
     mdp = read_problem(problem)
