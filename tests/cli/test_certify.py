@@ -94,6 +94,36 @@ def test_an_input_is_never_overwritten(cli, tmp_path):
     assert Path(demos).read_text() == INPUTS[1].read_text()
 
 
+@pytest.mark.parametrize(
+    ("command", "option", "name"),
+    [
+        ("certify", "--save", "policy.csv"),
+        ("learn", "--out", "policy.xlsx"),
+        ("improve", "--out", "ward.nc"),
+    ],
+)
+def test_a_file_of_another_kind_is_never_overwritten(cli, tmp_path, command, option, name):
+    (path := tmp_path / name).write_text("mine")
+    run = cli(command, INPUTS[0], tmp_path / "absent.csv", option, path)
+    assert (run.status, path.read_text()) == (2, "mine")
+    assert f"{name}: " in run.err
+
+
+def test_failures_alone_are_refused_by_the_name_of_their_file(cli, tmp_path):
+    (path := tmp_path / "bad.csv").write_text("state,action,outcome\n0,down,failure\n")
+    run = cli("certify", INPUTS[0], path)
+    assert run.status == 2 and "bad.csv: every demonstration is a failure" in run.err
+
+
+def test_steps_that_seem_to_count_from_1_are_named_among_the_assumptions(cli, tmp_path):
+    problem, demos = tmp_path / "problem.toml", tmp_path / "demos.csv"
+    problem.write_text("horizon = 4\n" + INPUTS[0].read_text())
+    for step in 0, 1:
+        demos.write_text(f"episode,step,state,action\n0,{step},0,down\n")
+        assumed = json.loads(cli("certify", problem, demos, "--json").out)["assumptions"]
+        assert any("count from 0" in line for line in assumed) == bool(step)
+
+
 def test_help_loads_no_heavy_library():
     code = "import sys, safelfd.cli.app; print(*{name.split('.')[0] for name in sys.modules})"
     loaded = subprocess.run(

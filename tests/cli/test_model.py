@@ -22,6 +22,14 @@ def test_json_and_edges(cli, tmp_path):
     assert result["coverage"]["steps"] == len(LOG.read_text().splitlines()) - 1
 
 
+def test_it_says_whether_failures_were_read(cli, tmp_path):
+    log = tmp_path / "log.csv"
+    log.write_text("episode,state,action,ok\n1,a,go,yes\n1,b,,yes\n2,a,stay,no\n2,a,,no\n")
+    assert "Everything counts as a success" in cli("model", log, "--out", tmp_path / "a").out
+    named = cli("model", log, "--out", tmp_path / "b", "--outcome", "ok")
+    assert "Failed, by ok: 1 of 2." in named.out
+
+
 def test_edits_and_the_log_are_never_lost(cli, tmp_path):
     (problem := tmp_path / "problem.toml").write_text("edited")
     assert "--overwrite" in cli("model", LOG, "--out", tmp_path, *NAMES).err

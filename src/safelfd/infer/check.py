@@ -91,7 +91,7 @@ class ModelCheck:
         """The check in plain words."""
         reason = (
             f"{self.flawless:.0%} of the plausible rewards make every step the best one, though "
-            "the steps are too few to rule out the others"
+            "the steps do not rule out the others"
             if self.verdict == _CONSISTENT
             else f"about {self.mistake_rate:.0%} of the steps are mistakes ({self.chance_rate:.0%} "
             f"would be by chance), and they cost {self.regret:.0%} of what acting at random would"

@@ -107,6 +107,11 @@ def assumptions(posterior: Posterior) -> list[str]:
             "The failed runs share one cause: they sought the opposite of the reward, or they say "
             "nothing about it."
         )
+    if mdp.horizon and posterior.demos.step.min() == 1:
+        lines.append(
+            "Steps count from 0, so no demonstration shows the first decision. If yours count "
+            "from 1, subtract 1: the best action depends on how many steps are left."
+        )
     if mdp.dropped_features:
         lines.append(
             f"Features that are 0 everywhere are left out: {', '.join(mdp.dropped_features)}."

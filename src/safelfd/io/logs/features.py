@@ -76,10 +76,7 @@ class LogFeatures:
             for action, label in enumerate(moves.actions):
                 name = str(label) if set("#|") & set(str(label)) else f"{columns[0]}={label}"
                 if action != usual:
-                    yield Feature(
-                        name,
-                        (self.action == action).astype(np.float64),
-                    )
+                    yield Feature(name, (self.action == action).astype(np.float64))
         if moves.terminal.any() and not counts_steps:  # Whether ending early is good or bad.
             yield Feature("each_step", (self.action >= 0).astype(np.float64))
 

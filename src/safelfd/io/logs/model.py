@@ -55,6 +55,11 @@ class LogModel:
             if self.demos.loose
             else f"Each episode's rows are ordered {order}.",
         ]
+        lines.append(
+            f"Failed, by {columns.outcome}: {len(self.demos.failures):,} of {len(self.demos):,}."
+            if columns.outcome
+            else "Everything counts as a success. If a column says what failed, use --outcome."
+        )
         if mdp.dropped_features:
             lines.append(f"Left out, being 0 everywhere: {Labels(mdp.dropped_features).preview()}.")
         return "\n".join([*lines, str(self.coverage)])
