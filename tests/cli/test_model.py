@@ -1,3 +1,5 @@
+import contextlib
+import io
 import json
 from pathlib import Path
 
@@ -28,6 +30,28 @@ def test_it_says_whether_failures_were_read(cli, tmp_path):
     assert "Everything counts as a success" in cli("model", log, "--out", tmp_path / "a").out
     named = cli("model", log, "--out", tmp_path / "b", "--outcome", "ok")
     assert "Failed, by ok: 1 of 2." in named.out
+
+
+def test_it_names_states_that_differ_only_in_case(cli, tmp_path):
+    log = tmp_path / "log.csv"
+    log.write_text("episode,state,action\n1,mild,wait\n1,Mild,treat\n1,well,\n")
+    assert "'Mild' and 'mild' count as different" in cli("model", log, "--out", tmp_path).out
+
+
+def test_a_date_in_another_form_is_told_the_right_one(cli, tmp_path):
+    log = tmp_path / "log.csv"
+    log.write_text("episode,step,state,action\n1,28/03/2024,a,go\n1,29/03/2024,b,\n")
+    run = cli("model", log, "--out", tmp_path)
+    assert run.status == 2 and "line 2" in run.err and "like 2024-03-31" in run.err
+
+
+def test_labels_that_the_output_cannot_encode_are_escaped(cli, tmp_path):
+    log, output = tmp_path / "log.csv", io.TextIOWrapper(io.BytesIO(), "cp1252")
+    log.write_text("episode,state,action\n1,北,go\n1,南,\n", encoding="utf-8")
+    with contextlib.redirect_stdout(output):
+        assert cli("model", log, "--out", tmp_path).status == 0
+    output.seek(0)
+    assert r"state=\u5317" in output.read()
 
 
 def test_edits_and_the_log_are_never_lost(cli, tmp_path):

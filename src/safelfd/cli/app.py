@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from functools import wraps
 from inspect import Parameter, Signature, signature
+from io import TextIOWrapper
 from typing import Annotated, Any
 
 import typer
@@ -66,6 +67,8 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command and exit: 0 done, 1 no convergence, 2 bad input, 3 not certified."""
+    if isinstance(sys.stdout, TextIOWrapper):  # Its encoding may not hold the user's labels.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="safelfd")
     except (InputError, ConvergenceError) as error:

@@ -18,7 +18,7 @@ from safelfd.io.logs.moves import Moves, count_moves, find_moves
 from safelfd.io.logs.steps import LogColumns, Steps, read_steps
 from safelfd.io.mappings import write_mapping
 from safelfd.io.problems import write_problem
-from safelfd.io.spelling import column_key
+from safelfd.io.spelling import column_key, lookalikes
 from safelfd.io.tables import Source
 from safelfd.model.arrays import Label
 from safelfd.model.demos import Demos
@@ -60,6 +60,11 @@ class LogModel:
             if columns.outcome
             else "Everything counts as a success. If a column says what failed, use --outcome."
         )
+        if twins := lookalikes(map(str, mdp.states)) or lookalikes(mdp.feature_names):
+            lines.append(
+                f"{twins[0]!r} and {twins[1]!r} count as different. If they are not, spell them "
+                "one way in the log."
+            )
         if mdp.dropped_features:
             lines.append(f"Left out, being 0 everywhere: {Labels(mdp.dropped_features).preview()}.")
         return "\n".join([*lines, str(self.coverage)])

@@ -16,6 +16,7 @@ from safelfd.model.labels import Labels
 Names = str | Sequence[str]
 _SINGLE = "episode", "step", "terminated", "truncated", "outcome"
 _SEVERAL = "state", "action", "next_state", "features", "indicators"
+_ISO = "2024-03-31 14:05:00"
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,9 @@ def _times(table: Table, column: str) -> Floats:
         except pl.exceptions.PolarsError:
             series = series.clear(len(series)).cast(pl.Date)
     if not series.dtype.is_temporal():
-        return table.numbers(column)
-    table.refuse(series.is_null().to_numpy(), column, "write every time like 2024-03-31 14:05:00")
+        times = table.parsed(column)
+        table.refuse(~np.isfinite(times), column, f"give a finite number, or a time like {_ISO}")
+        return times
+    table.refuse(series.is_null().to_numpy(), column, f"write every time like {_ISO}")
     ticks = series.to_physical().to_numpy()
     return (ticks - ticks.min()).astype(np.float64)
