@@ -39,7 +39,7 @@ def test_the_posterior_matches_brute_force(discount, horizon):
 
 
 def test_hamiltonian_moves_match_brute_force(monkeypatch):
-    monkeypatch.setattr(chains, "_MANY", 1)
+    monkeypatch.setattr(chains, "MANY", 1)
     monkeypatch.setattr(chains, "_USELESS_STEP", 2)
     dense = Dense.random(0.9, None)
     mdp, demos = demonstrated(dense)

@@ -21,9 +21,8 @@ DEFAULT_RISK = VaR(0.95)
 #: The budget: give up when this many draws have been made for each effective one wanted.
 _MOST_DRAWS_EACH = 100
 #: Chains fill a tail's outlying modes slowly, which no spread between them shows. Against long runs
-#: they miss up to about this share of the tail, divided by the number of chains: 5% with 256.
-#: The default demonstrator has more such modes, and is allowed twice as much.
-_UNSEEN = 13
+#: they miss up to about this share of the tail, divided by the number of chains: 10% with 256.
+_UNSEEN = 26
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -122,8 +121,7 @@ def bound_loss(
         size = risk.tail_size(losses, draws.weights[..., 0])
         if size >= wanted or (not stream.chains and draws is stream.largest and size >= least / 4):
             estimate = float(risk.estimate(losses.ravel()))
-            unseen = _UNSEEN * (2 if "drift" in draws.extras else 1) / len(losses)
-            cautious = replace(risk, level=risk.level + (1 - risk.level) * unseen)
+            cautious = replace(risk, level=risk.level + (1 - risk.level) * _UNSEEN / len(losses))
             value = max(cautious.upper(losses, size, confidence), estimate)
             if value < np.inf:
                 return Bound(value, estimate, size, risk, confidence, normalised, losses)

@@ -52,7 +52,7 @@ class Risk(ABC):
         return max(20, -4 * np.log1p(-confidence)) / min(self.level, 1 - self.level)
 
     def __str__(self) -> str:
-        return f"{type(self).__name__} {100 * self.level:g}%"
+        return f"{type(self).__name__} {100 * self.level:.10g}%"
 
 
 class VaR(Risk):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from safelfd.infer.sampler.fitting import MANY
 from safelfd.infer.sampler.hamiltonian import leap_count, trajectory
 from safelfd.infer.sampler.mixture import Mixture, propose
 from safelfd.infer.sampler.target import Target
@@ -16,22 +17,11 @@ from safelfd.model.arrays import Floats
 from safelfd.planning.lanes import LANES
 from safelfd.runtime import spread
 
-_USELESS_STEP, _MANY = 0.45, 24
+_USELESS_STEP = 0.45
 _LOCAL, _JUMP, _REDRAW = range(3)
 _REDRAWS = 0.125
-#: Heavy tails make a local step a random walk far from the fit, where a lighter one would stick.
-_LOCAL_FREEDOM = 3.0
 _SHORTEST_STEP = 6e-4  # Seconds: below this, a slice would spend its time in Python.
 _LONGEST_JOB = 0.1  # Seconds: an interrupt waits for the running jobs.
-
-
-def tails(target: Target) -> tuple[float, float]:
-    """The degrees of freedom of a jump, and the share of the mixture's wide component.
-
-    Inferred noise gives a posterior long tails: rewards that fit only if the data are noisier.
-    Those hold the largest losses, and a light-tailed proposal would take very long to fill them.
-    """
-    return (6.0, 0.2) if target.likelihood.n_parameters else (20.0, 0.08)
 
 
 class Trace(NamedTuple):
@@ -108,11 +98,11 @@ class Chains:
             )
         if (
             self.step < _USELESS_STEP
-            and self.target.dimension >= _MANY
+            and self.target.dimension >= MANY
             and self.target.differentiable
         ):
             return replace(self, hamiltonian=True, step=0.15, jump_share=0.2)
-        gain = jump / (jump + local * self.step**2 / 1.5 + 1e-12)
+        gain = jump / (jump + local * self.step**2 / 3 + 1e-12)
         step = min(self.step * np.exp(2 * (local - 0.33)), 1.0)
         return replace(self, step=step, jump_share=float(np.clip(gain, 0.1, 0.8)))
 
@@ -127,9 +117,8 @@ class Chains:
                 self.target, self.mixture, x, self.step, self.power, rng
             )
         else:
-            freedom = _LOCAL_FREEDOM if kind == _LOCAL else tails(self.target)[0]
             proposal, before, after = propose(
-                self.mixture._replace(freedom=freedom), x, None if kind == _JUMP else self.step, rng
+                self.mixture, x, None if kind == _JUMP else self.step, rng
             )
         new_base, new_score = self.target.base(proposal), self.target.score(proposal)
         ratio = self.power * (new_score - score) + (new_base - base) + (before - after)

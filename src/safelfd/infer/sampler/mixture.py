@@ -1,4 +1,4 @@
-"""A mixture q of Student-t distributions fitted to a population, and moves that leave q invariant.
+"""A mixture q of Student-t distributions, and moves that leave q invariant.
 
 One move picks a component in proportion to its share of q(x), and in that component's whitened
 coordinates goes to
@@ -32,7 +32,8 @@ from safelfd.planning.lanes import (
     where,
 )
 
-_FIT_FREEDOM = 20.0
+#: Heavier tails make a local step a random walk far from the fit, where lighter ones would stick.
+_FREEDOM, _LOCAL_FREEDOM = 16.0, 8.0
 
 
 class Mixture(NamedTuple):
@@ -46,60 +47,20 @@ class Mixture(NamedTuple):
     freedom: float
 
 
-def fit_mixture(
-    points: Floats, worth: float, rounds: int, wide: float, rng: np.random.Generator
-) -> Mixture:
-    """Fit by rounds of expectation-maximisation. `worth` is the points' effective number.
-
-    `wide` is the share of a last component that spans all the points.
-
-    Correlations are shrunk as far as their sampling error calls for, so that few or repeated points
-    never give a singular fit. Each component keeps its own widths: a mode can be a needle.
-    """
-    dimension = points.shape[1]
-    components = int(np.clip(worth / (30 + dimension**2 / 2), 1, 4 + rounds // 2))
-    points = points[:: max(1, int(len(points) / (2 * worth)))] if components > 1 else points
-    size, centre = len(points), points.mean(axis=0)
-    centred = points - centre
-    whole = centred.T @ centred / size + 1e-12 * np.eye(dimension)
-    variances = np.diag(whole)
-    signal = (whole**2 / np.outer(variances, variances)).sum() - dimension
-    shrink = min(1, dimension * (dimension - 1) / worth / max(signal, 1e-9))
-    whole = (1 - shrink) * whole + shrink * np.diag(variances)
-    mixture = _assemble(np.ones(1), centre[None], whole[None])
-    if components == 1:
-        return mixture
-    white = centred @ mixture.whiten[0].T
-    seeds = white[rng.choice(size, components, replace=False)]
-    nearest = ((seeds**2).sum(axis=1) - 2 * white @ seeds.T).argmin(axis=1)
-    member = (nearest == np.arange(components)[:, None]).astype(float)
-    blocks, repeats, work = to_blocks(points), max(size / worth, 1), rows(dimension)
-    for turn in range(rounds):
-        if turn:
-            shares = np.empty((len(blocks), components, LANES))
-            _memberships(mixture, blocks, shares, work)
-            member = from_blocks(shares, size).T
-        mass = member.sum(axis=1) + 1e-9
-        mean = member @ centred / mass[:, None]
-        own = (member[:, None, :] * centred.T) @ centred / mass[:, None, None]
-        own -= mean[:, :, None] * mean[:, None]
-        doubt = (1 / (1 + mass / repeats / dimension))[:, None, None] ** 2
-        scale = own * (1 - doubt + doubt * np.eye(dimension)) + (doubt**2 + 1e-6) * whole
-        mixture = _assemble(mass / size, centre + mean, scale)
-    # Small components are proposed more than their share, so that a mode can fill up, and a wide
-    # last one keeps chains from sticking where the others are too thin.
-    share = mixture.share**0.7
-    share = np.append((1 - wide) * share / share.sum(), wide)
-    return _assemble(
-        share, np.vstack([mixture.mean, centre]), np.vstack([scale, (1 + 5 * wide) * whole[None]])
-    )
-
-
-def _assemble(share: Floats, mean: Floats, scale: Floats) -> Mixture:
+def assemble(share: Floats, mean: Floats, scale: Floats) -> Mixture:
+    """The mixture with these scale matrices."""
     factor = np.linalg.cholesky(scale)
     whiten = np.array([lapack.dtrtri(matrix, lower=1)[0] for matrix in factor], order="C")
     log_height = np.log(share) + np.log(np.diagonal(whiten, axis1=1, axis2=2)).sum(axis=1)
-    return Mixture(share, mean, factor.astype(np.float64), whiten, log_height, _FIT_FREEDOM)
+    return Mixture(share, mean, factor.astype(np.float64), whiten, log_height, _FREEDOM)
+
+
+def memberships(mixture: Mixture, points: Floats) -> tuple[Floats, Floats]:
+    """Each component's share of q at each point, (components, points), and log q there."""
+    blocks = to_blocks(points)
+    shares, density = np.empty((len(blocks), len(mixture.share), LANES)), rows(len(blocks))
+    _memberships(mixture, blocks, shares, density, rows(points.shape[1]))
+    return from_blocks(shares, len(points)).T, density.ravel()[: len(points)]
 
 
 def propose(
@@ -111,6 +72,8 @@ def propose(
     """
     blocks, dimension = to_blocks(position), position.shape[1]
     shape = len(blocks), LANES
+    if step is not None:
+        mixture = mixture._replace(freedom=_LOCAL_FREEDOM)
     freedom = mixture.freedom + (0 if step is None else dimension)
     noise = rng.standard_normal(blocks.shape)
     chance = rng.random((len(blocks), 3, LANES))
@@ -157,10 +120,10 @@ def _log_density(
 
 @kernel
 def _memberships(
-    mixture: Mixture, points: np.ndarray, shares: np.ndarray, white: np.ndarray
+    mixture: Mixture, points: np.ndarray, shares: np.ndarray, density: np.ndarray, white: np.ndarray
 ) -> None:
     for block in range(len(points)):
-        _log_density(mixture, points[block], shares[block], white)
+        store(density, block, _log_density(mixture, points[block], shares[block], white))
 
 
 @kernel

@@ -30,7 +30,10 @@ class Likelihood(Protocol):
 
     @property
     def n_parameters(self) -> int:
-        """How many standard normal parameters it has besides the weights."""
+        """How many standard normal parameters it has besides the weights.
+
+        The sampler looks hardest at low values of the last, where other rewards may begin to fit.
+        """
 
     @property
     def cost(self) -> float:

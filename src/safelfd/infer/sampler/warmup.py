@@ -11,8 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from safelfd.errors import ConvergenceError
-from safelfd.infer.sampler.chains import Chains, Trace, tails
-from safelfd.infer.sampler.mixture import fit_mixture
+from safelfd.infer.sampler.chains import Chains, Trace
+from safelfd.infer.sampler.fitting import Sample, fit_mixture
 from safelfd.infer.sampler.target import Target
 from safelfd.model.arrays import Floats, Ints
 from safelfd.runtime import progress
@@ -40,14 +40,9 @@ def temper(target: Target, count: int, rng: np.random.Generator) -> tuple[Chains
 
 def _from_prior(target: Target, count: int, rng: np.random.Generator) -> tuple[Chains, float]:
     position = target.initial(count, rng)
-    chains = Chains(
-        target,
-        position,
-        target.score(position),
-        fit_mixture(position, count, 1, tails(target)[1], rng),
-        power=0,
-    )
-    return anneal(chains, rng)
+    score = target.score(position)
+    mixture = fit_mixture(Sample(target, 0, position, score, count), 1, rng)
+    return anneal(Chains(target, position, score, mixture, power=0), rng)
 
 
 def anneal(chains: Chains, rng: np.random.Generator) -> tuple[Chains, float]:
@@ -56,8 +51,9 @@ def anneal(chains: Chains, rng: np.random.Generator) -> tuple[Chains, float]:
     for _ in range(_MOST_STAGES):
         progress("Finding the plausible rewards", chains.power ** (1 / 3))
         rise = _next_rise(chains.score, 1 - chains.power)
+        chains = replace(chains, power=min(1.0, chains.power + rise))
         chains, gain = reweight(chains, rise * chains.score, rng)
-        chains = _mix(replace(chains, power=min(1.0, chains.power + rise)), rng)
+        chains = _mix(chains, rng)
         evidence += gain
         if chains.power == 1:
             if chains.target.held:
@@ -71,15 +67,14 @@ def reweight(chains: Chains, log_weight: Floats, rng: np.random.Generator) -> tu
     """Resample by weight and refit the proposal. Also returns the log of the mean weight."""
     weight = np.exp(log_weight - log_weight.max())
     chosen = _resample(log_weight, rng)
-    position = chains.position[chosen]
-    mixture = fit_mixture(
-        position, weight.sum() ** 2 / (weight @ weight), 3, tails(chains.target)[1], rng
-    )
+    position, score = chains.position[chosen], chains.score[chosen]
+    size = weight.sum() ** 2 / (weight @ weight)
+    mixture = fit_mixture(Sample(chains.target, chains.power, position, score, size), 3, rng)
     chains = replace(
         chains,
         target=chains.target.near(position),
         position=position,
-        score=chains.score[chosen],
+        score=score,
         mixture=mixture,
     )
     return chains, float(np.log(weight.mean()) + log_weight.max())
@@ -141,7 +136,8 @@ def _refitted(
     """The more steps the chains need, the more care the proposal's fit deserves."""
     points, rounds = trace.position.reshape(trace.score.size, -1), int(np.clip(steps / 2, 4, 24))
     size = min(max(size, (1 + rounds / 8) * len(chains.position)), len(points))
-    return replace(chains, mixture=fit_mixture(points, size, rounds, tails(chains.target)[1], rng))
+    sample = Sample(chains.target, chains.power, points, trace.score.ravel(), size)
+    return replace(chains, mixture=fit_mixture(sample, rounds, rng))
 
 
 def _next_rise(score: Floats, most: float) -> float:

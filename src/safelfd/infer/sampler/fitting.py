@@ -1,0 +1,108 @@
+"""Fitting the proposal q to points from a target π.
+
+A chain leaves a place at a rate of about q / π there, and fills it no faster. The largest losses
+lie in corners and thin horns of π that a maximum-likelihood fit ignores, so this fit leans towards
+them in two ways. Expectation-maximisation weights each point by √(π / q), which descends the χ²
+divergence. And each *edge* of the sample, such as its lowest scores, gets a component of its own.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from safelfd.infer.sampler.mixture import Mixture, assemble, memberships
+from safelfd.infer.sampler.target import Target
+from safelfd.model.arrays import Floats
+
+#: From this dimension, no sample is large enough to show the shape of its edges.
+MANY = 24
+#: An edge is one of these shares of the points, if that is worth enough of them.
+_EDGES, _FEWEST = (0.1, 0.025), 8
+#: The share of the last component, which spans all of the points.
+_WIDE = 0.08
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Points from `target` at β = `power`, and their scores. `worth` is their effective number."""
+
+    target: Target
+    power: float
+    points: Floats
+    score: Floats
+    worth: float
+
+
+def fit_mixture(sample: Sample, rounds: int, rng: np.random.Generator) -> Mixture:
+    """Fit by this many rounds of expectation-maximisation."""
+    (size, dimension), worth = sample.points.shape, sample.worth
+    components = int(np.clip(worth / (30 + dimension**2 / 2), 1, 4 + rounds // 2))
+    every = max(1, int(size / (2 * worth))) if components > 1 else 1
+    points, score = sample.points[::every], sample.score[::every]
+    cloud = _Cloud(points, worth)
+    mixture = assemble(np.ones(1), cloud.centre[None], cloud.scale[None])
+    white = cloud.centred @ mixture.whiten[0].T
+    edges = _edges(sample, points, score, white)
+    if components == 1 and not len(edges):
+        return mixture
+    seeds = white[rng.choice(len(points), components, replace=False)]
+    nearest = ((seeds**2).sum(axis=1) - 2 * white @ seeds.T).argmin(axis=1)
+    share, mean, scale = cloud.parts((nearest == np.arange(components)[:, None]).astype(float))
+    if components > 1:
+        density, lean = sample.target.base(points) + sample.power * score, None
+        for _ in range(rounds - 1):
+            member, proposed = memberships(assemble(share, mean, scale), points)
+            neglect = 0.5 * np.minimum(density - proposed, np.quantile(density - proposed, 0.98))
+            lean = neglect if lean is None else (lean + neglect) / 2  # Else the fit would swing.
+            weight = np.exp(lean - lean.max())
+            share, mean, scale = cloud.parts(member * (weight / weight.mean()))
+    edge_share, edge_mean, edge_scale = cloud.parts(edges)
+    # Small components are proposed more than their share, so that a mode can fill up.
+    share = np.append(share, edge_share) ** 0.7
+    return assemble(
+        np.append((1 - _WIDE) * share / share.sum(), _WIDE),
+        np.vstack([mean, edge_mean, cloud.centre]),
+        np.vstack([scale, 1.3 * edge_scale, 1.4 * cloud.scale[None]]),
+    )
+
+
+def _edges(sample: Sample, points: Floats, score: Floats, white: Floats) -> Floats:
+    """Which points are in each edge: the farthest, the best and worst fits, a low last parameter.
+
+    Without inferred noise a posterior is nearly flat on one convex piece, and needs no edges.
+    """
+    shares = [share for share in _EDGES if share * sample.worth >= _FEWEST]
+    if not (shares and sample.target.likelihood.n_parameters and points.shape[1] < MANY):
+        return np.zeros((0, len(points)))
+    measures = np.array([-(white**2).sum(axis=1), score, -score, points[:, -1]])
+    limits = np.quantile(measures, shares, axis=1, keepdims=True)
+    return (measures <= limits).reshape(-1, len(points)).astype(float)
+
+
+class _Cloud:
+    """Points and their spread.
+
+    Correlations are shrunk as far as their sampling error calls for, so that few or repeated points
+    never give a singular fit. Each part keeps its own widths: a mode can be a needle.
+    """
+
+    def __init__(self, points: Floats, worth: float) -> None:
+        size, dimension = points.shape
+        self.centre, self._repeats = points.mean(axis=0), max(size / worth, 1)
+        self.centred = points - self.centre
+        whole = self.centred.T @ self.centred / size + 1e-12 * np.eye(dimension)
+        variances = np.diag(whole)
+        signal = (whole**2 / np.outer(variances, variances)).sum() - dimension
+        shrink = min(1, dimension * (dimension - 1) / worth / max(signal, 1e-9))
+        self.scale = (1 - shrink) * whole + shrink * np.diag(variances)
+
+    def parts(self, member: Floats) -> tuple[Floats, Floats, Floats]:
+        """The share, mean and scale matrix for each row of weights on the points."""
+        (size, dimension), centred = self.centred.shape, self.centred
+        mass = member.sum(axis=1) + 1e-9
+        mean = member @ centred / mass[:, None]
+        own = (member[:, None, :] * centred.T) @ centred / mass[:, None, None]
+        own -= mean[:, :, None] * mean[:, None]
+        doubt = (1 / (1 + mass / self._repeats / dimension))[:, None, None] ** 2
+        scale = own * (1 - doubt + doubt * np.eye(dimension)) + (doubt**2 + 1e-6) * self.scale
+        return mass / size, self.centre + mean, scale
