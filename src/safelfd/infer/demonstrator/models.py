@@ -66,7 +66,7 @@ class Imperfect:
         # The stretch gives flawless demonstrators a fair share of the prior.
         stretch = 2.5 / 3 * np.logaddexp(0, 3 * (a - 0.5))
         # Many weights are never known finely enough for more to matter, and it stalls the sampler.
-        most = np.clip(9 - 2 * np.log(scale.features / 8), 3.5, 9)
+        most = np.clip(9 - 4 * np.log(scale.features / 8), 3.5, 9)
         sharpness = np.exp(np.clip(2.2 + 1.8 * a + stretch, -20, most))
         concentration = np.exp(np.clip(2 + 3 * c, -12, 12))
         look_ahead = scale.length ** np.minimum(4 * special.ndtr(d), 1)

@@ -36,19 +36,17 @@ class Chains:
     """Where the chains are, and how they move: `jump_share` of the steps are jumps.
 
     The others are local, and `hamiltonian` once blind ones have become too short to be of use.
-    `acceptance` holds the latest rates of local steps and of jumps, and `slowest_stage` the
-    most rounds of moves that a stage of tempering needed.
+    `acceptance` holds the latest rates of local steps and of jumps.
     """
 
     target: Target
     position: Floats
     score: Floats
-    mixture: Mixture
+    mixtures: tuple[Mixture, ...]
     power: float = 1.0
     step: float = 0.6
     jump_share: float = 0.5
     hamiltonian: bool = False
-    slowest_stage: int = 0
     acceptance: tuple[float, float] = (0.3, 0.3)
 
     @property
@@ -60,7 +58,10 @@ class Chains:
         """Take `draws · thin` steps with these settings, and record every `thin`-th."""
         count, steps, cost = len(self.position), draws * thin, self.target.likelihood.cost
         cost *= 2 if self.hamiltonian else 1  # A gradient costs about two solves.
-        size = min(count, LANES * 2 ** int(max(0, np.ceil(np.log2(_SHORTEST_STEP / cost / LANES)))))
+        size = min(
+            count // (1 + self.hamiltonian),
+            LANES * 2 ** int(max(0, np.ceil(np.log2(_SHORTEST_STEP / cost / LANES)))),
+        )
         slices = [slice(begin, begin + size) for begin in range(0, count, size)]
         generators = rng.spawn(len(slices)) if len(slices) > 1 else [rng]
         jumps = np.diff(np.floor(np.arange(steps + 1) * self.jump_share + rng.random())) > 0
@@ -75,8 +76,11 @@ class Chains:
             own, generator = slices[index], generators[index]
             x, current = position[own], score[own]
             base = self.target.base(x)
+            mixtures = self.mixtures[2 * own.start // count : 1 + (2 * own.stop > count)]
             for turn in turns:
-                accepted[index, turn] = self._move(x, current, base, kinds[turn], generator)
+                accepted[index, turn] = self._move(
+                    mixtures, x, current, base, kinds[turn], generator
+                )
                 if (turn + 1) % thin == 0:
                     trace.position[own, turn // thin], trace.score[own, turn // thin] = x, current
 
@@ -107,18 +111,24 @@ class Chains:
         return replace(self, step=step, jump_share=float(np.clip(gain, 0.1, 0.8)))
 
     def _move(
-        self, x: Floats, score: Floats, base: Floats, kind: int, rng: np.random.Generator
+        self,
+        mixtures: tuple[Mixture, ...],
+        x: Floats,
+        score: Floats,
+        base: Floats,
+        kind: int,
+        rng: np.random.Generator,
     ) -> int:
         """One step, in place. Returns how many chains moved."""
         if kind == _REDRAW:
             proposal, before, after = _redraw(x, self.target.likelihood.n_parameters, rng)
         elif kind == _LOCAL and self.hamiltonian:
             proposal, before, after = trajectory(
-                self.target, self.mixture, x, self.step, self.power, rng
+                self.target, mixtures[0], x, self.step, self.power, rng
             )
         else:
             proposal, before, after = propose(
-                self.mixture, x, None if kind == _JUMP else self.step, rng
+                mixtures, x, None if kind == _JUMP else self.step, rng
             )
         new_base, new_score = self.target.base(proposal), self.target.score(proposal)
         ratio = self.power * (new_score - score) + (new_base - base) + (before - after)

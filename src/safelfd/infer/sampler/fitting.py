@@ -4,9 +4,12 @@ A chain leaves a place at a rate of about q / π there, and fills it no faster. 
 lie in corners and thin horns of π that a maximum-likelihood fit ignores, so this fit leans towards
 them in two ways. Expectation-maximisation weights each point by √(π / q), which descends the χ²
 divergence. And each *edge* of the sample, such as its lowest scores, gets a component of its own.
+
+Each half of the chains moves by a fit to the *other* half. A fit to a chain's own past raises q
+just where that chain is, so it would leave rare places faster than others arrive, and drain them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,14 +20,14 @@ from safelfd.model.arrays import Floats
 #: From this dimension, no sample is large enough to show the shape of its edges.
 MANY = 24
 #: An edge is one of these shares of the points, if that is worth enough of them.
-_EDGES, _FEWEST = (0.1, 0.025), 8
+_EDGES, _FEWEST = (0.1, 0.025), 4
 #: The share of the last component, which spans all of the points.
 _WIDE = 0.08
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Points from `target` at β = `power`, and their scores. `worth` is their effective number."""
+    """Points from `target` at β = `power`, chain by chain, worth `worth` independent ones."""
 
     target: Target
     power: float
@@ -33,13 +36,22 @@ class Sample:
     worth: float
 
 
-def fit_mixture(sample: Sample, rounds: int, rng: np.random.Generator) -> Mixture:
-    """Fit by this many rounds of expectation-maximisation."""
+def fit_mixtures(sample: Sample, rounds: int, rng: np.random.Generator) -> tuple[Mixture, ...]:
+    """The proposal for each half of the chains, after this many rounds of fitting."""
+    middle = len(sample.points) // 2
+    halves = [
+        replace(sample, points=sample.points[own], score=sample.score[own], worth=sample.worth / 2)
+        for own in (np.s_[middle:], np.s_[:middle])
+    ]
+    return tuple(_fit(half, rounds, rng) for half in halves)
+
+
+def _fit(sample: Sample, rounds: int, rng: np.random.Generator) -> Mixture:
     (size, dimension), worth = sample.points.shape, sample.worth
     components = int(np.clip(worth / (30 + dimension**2 / 2), 1, 4 + rounds // 2))
     every = max(1, int(size / (2 * worth))) if components > 1 else 1
     points, score = sample.points[::every], sample.score[::every]
-    cloud = _Cloud(points, worth)
+    cloud = _Cloud(points, worth, sample.target.likelihood.n_parameters > 0)
     mixture = assemble(np.ones(1), cloud.centre[None], cloud.scale[None])
     white = cloud.centred @ mixture.whiten[0].T
     edges = _edges(sample, points, score, white)
@@ -83,10 +95,11 @@ class _Cloud:
     """Points and their spread.
 
     Correlations are shrunk as far as their sampling error calls for, so that few or repeated points
-    never give a singular fit. Each part keeps its own widths: a mode can be a needle.
+    never give a singular fit. Each part keeps its own widths: a mode can be a needle. A part
+    of few points is widened towards the whole, but with `thin_last` hardly in the last coordinate.
     """
 
-    def __init__(self, points: Floats, worth: float) -> None:
+    def __init__(self, points: Floats, worth: float, thin_last: bool) -> None:
         size, dimension = points.shape
         self.centre, self._repeats = points.mean(axis=0), max(size / worth, 1)
         self.centred = points - self.centre
@@ -95,6 +108,8 @@ class _Cloud:
         signal = (whole**2 / np.outer(variances, variances)).sum() - dimension
         shrink = min(1, dimension * (dimension - 1) / worth / max(signal, 1e-9))
         self.scale = (1 - shrink) * whole + shrink * np.diag(variances)
+        widths = np.append(np.ones(dimension - 1), 0.1 if thin_last else 1)
+        self._floor = self.scale * np.outer(widths, widths)
 
     def parts(self, member: Floats) -> tuple[Floats, Floats, Floats]:
         """The share, mean and scale matrix for each row of weights on the points."""
@@ -104,5 +119,5 @@ class _Cloud:
         own = (member[:, None, :] * centred.T) @ centred / mass[:, None, None]
         own -= mean[:, :, None] * mean[:, None]
         doubt = (1 / (1 + mass / self._repeats / dimension))[:, None, None] ** 2
-        scale = own * (1 - doubt + doubt * np.eye(dimension)) + (doubt**2 + 1e-6) * self.scale
+        scale = own * (1 - doubt + doubt * np.eye(dimension)) + (doubt**2 + 1e-6) * self._floor
         return mass / size, self.centre + mean, scale

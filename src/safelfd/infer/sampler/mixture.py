@@ -9,6 +9,7 @@ which is the preconditioned Crank–Nicolson step for a t distribution. A *jump*
 from q afresh. Both are reversible under q, so a target π accepts them with π(x′) q(x) / π(x) q(x′).
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -64,25 +65,33 @@ def memberships(mixture: Mixture, points: Floats) -> tuple[Floats, Floats]:
 
 
 def propose(
-    mixture: Mixture, position: Floats, step: float | None, rng: np.random.Generator
+    mixtures: Sequence[Mixture], position: Floats, step: float | None, rng: np.random.Generator
 ) -> tuple[Floats, Floats, Floats]:
     """Proposals x′ for whole blocks of rows x, with log q(x) and log q(x′). No `step` is a jump.
 
-    Each row's own step is drawn around `step`, since one size seldom suits a whole posterior.
+    The mixtures serve equal parts of the rows. Each row's own step is drawn around `step`, since
+    one size seldom suits a whole posterior.
     """
     blocks, dimension = to_blocks(position), position.shape[1]
-    shape = len(blocks), LANES
-    if step is not None:
-        mixture = mixture._replace(freedom=_LOCAL_FREEDOM)
-    freedom = mixture.freedom + (0 if step is None else dimension)
+    freedom = _FREEDOM if step is None else _LOCAL_FREEDOM
     noise = rng.standard_normal(blocks.shape)
     chance = rng.random((len(blocks), 3, LANES))
     chance[:, 1] = 1 if step is None else np.minimum(1, step * np.exp(2 * chance[:, 1] - 1))
-    chance[:, 2] = rng.chisquare(freedom, shape)
-    density = np.empty((2, *shape))
-    work = rows(2 * dimension + len(mixture.share))
-    _propose(mixture, step is None, blocks, noise, chance, density, work)
-    return from_blocks(noise, len(position)), density[0].ravel(), density[1].ravel()
+    chance[:, 2] = rng.chisquare(freedom + (0 if step is None else dimension), (len(blocks), LANES))
+    density, size = np.empty((len(blocks), 2, LANES)), len(blocks) // len(mixtures)
+    work = rows(2 * dimension + len(mixtures[0].share))
+    for index, mixture in enumerate(mixtures):
+        own = slice(index * size, (index + 1) * size)
+        _propose(
+            mixture._replace(freedom=freedom),
+            step is None,
+            blocks[own],
+            noise[own],
+            chance[own],
+            density[own],
+            work,
+        )
+    return from_blocks(noise, len(position)), density[:, 0].ravel(), density[:, 1].ravel()
 
 
 @part
@@ -146,7 +155,7 @@ def _propose(
             load(chance, 3 * block + 1),
             load(chance, 3 * block + 2),
         )
-        store(density, block, _log_density(mixture, point, shares, white))
+        store(density, 2 * block, _log_density(mixture, point, shares, white))
         keep = exp(0.5 * log(1 - step * step + 1e-300))
         for component in range(len(shares)):
             length = filled(point, 0) if jump else _whitened(mixture, component, point, white)
@@ -163,4 +172,4 @@ def _propose(
             pick -= filled(point, at(mixture.share, component)) if jump else load(shares, component)
         for row in range(dimension):
             store(normal, row, load(moved, row))
-        store(density, len(points) + block, _log_density(mixture, normal, shares, white))
+        store(density, 2 * block + 1, _log_density(mixture, normal, shares, white))

@@ -1,6 +1,6 @@
 """From the prior to chains that are in equilibrium with the posterior.
 
-Sequential Monte Carlo raises the score's power from 0 to 1, in steps that keep half of the
+Sequential Monte Carlo raises the score's power from 0 to 1, in steps that keep 40% of the
 effective particles (Del Moral, Doucet and Jasra, 2006), which carries the right mass into each
 mode. Each population resamples only its own particles. The chains then run, and the proposal is
 refitted, until they have forgotten where they began.
@@ -12,15 +12,15 @@ import numpy as np
 
 from safelfd.errors import ConvergenceError
 from safelfd.infer.sampler.chains import Chains, Trace
-from safelfd.infer.sampler.fitting import Sample, fit_mixture
+from safelfd.infer.sampler.fitting import Sample, fit_mixtures
 from safelfd.infer.sampler.target import Target
 from safelfd.model.arrays import Floats, Ints
 from safelfd.runtime import progress
 from safelfd.stats.diagnostics import POPULATIONS, spread_size
 
 _KEPT = 0.4
-#: After a stage with this many rounds, a likelihood of so few seconds is tempered again, with more.
-_STRUGGLE, _CHEAP = 6, 2e-5
+#: A stage of tempering ends when the chains' correlation with where they were is below this.
+_LOOSE = 0.5
 _MOST_STAGES = 1000
 #: The most steps that a chain may need for one effective draw.
 MOST_STEPS = 40_000
@@ -28,21 +28,10 @@ MOST_STEPS = 40_000
 
 def temper(target: Target, count: int, rng: np.random.Generator) -> tuple[Chains, float]:
     """Chains near the posterior, and an estimate of the log of the mean exp(score) at β = 0."""
-    chains, evidence = _from_prior(target, count, rng)
-    if chains.slowest_stage >= _STRUGGLE and target.likelihood.cost < _CHEAP and chains.solves == 1:
-        # A few lucky particles became everyone's ancestors, and may have missed part of the mass.
-        chains, evidence = _from_prior(target, 4 * count, rng)
-        chains = replace(
-            chains, position=chains.position[::4].copy(), score=chains.score[::4].copy()
-        )
-    return chains, evidence
-
-
-def _from_prior(target: Target, count: int, rng: np.random.Generator) -> tuple[Chains, float]:
     position = target.initial(count, rng)
     score = target.score(position)
-    mixture = fit_mixture(Sample(target, 0, position, score, count), 1, rng)
-    return anneal(Chains(target, position, score, mixture, power=0), rng)
+    mixtures = fit_mixtures(Sample(target, 0, position, score, count), 1, rng)
+    return anneal(Chains(target, position, score, mixtures, power=0), rng)
 
 
 def anneal(chains: Chains, rng: np.random.Generator) -> tuple[Chains, float]:
@@ -69,13 +58,13 @@ def reweight(chains: Chains, log_weight: Floats, rng: np.random.Generator) -> tu
     chosen = _resample(log_weight, rng)
     position, score = chains.position[chosen], chains.score[chosen]
     size = weight.sum() ** 2 / (weight @ weight)
-    mixture = fit_mixture(Sample(chains.target, chains.power, position, score, size), 3, rng)
+    mixtures = fit_mixtures(Sample(chains.target, chains.power, position, score, size), 3, rng)
     chains = replace(
         chains,
         target=chains.target.near(position),
         position=position,
         score=score,
-        mixture=mixture,
+        mixtures=mixtures,
     )
     return chains, float(np.log(weight.mean()) + log_weight.max())
 
@@ -137,7 +126,7 @@ def _refitted(
     points, rounds = trace.position.reshape(trace.score.size, -1), int(np.clip(steps / 2, 4, 24))
     size = min(max(size, (1 + rounds / 8) * len(chains.position)), len(points))
     sample = Sample(chains.target, chains.power, points, trace.score.ravel(), size)
-    return replace(chains, mixture=fit_mixture(sample, rounds, rng))
+    return replace(chains, mixtures=fit_mixtures(sample, rounds, rng))
 
 
 def _next_rise(score: Floats, most: float) -> float:
@@ -171,14 +160,12 @@ def _mix(chains: Chains, rng: np.random.Generator) -> Chains:
         return (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-6)
 
     before, steps = tracked(), 2
-    # Each of a demonstrator's ways to err can make a mode, which only thorough mixing keeps alive.
-    loose = 0.35 if chains.target.likelihood.n_parameters and not chains.hamiltonian else 0.6
     for turn in range(1, 13):
         chains, trace = chains.advance(2, steps // 2, rng)
         chains, tie = chains.tuned(), (before * tracked()).mean(axis=0)
-        if max(tie[-1], np.sort(tie)[-1 - len(tie) // 4]) < loose:
+        if max(tie[-1], np.sort(tie)[-1 - len(tie) // 4]) < _LOOSE:
             break
         if turn % 3 == 0:
             chains = _refitted(chains, trace, 0, 3 * turn, rng)
         steps += 2 * (turn // 2)
-    return replace(chains, slowest_stage=max(chains.slowest_stage, turn))
+    return chains
