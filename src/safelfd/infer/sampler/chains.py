@@ -64,8 +64,9 @@ class Chains:
         )
         slices = [slice(begin, begin + size) for begin in range(0, count, size)]
         generators = rng.spawn(len(slices)) if len(slices) > 1 else [rng]
+        parameters = self.target.likelihood.n_parameters
         jumps = np.diff(np.floor(np.arange(steps + 1) * self.jump_share + rng.random())) > 0
-        redraws = (rng.random(steps) < _REDRAWS) & (self.target.likelihood.n_parameters > 0)
+        redraws = (rng.random(steps) < _REDRAWS) & (parameters > 0) & (not self.hamiltonian)
         kinds = np.where(redraws, _REDRAW, np.where(jumps, _JUMP, _LOCAL))
         position, score = self.position.copy(), self.score.copy()
         trace = Trace(np.empty((count, draws, position.shape[1])), np.empty((count, draws)))
@@ -81,6 +82,8 @@ class Chains:
                 accepted[index, turn] = self._move(
                     mixtures, x, current, base, kinds[turn], generator
                 )
+                for _ in range(parameters * self.hamiltonian):  # Beside a trajectory they are free.
+                    self._move(mixtures, x, current, base, _REDRAW, generator)
                 if (turn + 1) % thin == 0:
                     trace.position[own, turn // thin], trace.score[own, turn // thin] = x, current
 

@@ -14,6 +14,9 @@ from safelfd.model.arrays import Floats
 _LENGTH = 1.5
 _MOST_LEAPS = 48
 _MOST_BOUNCES = 100
+#: The last parameter's low end can be far steeper than its spread suggests, so it moves as if its
+#: standard deviation were at most a number from this range.
+_LAST_SD = 0.03, 0.15
 
 
 def leap_count(step: float) -> int:
@@ -34,6 +37,10 @@ def trajectory(
     Each row has its own step size, since sharp demonstrators need far smaller ones than noisy ones.
     """
     factor, gradient = mixture.factor[-1], target.gradient(power, len(position))
+    pace = np.ones(target.dimension)
+    if target.likelihood.n_parameters:
+        pace[-1] = min(1, np.exp(rng.uniform(*np.log(_LAST_SD))) / np.linalg.norm(factor[-1]))
+    factor = pace[:, None] * factor
     covariance = (factor @ factor.T).astype(np.float32)
     walls = np.pad(target.prior.walls(target.names), ((0, 0), (0, target.likelihood.n_parameters)))
     bounces = walls @ factor @ factor.T
@@ -46,7 +53,7 @@ def trajectory(
         velocity += (size if 0 < leap < leaps else size / 2) * force
         if leap < leaps:
             _glide(x, velocity, size[:, 0], walls, bounces)
-    after = velocity @ mixture.whiten[-1].T
+    after = (velocity / pace) @ mixture.whiten[-1].T
     return x, 0.5 * (noise**2).sum(axis=1), 0.5 * (after**2).sum(axis=1)
 
 
