@@ -12,6 +12,8 @@ import numpy as np
 
 from safelfd.model.arrays import Ints, ranges
 
+_MOST_UPDATES = 3e7
+
 
 class Elimination(NamedTuple):
     """At turn t, state `order[t]` leaves, and its neighbours are `neighbour[begin[t]:begin[t+1]]`.
@@ -30,12 +32,24 @@ class Elimination(NamedTuple):
     def cells(self) -> int:
         return 2 * len(self.neighbour) + len(self.order)
 
+    def sweeps(self, entries: int) -> float:
+        """How many sweeps over this many entries take as long as one elimination."""
+        return 1.7 * (len(self.target) + self.cells) / entries
+
+    def patience(self, entries: int) -> int:
+        """The fewest sweeps worth making between eliminations; 0 without a plan."""
+        return 1 + int(0.3 * self.sweeps(entries)) if self.cells else 0
+
 
 NO_ELIMINATION = Elimination(*(np.zeros(0, np.int32),) * 5)
 
 
-def plan_elimination(source: Ints, successor: Ints, size: int, budget: float) -> Elimination:
-    """Plan for transitions from `source` to `successor`, unless it takes over `budget` updates."""
+def plan_elimination(source: Ints, successor: Ints, size: int, length: float) -> Elimination:
+    """Plan for transitions from `source` to `successor`, whose episodes are of this `length`.
+
+    There is no plan if an elimination would cost more than the sweeps that it saves.
+    """
+    budget = min(1.5 * length * len(source), _MOST_UPDATES)
     adjacent: list[set[int]] = [set() for _ in range(size)]
     for a, b in zip(
         *(x.tolist() for x in np.divmod(np.unique(source * size + successor), size)), strict=True

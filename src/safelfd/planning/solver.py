@@ -19,8 +19,7 @@ from safelfd.runtime import spread
 
 #: The error allowed in V* where it enters a loss.
 EXACT = 1e-8
-_MOST_UPDATES = 3e7
-_SECONDS_PER_ENTRY = 6e-11  # Only for sizing jobs: results never depend on a clock.
+_SECONDS_PER_BYTE = 6e-12  # Only for sizing jobs: results never depend on a clock.
 _solvers: WeakKeyDictionary[MDP, "Solver"] = WeakKeyDictionary()
 
 
@@ -47,7 +46,8 @@ class Solver:
             tolerance=accuracy / self.length, rounding=4 * float(np.finfo(dtype).eps)
         )
         model = self.model._replace(probability=self.model.probability.astype(dtype))
-        return replace(self, model=model, method=method)
+        cost = self.cost * model.probability.itemsize / self.model.probability.itemsize
+        return replace(self, model=model, method=method, cost=cost)
 
     def no_finer(self, accuracy: float) -> "Solver":
         """The same solver, stopping sooner if `accuracy` allows."""
@@ -180,27 +180,23 @@ def episode_length(mdp: MDP) -> float:
 
 
 def _prepare(mdp: MDP) -> Solver:
-    length = episode_length(mdp)
-    moves, plan, patience = mdp.transitions, NO_ELIMINATION, 0
-    entries = moves.nnz + mdp.n_pairs
+    length, moves, plan = episode_length(mdp), mdp.transitions, NO_ELIMINATION
     if not mdp.horizon:
         source = np.repeat(mdp.pair_state, np.diff(moves.indptr))
-        # An elimination must cost less than the sweeps that a few of them would save.
-        budget = min(entries * length * 1.5, _MOST_UPDATES)
-        plan = plan_elimination(source, moves.indices.astype(np.int64), mdp.n_states, budget)
-        if plan.cells:
-            patience = 1 + (len(plan.target) + plan.cells) // (2 * entries)
+        plan = plan_elimination(source, moves.indices.astype(np.int64), mdp.n_states, length)
+    patience = plan.patience(moves.nnz + mdp.n_pairs)
     most_sweeps = int(100 * length) + 1000 + mdp.n_states
-    method = Method(np.zeros((mdp.n_states, 0)), EXACT, 0.0, False, patience, most_sweeps)
-    sweeps = mdp.horizon or (12 * patience if patience else 5 * length)
-    cost = (entries * sweeps + np.count_nonzero(mdp.features)) * _SECONDS_PER_ENTRY
-    solver = Solver(flatten(mdp), plan, method, mdp.discount, length, cost).within(EXACT)
-    if mdp.horizon or 0 < patience < 8:
-        return solver
-    hasty = solver.method._replace(haste=1.3, hasty_sweeps=patience or int(8 * length))
-    methods = [hasty, solver.method]
+    plain = Method(np.zeros((mdp.n_states, 0)), EXACT, 0.0, False, patience, most_sweeps)
+    solver = Solver(flatten(mdp), plan, plain, mdp.discount, length, 0).within(EXACT)
+    if mdp.horizon:
+        return _priced(solver, mdp.horizon)
+    hasty = plain._replace(haste=1.3, hasty_sweeps=int(8 * length), patience=0)
+    methods = [hasty, plain]
+    if patience:
+        patient = hasty._replace(patience=3 * patience, hasty_sweeps=3 * patience)
+        methods = [plain._replace(patience=2 * patience), plain, patient, hasty]
     if not mdp.terminal.any() and moves.sum(axis=1).min() > 1 - 1e-12:
-        methods.insert(0, solver.method._replace(by_span=True, patience=4 * patience))
+        methods.insert(bool(patience), plain._replace(by_span=True, patience=4 * patience))
     return _quickest(solver, methods, mdp.n_features)
 
 
@@ -208,15 +204,25 @@ def _quickest(solver: Solver, methods: list[Method], features: int) -> Solver:
     """Which method wins depends on how the chain mixes, so try each on a block of rewards."""
     weights = np.random.default_rng(0).laplace(size=(LANES, features))
     inputs = solver._inputs(weights / np.abs(weights).sum(axis=1, keepdims=True))
-    best, fewest = None, solver.method.most_sweeps
+    dear = solver.plan.sweeps(len(solver.model.successor) + len(solver.model.kind))
+    best, least = solver.method, float(solver.method.most_sweeps)
     for method in methods:
-        trial = replace(solver, method=method._replace(most_sweeps=fewest))
+        each = 1.15 if method.hasty_sweeps else 1
+        trial = replace(solver, method=method._replace(most_sweeps=int(least))).within(1e-3)
         with suppress(ConvergenceError):
-            best, fewest = method, trial.within(1e-3)._run(inputs, solver.queries())[2]
-    if best is None:
-        return solver
-    # The estimate of the cost becomes a count. An elimination costs about `patience` sweeps.
-    entries = len(solver.model.successor) + len(solver.model.kind)
-    work = entries * fewest * (2 if 0 < best.patience < fewest else 1) + solver.model.feature.size
-    best = best._replace(hasty_sweeps=min(best.hasty_sweeps, 3 * fewest))
-    return replace(solver, method=best, cost=work * _SECONDS_PER_ENTRY)
+            sweeps = trial._run(inputs, solver.queries())[2]
+            work = each * sweeps + (
+                dear * ((sweeps - 1) // method.patience) if method.patience else 0
+            )
+            if work < least:
+                best = method._replace(hasty_sweeps=min(method.hasty_sweeps, 3 * sweeps))
+                least = work
+    plan = solver.plan if best.patience else NO_ELIMINATION
+    # Rewards near each other start from a good guess, and need less than these did.
+    return _priced(replace(solver, method=best, plan=plan).within(EXACT), 0.7 * least)
+
+
+def _priced(solver: Solver, sweeps: float) -> Solver:
+    model = solver.model
+    entries = (len(model.successor) + len(model.kind)) * sweeps + len(model.feature)
+    return replace(solver, cost=entries * model.probability.itemsize * _SECONDS_PER_BYTE)

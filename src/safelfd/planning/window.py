@@ -17,7 +17,7 @@ from safelfd.planning.lanes import LANES
 from safelfd.planning.solver import Solver
 
 #: Below this many states, finding a window costs more than it saves.
-_LEAST_STATES = 3000
+_LEAST_STATES = 1500
 _FIRST_RADIUS, _GROWTH, _LARGEST_SHARE = 8.0, 1.3, 0.75
 
 

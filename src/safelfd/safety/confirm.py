@@ -21,7 +21,7 @@ LEAST_GAIN = 0.005
 #: For a small gain, confirm on up to this many times the draws that a bound starts with.
 _MOST_GROWTH = 4
 #: Rough seconds to solve one reward, above which more draws are not worth the wait.
-_DEAR = 2e-4
+_DEAR = 1.5e-4
 _NO_GAIN = Gain(0.0, 0.0, 0.0)
 
 

@@ -17,7 +17,7 @@ from safelfd.planning.window import Windows
 
 _NOISE = "rationality", "slip", "concentration"
 _NUDGE = 1e-6
-_COSTLY = 2e-5  # Seconds for a solve.
+_COSTLY = 1e-5  # Seconds for a solve.
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class ChoiceLikelihood:
 
     @property
     def cost(self) -> float:
-        return self.solver.cost + 1e-9 * len(self.counted.pair)
+        return self.solver.cost + 1e-9 * len(self.counted.pair) + 3e-7
 
     def __call__(self, weights: Floats, parameters: Floats) -> Floats:
         traits = self.demonstrator.traits(parameters, self.scale)

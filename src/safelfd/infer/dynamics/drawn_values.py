@@ -29,8 +29,8 @@ from safelfd.runtime import progress, serial_blas, spread
 ACCURACY = 1e-3
 #: The extras that a draw carries when the dynamics are estimated.
 _EXTRAS = "dynamics_seed", "worst_place", "drawn_optimal_value"
-#: An elimination may cost this many sweeps, and this many updates.
-_MOST_SWEEPS, _MOST_UPDATES = 150, 3e7
+#: Accelerated sweeps take no longer for episodes beyond this length.
+_LONGEST = 100
 _BLOCKS_AT_ONCE = 8
 
 
@@ -136,12 +136,11 @@ def _solver(mdp: MDP, state: Ints, widths: Ints, places: Ints, features: Floats)
     )
     plan = NO_ELIMINATION
     if not mdp.horizon:
-        budget = min(len(places) * min(1.5 * known.length, _MOST_SWEEPS), _MOST_UPDATES)
-        plan = plan_elimination(np.repeat(state, widths), places, size, budget)
+        plan = plan_elimination(np.repeat(state, widths), places, size, min(known.length, _LONGEST))
     method = known.method._replace(
         guess=np.zeros((size, 0)),
         tolerance=ACCURACY * scale_of(mdp).gap / known.length,
         by_span=False,
-        patience=1 + (len(plan.target) + plan.cells) // (2 * len(places)) if plan.cells else 0,
+        patience=plan.patience(len(places)),
     )
     return replace(known, model=model, plan=plan, method=method)

@@ -20,7 +20,8 @@ from safelfd.runtime import spread
 _USELESS_STEP = 0.45
 _LOCAL, _JUMP, _REDRAW = range(3)
 _REDRAWS = 0.125
-_SHORTEST_STEP = 6e-4  # Seconds: below this, a slice would spend its time in Python.
+#: Seconds for a slice's step. Shorter ones would spend their time in Python, but two slices may be.
+_GOOD_STEP, _SHORTEST_STEP = 1.5e-3, 2.5e-4
 _LONGEST_JOB = 0.1  # Seconds: an interrupt waits for the running jobs.
 
 
@@ -58,10 +59,9 @@ class Chains:
         """Take `draws · thin` steps with these settings, and record every `thin`-th."""
         count, steps, cost = len(self.position), draws * thin, self.target.likelihood.cost
         cost *= 2 if self.hamiltonian else 1  # A gradient costs about two solves.
-        size = min(
-            count // (1 + self.hamiltonian),
-            LANES * 2 ** int(max(0, np.ceil(np.log2(_SHORTEST_STEP / cost / LANES)))),
-        )
+        size = LANES * 2 ** int(max(0, np.ceil(np.log2(_GOOD_STEP / cost / LANES))))
+        shared = self.hamiltonian or count // 2 * cost >= _SHORTEST_STEP
+        size = min(size, count // 2 if shared else count)
         slices = [slice(begin, begin + size) for begin in range(0, count, size)]
         generators = rng.spawn(len(slices)) if len(slices) > 1 else [rng]
         parameters = self.target.likelihood.n_parameters

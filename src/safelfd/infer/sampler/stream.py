@@ -13,8 +13,6 @@ from safelfd.runtime import progress, serial_blas
 
 #: The most numbers in the weights of one stream's draws (400 MB).
 MOST_NUMBERS = 50_000_000
-#: Tails mix a little more slowly than weights, so the first stage aims this much higher.
-_MARGIN = 1.2
 #: Seconds of drawing that nobody waits for. Small problems spend them on a tighter bound.
 _UNNOTICED = 0.05
 
@@ -87,14 +85,15 @@ class Stream:
     @classmethod
     def begin(cls, chains: Chains, finish: Finish, effective_draws: float, seed: int) -> "Stream":
         """Settle tempered chains, and draw until the weights have that many effective draws."""
-        rng, wanted = np.random.default_rng([seed, 1]), max(effective_draws, 1000) * _MARGIN
+        rng, wanted = np.random.default_rng([seed, 1]), max(effective_draws, 1000)
         with serial_blas():
-            chains, steps = settle(chains, rng)
+            chains, steps, last = settle(chains, rng)
             each = steps * chains.solves * chains.target.likelihood.cost
             wanted = max(wanted, min(_UNNOTICED / each, 4000))
+            draws, kept = int(np.ceil(2.2 * wanted / len(chains.position))), [last]
             while True:
-                draws = int(np.ceil(2.2 * wanted / len(chains.position)))
-                chains, trace = _draw(chains, draws, steps, rng)
+                chains, trace = _draw(chains, draws - len(kept) * last.score.shape[1], steps, rng)
+                trace, kept = _joined([*kept, trace]), []
                 size = worth(chains, trace)
                 if size < wanted / 2:  # Slower than it seemed, so this was still warm-up.
                     chains, steps = retune(chains, trace, size, steps, rng)

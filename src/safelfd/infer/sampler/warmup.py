@@ -69,8 +69,12 @@ def reweight(chains: Chains, log_weight: Floats, rng: np.random.Generator) -> tu
     return chains, float(np.log(weight.mean()) + log_weight.max())
 
 
-def settle(chains: Chains, rng: np.random.Generator) -> tuple[Chains, float]:
-    """Burn in and tune. Also returns the steps that a chain needs for one effective draw."""
+def settle(chains: Chains, rng: np.random.Generator) -> tuple[Chains, float, Trace]:
+    """Burn in and tune.
+
+    Also returns the steps that a chain needs for one effective draw, and draws from the last run,
+    which began in equilibrium, at least half that many steps apart.
+    """
     draws, thin, settled = 8, 1, False
     while True:
         progress("Tuning the sampler")
@@ -79,7 +83,7 @@ def settle(chains: Chains, rng: np.random.Generator) -> tuple[Chains, float]:
         steps = _steps_per_draw(size / len(chains.position), draws * thin)
         chains = retune(chains, trace, size, draws * thin, rng)[0]
         if settled and 2 * steps <= draws * thin:
-            return chains, steps
+            return chains, steps, Trace(*(part[:, 1::2] for part in trace))
         thin, settled = int(np.ceil(thin * 1.5)) if settled else thin, True
 
 
