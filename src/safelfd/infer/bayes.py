@@ -106,7 +106,8 @@ def _finish(
             weights,
             drifted(weights, extras["drift"], target.prior, target.names, rng),
         )
-    extras["optimal_value"] = optimal_values(mdp, weights)
+    moved = np.append(True, (weights[1:] != weights[:-1]).any(axis=1))  # A chain often stays put.
+    extras["optimal_value"] = optimal_values(mdp, weights[moved])[moved.cumsum() - 1]
     if mdp.estimated:
         extras |= dynamics_extras(mdp, weights, rng)
     return by_chain(trace.score.shape, weights, extras)

@@ -21,8 +21,8 @@ DEFAULT_RISK = VaR(0.95)
 #: The budget: give up when this many draws have been made for each effective one wanted.
 _MOST_DRAWS_EACH = 100
 #: Chains fill a tail's outlying modes slowly, which no spread between them shows. Against long runs
-#: they miss up to about this share of the tail, divided by the number of chains: 5% with 256.
-_UNSEEN = 13
+#: they miss up to about this share of the tail, divided by the number of chains: 8% with 256.
+_UNSEEN = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,5 +1,6 @@
 """How a demonstrator errs."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -9,8 +10,11 @@ from scipy import special
 from safelfd.errors import InputError
 from safelfd.infer.demonstrator.scale import Scale
 from safelfd.model.arrays import Floats
+from safelfd.planning.lanes import kernel
 
 Traits = dict[str, Floats]
+_TRAITS = "rationality", "slip", "concentration", "discount", "drift"
+_LOWER_QUARTILE = float(special.ndtri(0.25))
 
 
 @dataclass(frozen=True)
@@ -62,22 +66,10 @@ class Imperfect:
 
     def traits(self, parameters: Floats, scale: Scale) -> Traits:
         """The demonstrator that each row of standard normal parameters stands for."""
-        a, b, c, d = parameters.T
-        # The stretch gives flawless demonstrators a fair share of the prior.
-        stretch = 2.5 / 3 * np.logaddexp(0, 3 * (a - 0.5))
         # Many weights are never known finely enough for more to matter, and it stalls the sampler.
-        most = np.clip(9 - 4 * np.log(scale.features / 8), 3.5, 9)
-        sharpness = np.exp(np.clip(2.2 + 1.8 * a + stretch, -20, most))
-        concentration = np.exp(np.clip(2 + 3 * c, -12, 12))
-        look_ahead = scale.length ** np.minimum(4 * special.ndtr(d), 1)
-        patience = (1 - 1 / look_ahead) / (1 - 1 / scale.length) if scale.length > 1 else look_ahead
-        return {
-            "rationality": sharpness / scale.gap,
-            "slip": special.expit(np.maximum(-4 + 2.5 * b, -30)),
-            "concentration": concentration,
-            "discount": scale.discount * patience,
-            "drift": np.hypot(1.25 / (sharpness * (1 + concentration / 2)), 0.01),
-        }
+        most = min(max(9 - 4 * math.log(scale.features / 8), 3.5), 9.0)
+        sizes = float(scale.gap), float(scale.length), float(scale.discount), most
+        return dict(zip(_TRAITS, _traits(np.array(parameters, order="C"), *sizes), strict=True))
 
     def accuracy(self, scale: Scale) -> float:
         """The error in Q* that the likelihood cannot tell from none."""
@@ -88,3 +80,25 @@ class Imperfect:
 
 
 Demonstrator = Softmax | Imperfect
+
+
+@kernel
+def _traits(parameters: Floats, gap: float, length: float, discount: float, most: float) -> Floats:
+    """`Imperfect`'s table, a row for each trait. `most` caps log(c · gap)."""
+    traits = np.empty((5, len(parameters)))
+    for row in range(len(parameters)):
+        a, b, c, d = parameters[row, 0], parameters[row, 1], parameters[row, 2], parameters[row, 3]
+        # The stretch gives flawless demonstrators a fair share of the prior.
+        stretch = 2.5 / 3 * math.log(1 + math.exp(min(3 * (a - 0.5), 50.0)))
+        sharpness = math.exp(min(max(2.2 + 1.8 * a + stretch, -20.0), most))
+        concentration = math.exp(min(max(2 + 3 * c, -12.0), 12.0))
+        patience = 1.0
+        if d < _LOWER_QUARTILE and length > 1:
+            look_ahead = length ** (2 * math.erfc(-d / math.sqrt(2)))
+            patience = (1 - 1 / look_ahead) / (1 - 1 / length)
+        traits[0, row] = sharpness / gap
+        traits[1, row] = 1 / (1 + math.exp(min(4 - 2.5 * b, 30.0)))
+        traits[2, row] = concentration
+        traits[3, row] = discount * patience
+        traits[4, row] = math.sqrt((1.25 / (sharpness * (1 + concentration / 2))) ** 2 + 0.01**2)
+    return traits

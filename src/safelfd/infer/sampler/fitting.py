@@ -16,6 +16,7 @@ import numpy as np
 from safelfd.infer.sampler.mixture import Mixture, assemble, memberships
 from safelfd.infer.sampler.target import Target
 from safelfd.model.arrays import Floats
+from safelfd.runtime import spread
 
 #: From this dimension, no sample is large enough to show the shape of its edges.
 MANY = 24
@@ -23,6 +24,8 @@ MANY = 24
 _EDGES, _FEWEST = (0.1, 0.025), 4
 #: The share of the last component, which spans all of the points.
 _WIDE = 0.08
+#: From this many effective points, the two fits are worth a thread each.
+_SHARED = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +46,17 @@ def fit_mixtures(sample: Sample, rounds: int, rng: np.random.Generator) -> tuple
         replace(sample, points=sample.points[own], score=sample.score[own], worth=sample.worth / 2)
         for own in (np.s_[middle:], np.s_[:middle])
     ]
-    return tuple(_fit(half, rounds, rng) for half in halves)
+    jobs = list(zip(halves, rng.spawn(2), strict=True))
+    if sample.worth < _SHARED:
+        return tuple(_fit(half, rounds, own) for half, own in jobs)
+    return tuple(spread(lambda job: _fit(job[0], rounds, job[1]), jobs))
 
 
 def _fit(sample: Sample, rounds: int, rng: np.random.Generator) -> Mixture:
     (size, dimension), worth = sample.points.shape, sample.worth
     components = int(np.clip(worth / (30 + dimension**2 / 2), 1, 4 + rounds // 2))
+    if components > 1:
+        worth = min(worth, components * (60 + dimension**2))  # More would cost and not help.
     every = max(1, int(size / (2 * worth))) if components > 1 else 1
     points, score = sample.points[::every], sample.score[::every]
     cloud = _Cloud(points, worth, sample.target.likelihood.n_parameters > 0)
@@ -64,7 +72,8 @@ def _fit(sample: Sample, rounds: int, rng: np.random.Generator) -> Mixture:
         density, lean = sample.target.base(points) + sample.power * score, None
         for _ in range(rounds - 1):
             member, proposed = memberships(assemble(share, mean, scale), points)
-            neglect = 0.5 * np.minimum(density - proposed, np.quantile(density - proposed, 0.98))
+            neglect = 0.5 * (density - proposed)
+            neglect = np.minimum(neglect, np.sort(neglect)[int(0.98 * len(neglect))])
             lean = neglect if lean is None else (lean + neglect) / 2  # Else the fit would swing.
             weight = np.exp(lean - lean.max())
             share, mean, scale = cloud.parts(member * (weight / weight.mean()))
@@ -87,8 +96,8 @@ def _edges(sample: Sample, points: Floats, score: Floats, white: Floats) -> Floa
     if not (shares and sample.target.likelihood.n_parameters and points.shape[1] < MANY):
         return np.zeros((0, len(points)))
     measures = np.array([-(white**2).sum(axis=1), score, -score, points[:, -1]])
-    limits = np.quantile(measures, shares, axis=1, keepdims=True)
-    return (measures <= limits).reshape(-1, len(points)).astype(float)
+    limits = np.sort(measures)[:, [int(share * len(points)) for share in shares]]
+    return (measures[:, None] <= limits[..., None]).reshape(-1, len(points)).astype(float)
 
 
 class _Cloud:
@@ -103,6 +112,7 @@ class _Cloud:
         size, dimension = points.shape
         self.centre, self._repeats = points.mean(axis=0), max(size / worth, 1)
         self.centred = points - self.centre
+        self._columns = self.centred.T.copy()
         whole = self.centred.T @ self.centred / size + 1e-12 * np.eye(dimension)
         variances = np.diag(whole)
         signal = (whole**2 / np.outer(variances, variances)).sum() - dimension
@@ -116,7 +126,8 @@ class _Cloud:
         (size, dimension), centred = self.centred.shape, self.centred
         mass = member.sum(axis=1) + 1e-9
         mean = member @ centred / mass[:, None]
-        own = (member[:, None, :] * centred.T) @ centred / mass[:, None, None]
+        own = np.array([(row * self._columns) @ centred for row in member])
+        own = own.reshape(-1, dimension, dimension) / mass[:, None, None]
         own -= mean[:, :, None] * mean[:, None]
         doubt = (1 / (1 + mass / self._repeats / dimension))[:, None, None] ** 2
         scale = own * (1 - doubt + doubt * np.eye(dimension)) + (doubt**2 + 1e-6) * self._floor

@@ -55,7 +55,7 @@ def chain_count(effective_draws: int, features: int) -> int:
     most = MOST_NUMBERS // (8 * features)
     if not 100 <= effective_draws <= most:
         raise InputError(f"effective_draws is {effective_draws}: give from 100 to {most:,}")
-    return 256 * 2 ** int(np.clip(np.log2(effective_draws / 4000), 0, 5))
+    return 256 * 2 ** int(np.clip(np.log2(effective_draws / 2000), 0, 5))
 
 
 class Stream:

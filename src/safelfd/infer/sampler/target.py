@@ -19,6 +19,7 @@ from safelfd.errors import InputError
 from safelfd.infer.priors import Prior
 from safelfd.model.arrays import Floats
 from safelfd.model.labels import Labels
+from safelfd.planning.lanes import kernel
 
 
 class Likelihood(Protocol):
@@ -79,16 +80,10 @@ class Target:
 
     def base(self, position: Floats) -> Floats:
         """The log-density at β = 0."""
-        size = len(self.names)
-        x, z = position[:, :size], position[:, size:]
-        log_length = 0.5 * np.log(np.einsum("ij,ij->i", x, x))
-        squares = (log_length / self._length_sd) ** 2 + np.einsum("ij,ij->i", z, z)
-        base = -0.5 * squares - size * np.log(np.abs(x) @ np.ones(size))
-        return (
-            base + replace(self, likelihood=self.held, held=None).score(position)
-            if self.held
-            else base
-        )
+        base = _uniform_density(np.ascontiguousarray(position), len(self.names), self._length_sd)
+        if self.held:
+            base += replace(self, likelihood=self.held, held=None).score(position)
+        return base
 
     def score(self, position: Floats) -> Floats:
         """log prior + log-likelihood. Rewards that the prior rules out are not solved."""
@@ -159,6 +154,22 @@ class Target:
     @property
     def _length_sd(self) -> float:
         return min(0.1, 0.4 / len(self.names) ** 0.5)
+
+
+@kernel
+def _uniform_density(position: Floats, size: int, length_sd: float) -> Floats:
+    """log p(x, z) at β = 0."""
+    density = np.empty(len(position))
+    for row in range(len(position)):
+        length = square = rest = 0.0
+        for value in position[row, :size]:
+            length += abs(value)
+            square += value * value
+        for value in position[row, size:]:
+            rest += value * value
+        stretch = 0.5 * np.log(square) / length_sd
+        density[row] = -0.5 * (stretch * stretch + rest) - size * np.log(length)
+    return density
 
 
 def undetermined_features(weights: Floats, prior: Prior, names: Labels) -> tuple[str, ...]:

@@ -19,8 +19,6 @@ from safelfd.runtime import progress
 from safelfd.stats.diagnostics import POPULATIONS, spread_size
 
 _KEPT = 0.4
-#: A stage of tempering ends when the chains' correlation with where they were is below this.
-_LOOSE = 0.5
 _MOST_STAGES = 1000
 #: The most steps that a chain may need for one effective draw.
 MOST_STEPS = 40_000
@@ -164,10 +162,12 @@ def _mix(chains: Chains, rng: np.random.Generator) -> Chains:
         return (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-6)
 
     before, steps = tracked(), 2
+    # Each of a demonstrator's ways to err can make a mode, which only thorough mixing keeps alive.
+    loose = 0.5 if chains.target.likelihood.n_parameters else 0.7
     for turn in range(1, 13):
         chains, trace = chains.advance(2, steps // 2, rng)
         chains, tie = chains.tuned(), (before * tracked()).mean(axis=0)
-        if max(tie[-1], np.sort(tie)[-1 - len(tie) // 4]) < _LOOSE:
+        if max(tie[-1], np.sort(tie)[-1 - len(tie) // 4]) < loose:
             break
         if turn % 3 == 0:
             chains = _refitted(chains, trace, 0, 3 * turn, rng)
