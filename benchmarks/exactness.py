@@ -14,16 +14,20 @@ import numpy as np
 from scipy import stats
 
 import safelfd as sl
-from safelfd.experiments.families import graph_world, paper_world
 from safelfd.experiments.ranks import posterior_ranks
 from safelfd.experiments.trial import from_distinct_starts
-from safelfd.worlds.demonstrators import optimal, slipping
+from safelfd.infer.sampler.target import uniform_weights
+from safelfd.worlds.demonstrators import BEHAVIOURS
 
 PROBLEMS = (
-    (paper_world, optimal, 1),
-    (paper_world, optimal, 9),
-    (graph_world, optimal, 1),
-    (graph_world, slipping, 3),
+    (sl.random_grid, "optimal", 1),
+    (sl.random_grid, "optimal", 9),
+    (sl.random_graph, "optimal", 1),
+    (sl.random_graph, "slips", 3),
+    (sl.random_grid, "slips", 9),
+    (sl.random_grid, "habits", 3),
+    (sl.random_graph, "softmax-30", 3),
+    (sl.random_graph, "myopic", 9),
 )
 
 
@@ -46,16 +50,18 @@ def repeat(demos, demonstrator, runs, reference_draws, rng):
 
 def bounds(options):
     found = []
+    changed = {
+        name: value for name in ("discount", "features") if (value := getattr(options, name))
+    }
     print("Problem | VaR held | CVaR held | error in reported standard errors: mean, sd")
-    for number, (draw, behave, count) in enumerate(PROBLEMS):
+    for number, (draw, kind, count) in enumerate(PROBLEMS):
         rng = np.random.default_rng([options.seed, number])
-        mdp, weights = draw(rng)
-        demos = from_distinct_starts(behave(mdp, weights, rng), count, 100, rng)
+        mdp = draw(rng=rng, **changed)
+        weights = uniform_weights(1, mdp.n_features, rng)[0]
+        demos = from_distinct_starts(BEHAVIOURS[kind](mdp, weights, rng), count, 100, rng)
         model = (demos.distinct(), sl.Softmax(100)) if options.model == "paper" else (demos, None)
         found += repeat(*model, options.runs // len(PROBLEMS), options.reference, rng)
-        show(
-            f"{draw.__name__}, {behave.__name__}, {count}", found[-options.runs // len(PROBLEMS) :]
-        )
+        show(f"{draw.__name__}, {kind}, {count}", found[-options.runs // len(PROBLEMS) :])
     show(f"all {len(found)} runs", found)
 
 
@@ -85,6 +91,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("study", choices=["bounds", "ranks"])
     parser.add_argument("--model", choices=["default", "paper"], default="default")
+    parser.add_argument("--discount", type=float, help="in place of the worlds' own")
+    parser.add_argument("--features", type=int, help="in place of the worlds' own")
     parser.add_argument("--runs", type=int, default=400)
     parser.add_argument(
         "--reference", type=int, default=60_000, help="the long run's effective draws"

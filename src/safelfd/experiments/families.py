@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -26,9 +27,11 @@ MODELS = ("default", "paper")
 _STEPS = 100
 
 
-def paper_world(rng: np.random.Generator, terminal: tuple[int, ...] = ()) -> World:
+def paper_world(
+    rng: np.random.Generator, terminal: tuple[int, ...] = (), discount: float = 0.9
+) -> World:
     """Brown and Niekum's 9 × 9 grid, with weights from the uniform prior."""
-    mdp = random_grid(terminal=terminal, rng=rng)
+    mdp = random_grid(discount=discount, terminal=terminal, rng=rng)
     return mdp, uniform_weights(1, mdp.n_features, rng)[0]
 
 
@@ -90,6 +93,7 @@ class Family:
 
 FAMILIES = {
     "grid": Family(paper_world, BEHAVIOURS, (1, 9)),
+    "grid-0.999": Family(partial(paper_world, discount=0.999), BEHAVIOURS, (1, 9)),
     "graph": Family(graph_world, BEHAVIOURS, (1, 9)),
     "goal": Family(
         goal_world, {"optimal": optimal, "random-ties": tie_breaking, "detour": detouring}, (1,)
