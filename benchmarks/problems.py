@@ -41,7 +41,9 @@ PROBLEMS = {
     "taxi": (taxi, 9),
     "graph-1000": (lambda rng: sl.random_graph(1000, discount=0.99, rng=rng), 9),
     "corridor-1000": (lambda rng: corridor(1000, 0.999, rng), 9),
+    "30-features": (lambda rng: sl.random_grid(features=30, rng=rng), 9),
     "144-features": (lambda rng: per_state(12, rng), 9),
+    "900-states": (lambda rng: sl.random_grid(30, discount=0.95, rng=rng), 9),
     "10000-states": (lambda rng: sl.random_grid(100, discount=0.95, rng=rng), 9),
     "100000-states": (lambda rng: sl.random_grid(317, discount=0.95, rng=rng), 9),
 }

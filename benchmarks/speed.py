@@ -6,7 +6,7 @@
 - bounds: a default posterior and bound on each problem, in a warm process of its own. The baseline
   is what the paper's walk would need: 10,000 solves by SciPy value iteration to 1e-4.
 - features: every other function on a small and a larger problem.
-- commands: whole processes on the ward example.
+- commands: whole processes, on the same two problems.
 - peers: the scripts that set one feature beside its own peer or baseline.
 """
 
@@ -21,7 +21,10 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
+from commands import LINES, process, write_inputs
+
 HERE = Path(__file__).resolve().parent
+SMALL_AND_LARGE = ["grid", "900-states"]
 PEERS = (
     "paper_speed.py",
     "entropy.py",
@@ -134,6 +137,7 @@ def feature_times(name, seed, folder):
         "update_posterior": lambda: sl.update_posterior(posterior, demos[0], rng=seed),
         "max_entropy": lambda: sl.max_entropy(mdp, demos),
         "learn_from_failure": lambda: sl.learn_from_failure(mdp, mixed),
+        "sufficiency": lambda: sl.sufficiency(policy, posterior, 100),
         "improve": lambda: sl.improve(policy, posterior),
         "next_query": lambda: sl.next_query(policy, posterior),
         "write and read a problem": lambda: sl.read_problem(sl.write_problem(mdp, files / name)),
@@ -149,7 +153,7 @@ def feature_times(name, seed, folder):
 
 
 def features(options):
-    names = options.only or ["grid", "taxi"]
+    names = options.only or SMALL_AND_LARGE
     with tempfile.TemporaryDirectory() as folder:
         columns = [apart(feature_times, name, options.seed, folder) for name in names]
     heading("Feature", *(f"{name}, seconds" for name in names))
@@ -158,38 +162,19 @@ def features(options):
 
 
 def commands(options):
-    ward = HERE.parent / "examples" / "ward"
-    given = [ward / "problem.toml", ward / "demos.csv"]
-    lines = {
-        "--help": ["--help"],
-        "certify": ["certify", *given],
-        "certify --report": ["certify", *given, "--report", "report.html"],
-        "compare": ["compare", *given, ward / "careful.csv", ward / "shortest.csv"],
-        "learn --method entropy": ["learn", *given, "--out", "p.csv", "--method", "entropy"],
-        "improve": ["improve", *given, "--out", "p.csv", "--policy", ward / "shortest.csv"],
-        "enough": ["enough", *given, "--tolerance", "0.1"],
-    }
-    heading("Command", "Seconds", "MB")
-    with tempfile.TemporaryDirectory() as folder:
-        for title, arguments in lines.items():
-            process(arguments, folder)
-            row(title, *process(arguments, folder))
-        row("certify, compiling", *process(lines["certify"], folder, NUMBA_CACHE_DIR=folder))
-
-
-def process(arguments, folder, **settings):
-    began, quiet = time.perf_counter(), subprocess.DEVNULL
-    command = [sys.executable, "-m", "safelfd", *arguments]
-    child = subprocess.Popen(
-        command, cwd=folder, env=os.environ | settings, stdout=quiet, stderr=quiet
-    )
-    _, child.returncode, usage = os.wait4(child.pid, 0)
-    assert child.returncode == 0, command
-    return time.perf_counter() - began, usage.ru_maxrss // 1024
+    names, columns = options.only or SMALL_AND_LARGE, []
+    for name in names:
+        with tempfile.TemporaryDirectory() as folder:
+            apart(write_inputs, name, options.seed, Path(folder))
+            columns.append([process(line, folder) for line in LINES])
+            columns[-1].append(process(LINES[1], folder, NUMBA_CACHE_DIR=folder))
+    heading("Command", *(f"{name}, {unit}" for name in names for unit in ("seconds", "MB")))
+    for line, *cells in zip([*LINES, "certify, compiling"], *columns, strict=True):
+        row(line, *(figure for cell in cells for figure in cell))
 
 
 def peers(options):
-    for line in PEERS:
+    for line in PEERS + (f"icu_sepsis.py {options.icu}",) * bool(options.icu):
         print(f"\n{line}", flush=True)
         subprocess.run([sys.executable, *line.split()], cwd=HERE, check=True)
 
@@ -199,6 +184,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", nargs="?", choices=parts)
     parser.add_argument("--only", nargs="+", metavar="PROBLEM", help="see problems.py")
+    parser.add_argument("--icu", type=os.path.abspath, metavar="ASSETS", help="see icu_sepsis.py")
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--worlds", type=int, default=8, help="of each quick problem")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
