@@ -17,7 +17,7 @@ LINES = (
     f"enough {GIVEN} --tolerance 100",
     "model log.csv --out modelled --overwrite --features f*",
     "assess runs.csv rollouts.csv",
-    "calibrate problem.toml --demos 1 --demonstrators optimal --replicates 1 --workers 1",
+    "calibrate problem.toml --demos 1 --demonstrators optimal --replicates 2 --workers 1",
 )
 
 

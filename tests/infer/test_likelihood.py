@@ -11,7 +11,7 @@ import safelfd as sl
 from safelfd.infer.demonstrator.drift import drifted
 from safelfd.infer.demonstrator.likelihood import ChoiceLikelihood
 from safelfd.infer.priors import UNIFORM
-from safelfd.infer.sampler.target import Target, uniform_weights
+from safelfd.infer.sampler.target import Target, on_sphere, uniform_weights
 from safelfd.model.labels import Labels
 from safelfd.planning.solver import solver_for
 
@@ -67,3 +67,17 @@ def test_drift_moves_the_weights_and_keeps_the_prior(prior):
     # Magnitudes are Beta(1, 3), whose square has mean 1/10 and standard deviation 0.14.
     np.testing.assert_allclose((after**2).mean(axis=0), 0.1, atol=4 * 0.14 / np.sqrt(count))
     assert (prior.log_density(after, names) == 0).all()
+
+
+def test_a_loosened_solver_keeps_its_accuracy_on_other_rewards():
+    mdp, rng = sl.random_grid(40, discount=0.95, rng=0), np.random.default_rng(0)
+    centre = uniform_weights(1, mdp.n_features, rng)
+    seen, fresh = on_sphere(centre + 0.02 * rng.standard_normal((2, 32, mdp.n_features)))
+    demos = sl.simulate(sl.plan(mdp, centre[0]).policy, 5, 50, rng=rng)
+    strict = ChoiceLikelihood.of(demos, sl.Softmax(100))
+    loose = strict.near(seen)
+    assert loose.solver.method.tolerance > strict.solver.method.tolerance
+    found = loose.solver.action_values(fresh, loose.queries)[0, :-1, :4].T
+    exact = [sl.plan(mdp, weights).action_values[0, strict.counted.pair] for weights in fresh[:4]]
+    errors = (found - exact).reshape(4, -1, mdp.n_actions)
+    assert np.ptp(errors, axis=-1).max() < 0.1 / 100

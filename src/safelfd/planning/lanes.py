@@ -233,6 +233,11 @@ def rows(count: int, dtype: Any = np.float64) -> np.ndarray:
     return raw[skip : skip + count * LANES].reshape(count, LANES)
 
 
+def block_of(values: np.ndarray) -> np.ndarray:
+    """One row for each lane, evenly spaced."""
+    return values[np.linspace(0, len(values) - 1, LANES).astype(int)]
+
+
 def to_blocks(values: np.ndarray) -> np.ndarray:
     """(n, d) as (blocks, d, LANES). The last block is filled up with the last row."""
     if spare := -len(values) % LANES:

@@ -13,7 +13,7 @@ from safelfd.model.mdp import MDP
 from safelfd.planning import adjoint, bellman
 from safelfd.planning.bellman import Method, Model, Queries, Work
 from safelfd.planning.elimination import NO_ELIMINATION, Elimination, plan_elimination
-from safelfd.planning.lanes import LANES, from_blocks, rows, to_blocks
+from safelfd.planning.lanes import LANES, block_of, from_blocks, rows, to_blocks
 from safelfd.planning.optimal import plan_rewards
 from safelfd.runtime import spread
 
@@ -59,7 +59,7 @@ class Solver:
         """A solver that is quicker on rewards like these, starting from a linear fit to V*."""
         if self.model.horizon:
             return self
-        weights = weights[np.linspace(0, len(weights) - 1, LANES).astype(int)]
+        weights = block_of(weights)
         values = self._run(self._inputs(weights), self.queries())[1]
         fit = np.linalg.solve(weights @ weights.T + 1e-4 * np.eye(LANES), weights)
         return replace(self, method=self.method._replace(guess=values @ fit))

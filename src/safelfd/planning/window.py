@@ -13,7 +13,7 @@ from scipy.sparse import csgraph
 from safelfd.model.arrays import Floats, Ints, ranges
 from safelfd.model.mdp import MDP
 from safelfd.planning.bellman import Queries
-from safelfd.planning.lanes import LANES
+from safelfd.planning.lanes import block_of
 from safelfd.planning.solver import Solver
 
 #: Below this many states, finding a window costs more than it saves.
@@ -45,7 +45,7 @@ class Windows:
 
     def near(self, weights: Floats) -> tuple[Solver, Queries]:
         """One size up from the smallest window that agrees with the whole on rewards like these."""
-        sample = weights[np.linspace(0, len(weights) - 1, LANES).astype(int)]
+        sample = block_of(weights)
         accuracy = self.whole.method.tolerance * self.whole.length
         radius, exact = _FIRST_RADIUS, None
         while (self.distance <= radius * _GROWTH).mean() < _LARGEST_SHARE:

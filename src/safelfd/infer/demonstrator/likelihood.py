@@ -11,11 +11,12 @@ from safelfd.infer.demonstrator.scale import Scale, scale_of
 from safelfd.model.arrays import Floats
 from safelfd.model.demos import Demos
 from safelfd.planning.bellman import Queries
-from safelfd.planning.lanes import from_blocks, to_blocks
+from safelfd.planning.lanes import block_of, from_blocks, to_blocks
 from safelfd.planning.solver import Solver, solver_for
 from safelfd.planning.window import Windows
 
 _NOISE = "rationality", "slip", "concentration"
+_LOOSER = 32, 16, 8, 4
 _NUDGE = 1e-6
 _COSTLY = 1e-5  # Seconds for a solve.
 
@@ -92,10 +93,30 @@ class ChoiceLikelihood:
         )
 
     def near(self, weights: Floats) -> Self:
+        accuracy = self.demonstrator.accuracy(self.scale) / self.care
         if self.windows:
             solver, queries = self.windows.near(weights)
-            return replace(self, solver=solver, queries=queries)
-        return replace(self, solver=self.solver.near(weights))
+        else:
+            solver, queries = self.solver.within(accuracy).near(weights), self.queries
+        near = replace(self, solver=solver, queries=queries)
+        if solver.cost < _COSTLY or solver.model.horizon or not len(queries.pair):
+            return near
+        return near._loosened(block_of(weights), accuracy)
+
+    def _loosened(self, sample: Floats, accuracy: float) -> Self:
+        """Stop as soon as the sample's advantages allow, long before every V has settled."""
+        begin = self.counted.begin
+
+        def advantages(solver: Solver) -> Floats:
+            values = solver.action_values(sample, self.queries)[0, :-1]
+            return values - np.repeat(values[begin[:-1]], np.diff(begin), axis=0)
+
+        exact = advantages(self.solver)
+        for factor in _LOOSER:
+            solver = self.solver.no_finer(factor * accuracy)
+            if np.abs(advantages(solver) - exact).max() <= accuracy / 2:
+                return replace(self, solver=solver)
+        return self
 
 
 def _noise(traits: Traits) -> Floats:
