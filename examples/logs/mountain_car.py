@@ -26,7 +26,7 @@ def arrivals(log):
     return f"{log['terminated'].sum()} of {log['episode'].n_unique()} runs reach the flag"
 
 
-log = record("MountainCar-v0", driver, 600, rng=rng)
+log = record("MountainCar-v0", driver, 2000, rng=rng)
 model = model_from_log(log, discount=0.99, bins=20)
 print(model, f"Demonstrator: {arrivals(log)}.", sep="\n")
 
