@@ -5,6 +5,7 @@
 
 - bounds: a default posterior and bound on each problem, in a warm process of its own. The baseline
   is what the paper's walk would need: 10,000 solves by SciPy value iteration to 1e-4.
+- cores: the same on one thread and on two, for runs of over a second.
 - features: every other function on a small and a larger problem.
 - commands: whole processes, on the same two problems.
 - peers: the scripts that set one feature beside its own peer or baseline.
@@ -25,6 +26,17 @@ from commands import LINES, process, write_inputs
 
 HERE = Path(__file__).resolve().parent
 SMALL_AND_LARGE = ["grid", "900-states"]
+LONG_RUNS = [("grid", 20_000)] + [
+    (name, 1000)
+    for name in (
+        "graph-1000",
+        "corridor-1000",
+        "900-states",
+        "30-features",
+        "144-features",
+        "10000-states",
+    )
+]
 PEERS = (
     "paper_speed.py",
     "entropy.py",
@@ -75,22 +87,23 @@ def value_iteration(mdp, weights):
             break
 
 
+def certify(demos, seed, threads, draws=1000):
+    import safelfd as sl
+
+    with sl.threads(threads):
+        posterior = sl.sample_rewards(demos.mdp, demos, effective_draws=draws, rng=seed)
+        return sl.bound(posterior.policy, posterior)
+
+
 def one_bound(name, seed, threads, seeds):
     import numpy as np
     from problems import build
 
-    import safelfd as sl
-
-    def certify(demos):
-        posterior = sl.sample_rewards(demos.mdp, demos, rng=seed)
-        return sl.bound(posterior.policy, posterior)
-
-    certify(build("1-demo", seed + 100)[0])
+    certify(build("1-demo", seed + 100)[0], seed, threads)
     runs = []
     for world in range(seed, seed + seeds):
         demos, weights = build(name, world)
-        with sl.threads(threads):
-            found, wall, cpu = timed(certify, demos)
+        found, wall, cpu = timed(certify, demos, seed, threads)
         runs.append(
             (wall, cpu, found.effective_draws, 1e4 * timed(value_iteration, demos.mdp, weights)[1])
         )
@@ -108,6 +121,22 @@ def bounds(options):
     )
     for name in names:
         apart(one_bound, name, options.seed, options.threads, options.worlds)
+
+
+def cores(options):
+    heading("Problem", "Effective draws", "One thread, seconds", "Two", "Ratio")
+    for name, draws in LONG_RUNS:
+        if name in (options.only or [name]):
+            apart(one_and_two, name, draws, options.seed)
+
+
+def one_and_two(name, draws, seed):
+    from problems import build
+
+    for warm in ("grid-0.999", "30-features"):  # Between them they load every kernel.
+        certify(build(warm, seed + 100)[0], seed, 2)
+    one, two = (timed(certify, build(name, seed)[0], seed, n, draws)[1] for n in (1, 2))
+    row(name, f"{draws:,}", one, two, one / two)
 
 
 def problem_names():
@@ -180,7 +209,7 @@ def peers(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (bounds, features, commands, peers)}
+    parts = {part.__name__: part for part in (bounds, cores, features, commands, peers)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", nargs="?", choices=parts)
     parser.add_argument("--only", nargs="+", metavar="PROBLEM", help="see problems.py")
