@@ -58,8 +58,9 @@ class Imperfect:
     `gap` is the problem's typical action gap, and a shorter look-ahead is log-uniform between one
     step and the problem's own, so the priors mean the same at any discount, horizon and number of
     actions. The drift is the size of the softmax noise, as far as that noise repeats itself, with
-    0.01 added in quadrature: without it, noise pushes the weights too far from ties. See
-    `choices` for the likelihood and `drift` for the reason.
+    0.01 added in quadrature: without it, noise pushes the weights too far from ties. It grows
+    with the fourth root of an episode's length beyond 20 steps. See `choices` for the likelihood
+    and `drift` for the reason.
     """
 
     n_parameters: ClassVar[int] = 4
@@ -86,6 +87,8 @@ Demonstrator = Softmax | Imperfect
 def _traits(parameters: Floats, gap: float, length: float, discount: float, most: float) -> Floats:
     """`Imperfect`'s table, a row for each trait. `most` caps log(c · gap)."""
     traits = np.empty((5, len(parameters)))
+    # Over a long episode the loss hangs on one resting place, and what is hidden there decides it.
+    reach = 1.25 * max(1.0, length / 20) ** 0.25
     for row in range(len(parameters)):
         a, b, c, d = parameters[row, 0], parameters[row, 1], parameters[row, 2], parameters[row, 3]
         # The stretch gives flawless demonstrators a fair share of the prior.
@@ -100,5 +103,5 @@ def _traits(parameters: Floats, gap: float, length: float, discount: float, most
         traits[1, row] = 1 / (1 + math.exp(min(4 - 2.5 * b, 30.0)))
         traits[2, row] = concentration
         traits[3, row] = discount * patience
-        traits[4, row] = math.sqrt((1.25 / (sharpness * (1 + concentration / 2))) ** 2 + 0.01**2)
+        traits[4, row] = math.sqrt((reach / (sharpness * (1 + concentration / 2))) ** 2 + 0.01**2)
     return traits
