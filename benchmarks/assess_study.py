@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from safelfd.infer.outcomes.posterior import sample_outcomes
+from safelfd.assessment.assess import assess, rank_candidates
+from safelfd.assessment.outcomes import sample_outcomes
 from safelfd.model.runs import Runs
-from safelfd.safety.assess import assess, rank_candidates
 
 #: The noise of the threshold in standard deviations of the return, the share of wrong labels, and
 #: the shortest and longest episode.

@@ -12,8 +12,7 @@ import time
 
 import numpy as np
 
-from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.sampler.target import uniform_weights
+from safelfd.bounds.bound import DEFAULT_RISK, bound, bound_loss
 from safelfd.model.arrays import offsets_of
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
@@ -22,7 +21,8 @@ from safelfd.model.rows import TransitionRows
 from safelfd.model.simulation import simulate
 from safelfd.planning.evaluation import evaluate, feature_counts
 from safelfd.planning.optimal import plan
-from safelfd.safety.bound import DEFAULT_RISK, bound, bound_loss
+from safelfd.posterior.sampling import sample_rewards
+from safelfd.sampler.target import uniform_weights
 from safelfd.worlds.graph import random_graph
 from safelfd.worlds.grid import random_grid
 

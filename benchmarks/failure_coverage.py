@@ -11,16 +11,16 @@ import time
 
 import numpy as np
 
-from safelfd.infer.bayes import posterior_from_chains, success_chains
-from safelfd.infer.demonstrator.models import Imperfect
-from safelfd.infer.failure_evidence import read_failures
-from safelfd.infer.priors import UNIFORM
-from safelfd.infer.sampler.target import uniform_weights
+from safelfd.bounds.bound import bound
+from safelfd.evidence.demonstrators import Imperfect
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
 from safelfd.planning.evaluation import evaluate
 from safelfd.planning.optimal import plan
-from safelfd.safety.bound import bound
+from safelfd.posterior.failures import read_failures
+from safelfd.posterior.priors import UNIFORM
+from safelfd.posterior.sampling import posterior_from_chains, success_chains
+from safelfd.sampler.target import uniform_weights
 from safelfd.worlds.demonstrators import slipping
 from safelfd.worlds.grid import random_grid
 

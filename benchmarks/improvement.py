@@ -11,19 +11,19 @@ from contextlib import contextmanager
 import numpy as np
 from scipy import optimize, sparse
 
-from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrator.models import Softmax
-from safelfd.infer.sampler.target import uniform_weights
+from safelfd.evidence.demonstrators import Softmax
+from safelfd.improvement.column_generation import Game
+from safelfd.improvement.cvar import minimise_cvar, trim
+from safelfd.improvement.hill_climbing import climb_changes
+from safelfd.improvement.improve import improve
+from safelfd.improvement.search import Goal, Search
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
+from safelfd.numerics.risk import CVaR, VaR
 from safelfd.planning.optimal import plan
+from safelfd.posterior.sampling import sample_rewards
 from safelfd.runtime import watching
-from safelfd.safety.climb import climb_changes
-from safelfd.safety.cvar import minimise_cvar, trim
-from safelfd.safety.improve import improve
-from safelfd.safety.mixing import Game
-from safelfd.safety.search import Goal, Search
-from safelfd.stats.risk import CVaR, VaR
+from safelfd.sampler.target import uniform_weights
 from safelfd.worlds.graph import random_graph
 from safelfd.worlds.grid import random_grid
 

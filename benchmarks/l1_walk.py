@@ -10,8 +10,8 @@ import numpy as np
 from numba import njit
 
 import safelfd as sl
-from safelfd.infer.demonstrator.likelihood import ChoiceLikelihood
-from safelfd.infer.sampler.target import uniform_weights
+from safelfd.evidence.choices import ChoiceLikelihood
+from safelfd.sampler.target import uniform_weights
 
 
 @njit(cache=True)

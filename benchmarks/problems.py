@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 import safelfd as sl
-from safelfd.infer.sampler.target import uniform_weights
+from safelfd.sampler.target import uniform_weights
 
 
 def per_state(side, rng):

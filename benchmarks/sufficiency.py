@@ -13,15 +13,15 @@ import time
 import numpy as np
 from scipy import stats
 
-from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.sampler.target import uniform_weights
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
 from safelfd.planning.evaluation import evaluate
 from safelfd.planning.optimal import plan
-from safelfd.safety.query import next_query
-from safelfd.safety.sufficiency import sufficiency, until_enough
+from safelfd.posterior.sampling import sample_rewards
+from safelfd.sampler.target import uniform_weights
+from safelfd.teaching.query import next_query
+from safelfd.teaching.sufficiency import sufficiency, until_enough
 from safelfd.worlds.demonstrators import BEHAVIOURS
 from safelfd.worlds.graph import random_graph
 from safelfd.worlds.grid import grid_world, random_grid

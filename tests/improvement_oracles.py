@@ -5,11 +5,11 @@ from functools import cache
 import numpy as np
 from scipy import optimize
 
-from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrator.models import Softmax
+from safelfd.evidence.demonstrators import Softmax
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
 from safelfd.planning.optimal import plan
+from safelfd.posterior.sampling import sample_rewards
 from safelfd.worlds.graph import random_graph
 from safelfd.worlds.grid import random_grid
 

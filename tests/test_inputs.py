@@ -9,7 +9,6 @@ import pytest
 from scipy import sparse
 
 from safelfd.errors import InputError
-from safelfd.infer.bayes import sample_rewards
 from safelfd.io.demos import read_demos
 from safelfd.io.gymnasium import from_gymnasium
 from safelfd.io.policies import read_policy
@@ -20,6 +19,7 @@ from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
 from safelfd.planning.evaluation import evaluate, feature_counts
 from safelfd.planning.optimal import plan
+from safelfd.posterior.sampling import sample_rewards
 from safelfd.worlds.grid import grid_world
 
 LEGEND = {".": "floor", "A": "a", "B": "b"}

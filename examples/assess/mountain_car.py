@@ -15,9 +15,9 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 
+from safelfd.assessment.assess import assess
 from safelfd.io.rollouts import collect_rollouts
 from safelfd.io.runs import write_runs
-from safelfd.safety.assess import assess
 
 env = gymnasium.make("MountainCarContinuous-v0", max_episode_steps=300)
 rng = np.random.default_rng(0)

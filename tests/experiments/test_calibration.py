@@ -5,14 +5,14 @@ import pytest
 from scipy import stats
 
 from safelfd.errors import ConvergenceError, InputError
+from safelfd.evidence.demonstrators import Softmax
 from safelfd.experiments import calibration
 from safelfd.experiments.calibration import calibrate
 from safelfd.experiments.runner import UNCONVERGED, Runner
 from safelfd.experiments.trial import Coverage
-from safelfd.infer.demonstrator.models import Softmax
-from safelfd.infer.priors import LogDensity, Signs
 from safelfd.model.policy import Policy
-from safelfd.stats.risk import VaR
+from safelfd.numerics.risk import VaR
+from safelfd.posterior.priors import LogDensity, Signs
 from safelfd.worlds.grid import random_grid
 
 SERIAL = Runner(workers=1)

@@ -7,11 +7,11 @@ from contextlib import ExitStack
 import pytest
 
 from safelfd.errors import ConvergenceError, InputError
+from safelfd.evidence.demonstrators import Softmax
 from safelfd.experiments import runner as runner_module
 from safelfd.experiments import store
 from safelfd.experiments.calibration import calibrate
 from safelfd.experiments.runner import UNCONVERGED, Runner, Shared
-from safelfd.infer.demonstrator.models import Softmax
 from safelfd.runtime import thread_count, threads, watching
 from safelfd.worlds.grid import random_grid
 

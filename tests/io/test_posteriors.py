@@ -5,10 +5,10 @@ import arviz
 import numpy as np
 import pytest
 
+from safelfd.bounds.bound import bound
 from safelfd.errors import InputError
-from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrator.models import Softmax
-from safelfd.infer.priors import Gaussian, LogDensity, Order, Signs, Sparse
+from safelfd.evidence.demonstrators import Softmax
+from safelfd.improvement.improve import improve
 from safelfd.io.demos import read_demos
 from safelfd.io.posteriors import read_posterior, write_posterior
 from safelfd.io.problems import read_problem, write_problem
@@ -16,9 +16,9 @@ from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.model.rows import TransitionRows
-from safelfd.safety.bound import bound
-from safelfd.safety.improve import improve
-from safelfd.stats.risk import CVaR, VaR
+from safelfd.numerics.risk import CVaR, VaR
+from safelfd.posterior.priors import Gaussian, LogDensity, Order, Signs, Sparse
+from safelfd.posterior.sampling import sample_rewards
 
 VERSION_1 = Path(__file__).parent / "posterior-version-1.nc"
 
@@ -139,7 +139,7 @@ def test_a_missing_or_newer_file_is_refused(tmp_path, posterior, monkeypatch):
 
 def test_a_file_of_version_1_keeps_its_meaning(monkeypatch):
     """It holds 32 chains of `ring()` and `runs`. The numbers are those from before saving."""
-    monkeypatch.setattr("safelfd.safety.bound._UNSEEN", 0)  # They had no such allowance.
+    monkeypatch.setattr("safelfd.bounds.bound._UNSEEN", 0)  # They had no such allowance.
     old = read_posterior(VERSION_1, ring())
     policy = Policy.uniform(old.mdp)
     np.testing.assert_allclose(old.losses(policy)[:3], [1.5411, 0.9762, 0.8296], atol=1e-3)

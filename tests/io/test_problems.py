@@ -5,7 +5,6 @@ import polars as pl
 import pytest
 
 from safelfd.errors import InputError
-from safelfd.infer.priors import Gaussian, Order, Signs, Sparse
 from safelfd.io.demos import read_demos, write_demos
 from safelfd.io.policies import read_policy, write_policy
 from safelfd.io.problems import read_problem, write_problem
@@ -15,6 +14,7 @@ from safelfd.model.rows import FeatureRows, TransitionRows
 from safelfd.model.simulation import simulate
 from safelfd.planning.evaluation import feature_counts
 from safelfd.planning.optimal import plan
+from safelfd.posterior.priors import Gaussian, Order, Signs, Sparse
 from safelfd.worlds.grid import random_grid
 
 GRID = '''

@@ -5,10 +5,10 @@ from posterior_oracle import solve_all
 from scipy import sparse
 
 import safelfd as sl
-from safelfd.infer.sampler.target import uniform_weights
-from safelfd.planning import lanes
-from safelfd.planning.lanes import from_blocks
+from safelfd.numerics import lanes
+from safelfd.numerics.lanes import from_blocks
 from safelfd.planning.solver import optimal_values, solver_for
+from safelfd.sampler.target import uniform_weights
 
 
 def weights_for(mdp, count=40):

@@ -2,9 +2,9 @@ import numpy as np
 from scipy import sparse
 
 import safelfd as sl
-from safelfd.infer.sampler.target import uniform_weights
 from safelfd.planning.solver import solver_for
 from safelfd.planning.window import Windows
+from safelfd.sampler.target import uniform_weights
 
 
 def windowed(mdp, state, weights):

@@ -8,8 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrator.models import Softmax
+from safelfd.evidence.demonstrators import Softmax
 from safelfd.io.demos import read_demos
 from safelfd.io.policies import read_policy
 from safelfd.io.problems import read_problem
@@ -18,6 +17,7 @@ from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
 from safelfd.planning.optimal import plan
+from safelfd.posterior.sampling import sample_rewards
 from safelfd.worlds.grid import grid_world
 
 MARKUP, MATHS = "<b>wet</b> & co", r"$\frac$ or $x"

@@ -9,9 +9,9 @@ import subprocess
 
 import pytest
 
+from safelfd.bounds.certificate import certify
 from safelfd.model.policy import Policy
 from safelfd.report.write import write_report
-from safelfd.safety.certificate import certify
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH")

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrator.models import Softmax
+from safelfd.evidence.demonstrators import Softmax
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
 from safelfd.planning.optimal import plan
+from safelfd.posterior.sampling import sample_rewards
 from safelfd.report.hazards import hazards, worst_reward
 from safelfd.worlds.graph import random_graph
 

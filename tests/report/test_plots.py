@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from matplotlib import pyplot
 
+from safelfd.bounds.bound import bound, compare
 from safelfd.errors import InputError
 from safelfd.report.maps import plot_map
 from safelfd.report.plots import plot_history, plot_loss, plot_ranking, plot_weights
 from safelfd.report.style import figure
-from safelfd.safety.bound import bound, compare
-from safelfd.safety.sufficiency import sufficiency
+from safelfd.teaching.sufficiency import sufficiency
 
 
 @pytest.fixture

@@ -4,22 +4,22 @@ import matplotlib as mpl
 import numpy as np
 import pytest
 
+from safelfd.assessment.assess import assess
+from safelfd.bounds.bound import bound, compare
+from safelfd.bounds.certificate import certify
 from safelfd.errors import InputError
-from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrator.models import Softmax
+from safelfd.evidence.demonstrators import Softmax
+from safelfd.improvement.improve import improve
 from safelfd.io.demos import read_demos
 from safelfd.io.problems import read_problem
 from safelfd.model.policy import Policy
 from safelfd.model.runs import Runs
 from safelfd.model.simulation import simulate
+from safelfd.numerics.risk import CVaR
 from safelfd.planning.optimal import plan
+from safelfd.posterior.sampling import sample_rewards
 from safelfd.report.write import write_report
-from safelfd.safety.assess import assess
-from safelfd.safety.bound import bound, compare
-from safelfd.safety.certificate import certify
-from safelfd.safety.improve import improve
-from safelfd.safety.sufficiency import sufficiency
-from safelfd.stats.risk import CVaR
+from safelfd.teaching.sufficiency import sufficiency
 from safelfd.worlds.graph import random_graph
 from safelfd.worlds.grid import grid_world
 

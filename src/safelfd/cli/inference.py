@@ -9,10 +9,10 @@ from safelfd.errors import InputError, check_fraction
 from safelfd.io.files import is_posterior
 
 if TYPE_CHECKING:
-    from safelfd.infer.posterior import Posterior
     from safelfd.model.demos import Demos
     from safelfd.model.mdp import MDP
-    from safelfd.stats.risk import Risk
+    from safelfd.numerics.risk import Risk
+    from safelfd.posterior.posterior import Posterior
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Caution:
 
     def measure(self) -> "Risk":
         """The risk measure. Ask for it before any long work, as this checks the options."""
-        from safelfd.stats.risk import CVaR, VaR
+        from safelfd.numerics.risk import CVaR, VaR
 
         check_fraction("confidence", self.confidence)
         return CVaR(self.level) if self.risk == o.RiskName.CVAR else VaR(self.level)
@@ -61,8 +61,8 @@ class Sampling:
         return demos.distinct() if self.distinct else demos
 
     def sample(self, demos: "Demos") -> "Posterior":
-        from safelfd.infer.bayes import sample_rewards
-        from safelfd.infer.demonstrator.models import Softmax
+        from safelfd.evidence.demonstrators import Softmax
+        from safelfd.posterior.sampling import sample_rewards
 
         return sample_rewards(
             demos.mdp,

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from safelfd.bounds.certificate import meaning
 from safelfd.cli.board import available, picture
 from safelfd.cli.console import note, say
 from safelfd.cli.keyboard import Command, Keyboard
@@ -17,8 +18,7 @@ from safelfd.io.demo_log import DemoLog
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
 from safelfd.model.steps import StepRows
-from safelfd.safety.certificate import meaning
-from safelfd.safety.sufficiency import Sufficiency
+from safelfd.teaching.sufficiency import Sufficiency
 
 
 @dataclass

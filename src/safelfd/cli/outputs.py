@@ -12,9 +12,9 @@ from safelfd.errors import InputError
 from safelfd.io.files import check_table_name, check_writable, is_posterior
 
 if TYPE_CHECKING:
-    from safelfd.infer.posterior import Posterior
+    from safelfd.posterior.posterior import Posterior
     from safelfd.report.write import Policies, Result
-    from safelfd.safety.query import Query
+    from safelfd.teaching.query import Query
 
 #: The parameters that name files to read, beside the problem.
 _INPUTS = "demos", "policy", "policies", "runs", "rollouts", "preferences", "prior"

@@ -6,16 +6,16 @@ import numpy as np
 
 from safelfd.cli.console import progress_bar
 from safelfd.cli.inference import Sampling
-from safelfd.infer.demonstrator.models import Softmax
-from safelfd.infer.sampler.stream import chain_count
-from safelfd.infer.update import revised_posterior
+from safelfd.evidence.demonstrators import Softmax
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
+from safelfd.numerics.risk import Risk
+from safelfd.posterior.update import revised_posterior
 from safelfd.runtime import resolve_seed
-from safelfd.safety.query import next_query
-from safelfd.safety.sufficiency import Sufficiency, look_confidence, sufficiency
-from safelfd.stats.risk import Risk
+from safelfd.sampler.stream import chain_count
+from safelfd.teaching.query import next_query
+from safelfd.teaching.sufficiency import Sufficiency, look_confidence, sufficiency
 
 
 @dataclass

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from safelfd.bounds.bound import Bound
+from safelfd.bounds.certificate import assumptions
 from safelfd.cli.console import say, show_points, show_table
-from safelfd.infer.posterior import Posterior
-from safelfd.safety.bound import Bound
-from safelfd.safety.certificate import assumptions
+from safelfd.posterior.posterior import Posterior
 
 _MOST_ROWS = 20
 

@@ -12,23 +12,23 @@ from itertools import product
 import numpy as np
 from scipy import special
 
+from safelfd.bounds.bound import DEFAULT_RISK, bound
 from safelfd.errors import InputError, check_fraction
+from safelfd.evidence.choices import ChoiceLikelihood
+from safelfd.evidence.demonstrators import Demonstrator, Imperfect, Softmax
 from safelfd.experiments.runner import Record, Runner, Shared
 from safelfd.experiments.trial import Coverage, true_loss
-from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrator.likelihood import ChoiceLikelihood
-from safelfd.infer.demonstrator.models import Demonstrator, Imperfect, Softmax
-from safelfd.infer.priors import UNIFORM
-from safelfd.infer.sampler.target import Target, uniform_weights
-from safelfd.infer.sampler.warmup import temper
 from safelfd.model.arrays import Floats
 from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
+from safelfd.numerics.risk import Risk
+from safelfd.posterior.priors import UNIFORM
+from safelfd.posterior.sampling import sample_rewards
 from safelfd.runtime import Seed, resolve_seed, serial_blas
-from safelfd.safety.bound import DEFAULT_RISK, bound
-from safelfd.stats.risk import Risk
+from safelfd.sampler.target import Target, uniform_weights
+from safelfd.sampler.warmup import temper
 from safelfd.worlds.demonstrators import BEHAVIOURS
 
 _PRIOR_DRAWS = 1024

@@ -6,18 +6,18 @@ from functools import partial
 
 import numpy as np
 
+from safelfd.bounds.bound import bound
+from safelfd.evidence.demonstrators import Softmax
 from safelfd.experiments.runner import Record
 from safelfd.experiments.trial import from_distinct_starts, true_loss
-from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrator.models import Softmax
-from safelfd.infer.sampler.target import uniform_weights
 from safelfd.model.arrays import Floats
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
 from safelfd.planning.optimal import plan, plan_rewards, state_maxima
-from safelfd.safety.bound import bound
+from safelfd.posterior.sampling import sample_rewards
+from safelfd.sampler.target import uniform_weights
 from safelfd.worlds.demonstrators import BEHAVIOURS, Behaviour, optimal
 from safelfd.worlds.graph import random_graph
 from safelfd.worlds.grid import grid_world, random_grid

@@ -6,12 +6,7 @@ the likelihood and the sampler are right, each true value's rank among the draws
 
 import numpy as np
 
-from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrator.drift import drifted
-from safelfd.infer.demonstrator.models import Imperfect
-from safelfd.infer.demonstrator.scale import scale_of
-from safelfd.infer.priors import UNIFORM
-from safelfd.infer.sampler.target import uniform_weights
+from safelfd.evidence.demonstrators import Imperfect
 from safelfd.model.arrays import Floats
 from safelfd.model.demos import Demos
 from safelfd.model.labels import Labels
@@ -20,6 +15,11 @@ from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
 from safelfd.planning.evaluation import evaluate
 from safelfd.planning.optimal import plan, plan_rewards
+from safelfd.planning.scale import scale_of
+from safelfd.posterior.drift import drifted
+from safelfd.posterior.priors import UNIFORM
+from safelfd.posterior.sampling import sample_rewards
+from safelfd.sampler.target import uniform_weights
 from safelfd.worlds.demonstrators import softmax_policy
 
 

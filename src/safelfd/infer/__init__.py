@@ -1,1 +1,1 @@
-"""From demonstrations to rewards."""
+"""Point estimates of a reward: maximum causal entropy, and learning from failure."""

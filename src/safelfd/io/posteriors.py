@@ -25,16 +25,16 @@ import numpy as np
 
 from safelfd import __version__
 from safelfd.errors import InputError
-from safelfd.infer import priors
-from safelfd.infer.demonstrator.models import Imperfect, Softmax
-from safelfd.infer.failure_evidence import FailureReading
-from safelfd.infer.posterior import Posterior
-from safelfd.infer.reopened import reopened
-from safelfd.infer.sampler.stream import Draws, Stream
+from safelfd.evidence.demonstrators import Imperfect, Softmax
 from safelfd.io.files import atomic
 from safelfd.model.arrays import Floats
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
+from safelfd.posterior import priors
+from safelfd.posterior.failures import FailureReading
+from safelfd.posterior.posterior import Posterior
+from safelfd.posterior.reopened import reopened
+from safelfd.sampler.stream import Draws, Stream
 
 FORMAT, VERSION = "safelfd posterior", 1
 _CHECKSUM_BYTES = 32

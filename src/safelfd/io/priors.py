@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any
 
 from safelfd.errors import InputError
-from safelfd.infer.priors import Gaussian, Order, Prior, Product, Signs, Sparse
 from safelfd.io.settings import NUMBER, Settings
 from safelfd.io.spelling import column_key
 from safelfd.model.labels import Labels
+from safelfd.posterior.priors import Gaussian, Order, Prior, Product, Signs, Sparse
 
 
 def parse_prior(table: Settings, features: Sequence[str]) -> Prior:

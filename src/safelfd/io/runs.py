@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from safelfd.errors import InputError
-from safelfd.infer.priors import Prior
 from safelfd.io.files import PathLike
 from safelfd.io.priors import parse_prior
 from safelfd.io.settings import Settings
 from safelfd.io.tables import Source, Table, label_column, read_table, write_table
 from safelfd.model.arrays import offsets_of
 from safelfd.model.runs import RESERVED, Runs
+from safelfd.posterior.priors import Prior
 
 
 def read_runs(source: Source, preferences: Source | None = None) -> Runs:

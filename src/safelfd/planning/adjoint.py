@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from safelfd.numerics.lanes import any_lane, at, filled, kernel, load, maximum, part, store, where
 from safelfd.planning.bellman import Model, Queries
-from safelfd.planning.lanes import any_lane, at, filled, kernel, load, maximum, part, store, where
 
 #: The flow stops at this share of its first size. Hamiltonian moves correct for what is left out.
 _LEFT = 2e-3

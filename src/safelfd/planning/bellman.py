@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from safelfd.planning.elimination import Elimination
-from safelfd.planning.lanes import (
+from safelfd.numerics.lanes import (
     any_lane,
     at,
     filled,
@@ -25,6 +24,7 @@ from safelfd.planning.lanes import (
     store,
     where,
 )
+from safelfd.planning.elimination import Elimination
 
 
 class Model(NamedTuple):

@@ -10,10 +10,10 @@ import numpy as np
 from safelfd.errors import ConvergenceError
 from safelfd.model.arrays import Floats, Ints, offsets_of
 from safelfd.model.mdp import MDP
+from safelfd.numerics.lanes import LANES, block_of, from_blocks, rows, to_blocks
 from safelfd.planning import adjoint, bellman
 from safelfd.planning.bellman import Method, Model, Queries, Work
 from safelfd.planning.elimination import NO_ELIMINATION, Elimination, plan_elimination
-from safelfd.planning.lanes import LANES, block_of, from_blocks, rows, to_blocks
 from safelfd.planning.optimal import plan_rewards
 from safelfd.runtime import spread
 

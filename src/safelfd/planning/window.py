@@ -12,8 +12,8 @@ from scipy.sparse import csgraph
 
 from safelfd.model.arrays import Floats, Ints, ranges
 from safelfd.model.mdp import MDP
+from safelfd.numerics.lanes import block_of
 from safelfd.planning.bellman import Queries
-from safelfd.planning.lanes import block_of
 from safelfd.planning.solver import Solver
 
 #: Below this many states, finding a window costs more than it saves.

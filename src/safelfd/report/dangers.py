@@ -5,18 +5,18 @@ from functools import partial
 
 import numpy as np
 
-from safelfd.infer.outcomes.posterior import OutcomePosterior
-from safelfd.infer.posterior import Posterior
+from safelfd.assessment.assess import Candidate
+from safelfd.assessment.outcomes import OutcomePosterior
+from safelfd.bounds.bound import Bound
 from safelfd.model.arrays import Floats
 from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP, GridMap
 from safelfd.model.policy import Policy, in_words
+from safelfd.posterior.posterior import Posterior
 from safelfd.report.findings import Subject
 from safelfd.report.hazards import Hazards, hazards, worst_reward
 from safelfd.report.maps import LEGIBLE, draw_map, map_size
 from safelfd.report.page import Block, Heading, Pictures, Table, counted, picture
-from safelfd.safety.assess import Candidate
-from safelfd.safety.bound import Bound
 
 _MOST_ROWS = 10
 #: A state with less than this share of the loss is not worth a row.

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from safelfd.assessment.assess import Assessment
+from safelfd.assessment.outcomes import OutcomePosterior
+from safelfd.bounds.baselines import feature_count_bound
+from safelfd.bounds.bound import Bound
+from safelfd.bounds.certificate import Certificate, meaning
 from safelfd.errors import InputError
-from safelfd.infer.outcomes.posterior import OutcomePosterior
-from safelfd.infer.posterior import Posterior
+from safelfd.improvement.confirm import Improvement
 from safelfd.model.policy import Policy, in_words
+from safelfd.posterior.posterior import Posterior
 from safelfd.report.page import Block, Pictures, Points, Table, number, picture
 from safelfd.report.plots import SIZE, plot_history, plot_ranking, rows_size
-from safelfd.safety.assess import Assessment
-from safelfd.safety.baselines import feature_count_bound
-from safelfd.safety.bound import Bound
-from safelfd.safety.certificate import Certificate, meaning
-from safelfd.safety.confirm import Improvement
-from safelfd.safety.sufficiency import Sufficiency
+from safelfd.teaching.sufficiency import Sufficiency
 
 _MOST_CHANGES = 200
 _NO_TOLERANCE = "No tolerance was given, so this report neither passes nor fails anything."

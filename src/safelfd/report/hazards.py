@@ -11,13 +11,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from safelfd.infer.posterior import Posterior
+from safelfd.improvement.search import NEGLIGIBLE, pair_visits
 from safelfd.model.arrays import Floats
 from safelfd.model.policy import Policy
 from safelfd.planning.evaluation import feature_counts
 from safelfd.planning.optimal import plan, state_maxima
+from safelfd.posterior.posterior import Posterior
 from safelfd.runtime import serial_blas
-from safelfd.safety.search import NEGLIGIBLE, pair_visits
 
 #: Each reward takes one exact plan, so a problem of many decisions gets fewer of them.
 _FEWEST, _MOST, _DECISIONS = 12, 64, 1_300_000

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from safelfd.errors import InputError, check_fraction
-from safelfd.infer.posterior import Posterior
 from safelfd.model.arrays import Bools, Floats, Ints, Label
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP, GridMap
 from safelfd.model.policy import Policy
+from safelfd.posterior.posterior import Posterior
 from safelfd.report.hazards import Hazards, hazards
 from safelfd.report.plots import WIDTH, legend_above
 from safelfd.report.style import BLUE, GREY, INK, PALE, SKY, VERMILION, axes, plain

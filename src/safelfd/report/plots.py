@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from safelfd.infer.outcomes.posterior import OutcomePosterior
-from safelfd.infer.posterior import Posterior
+from safelfd.assessment.assess import Assessment
+from safelfd.assessment.outcomes import OutcomePosterior
+from safelfd.bounds.bound import Bound
+from safelfd.posterior.posterior import Posterior
 from safelfd.report.style import BLUE, GREY, INK, ORANGE, PALE, SKY, VERMILION, axes, plain
-from safelfd.safety.assess import Assessment
-from safelfd.safety.bound import Bound
-from safelfd.safety.sufficiency import Sufficiency
+from safelfd.teaching.sufficiency import Sufficiency
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

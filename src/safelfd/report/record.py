@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from safelfd import __version__
-from safelfd.infer.posterior import Posterior
 from safelfd.io.files import PathLike, reading
+from safelfd.posterior.posterior import Posterior
 from safelfd.report.findings import Findings
 from safelfd.report.page import Block, Command, Heading, Terms
 

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from safelfd.infer.outcomes.posterior import OutcomePosterior
-from safelfd.infer.posterior import Posterior
+from safelfd.assessment.outcomes import OutcomePosterior
 from safelfd.model.labels import Labels
+from safelfd.posterior.posterior import Posterior
 from safelfd.report.findings import Findings, Subject
 from safelfd.report.page import Block, Pictures, Points, Table, Terms, counted, number, picture
 from safelfd.report.plots import MOST_ROWS, SIZE, feature_names, plot_loss, plot_weights, rows_size

@@ -3,21 +3,21 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from safelfd.assessment.assess import Assessment
+from safelfd.bounds.bound import Bound, check_tolerance
+from safelfd.bounds.certificate import Certificate, assumptions
 from safelfd.errors import InputError, require
-from safelfd.infer.posterior import Posterior
+from safelfd.improvement.confirm import Improvement
 from safelfd.io.files import PathLike, atomic, check_writable
 from safelfd.model.policy import Policy
+from safelfd.posterior.posterior import Posterior
 from safelfd.report import dangers, findings, sections
 from safelfd.report.findings import Findings
 from safelfd.report.page import Block, Points, render
 from safelfd.report.record import record
 from safelfd.runtime import progress
-from safelfd.safety.assess import Assessment
-from safelfd.safety.bound import Bound, check_tolerance
-from safelfd.safety.certificate import Certificate, assumptions
-from safelfd.safety.confirm import Improvement
-from safelfd.safety.query import Query
-from safelfd.safety.sufficiency import Sufficiency
+from safelfd.teaching.query import Query
+from safelfd.teaching.sufficiency import Sufficiency
 
 Result = Certificate | Mapping[str, Bound] | Improvement | Sufficiency | Assessment
 Policies = Policy | Mapping[str, Policy]

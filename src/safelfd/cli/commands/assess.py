@@ -11,7 +11,7 @@ from safelfd.cli.inference import Caution
 from safelfd.cli.outputs import Outputs
 
 if TYPE_CHECKING:
-    from safelfd.safety.assess import Assessment
+    from safelfd.assessment.assess import Assessment
 
 
 def command(
@@ -43,9 +43,9 @@ def command(
     report: o.Report = None,
 ) -> None:
     """Bound how far policies fall short of the successful runs, with no model of the world."""
+    from safelfd.assessment.assess import assess
+    from safelfd.bounds.bound import check_tolerance
     from safelfd.io.runs import read_rollouts, read_runs, read_runs_prior
-    from safelfd.safety.assess import assess
-    from safelfd.safety.bound import check_tolerance
 
     measure = caution.measure()
     check_tolerance(tolerance)

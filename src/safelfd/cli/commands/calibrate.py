@@ -43,9 +43,9 @@ def command(
     json: o.Json = False,
 ) -> None:
     """Test the bound on your problem, with simulated demonstrators whose reward is known."""
+    from safelfd.evidence.demonstrators import Softmax
     from safelfd.experiments.calibration import calibrate
     from safelfd.experiments.runner import Runner
-    from safelfd.infer.demonstrator.models import Softmax
     from safelfd.io.policies import read_policy
     from safelfd.io.problems import read_problem
     from safelfd.worlds.demonstrators import BEHAVIOURS

@@ -10,7 +10,7 @@ from safelfd.cli.inference import Caution, Sampling
 from safelfd.cli.outputs import Outputs
 
 if TYPE_CHECKING:
-    from safelfd.safety.certificate import Certificate
+    from safelfd.bounds.certificate import Certificate
 
 
 def command(
@@ -28,11 +28,11 @@ def command(
     report: o.Report = None,
 ) -> None:
     """Bound how much worse than the demonstrator's ideal a policy can be."""
+    from safelfd.bounds.bound import check_tolerance
+    from safelfd.bounds.certificate import certify
     from safelfd.cli import results
     from safelfd.io.policies import read_policy
     from safelfd.io.problems import read_problem
-    from safelfd.safety.bound import check_tolerance
-    from safelfd.safety.certificate import certify
 
     measure = caution.measure()
     check_tolerance(tolerance)
@@ -71,7 +71,7 @@ def command(
 
 
 def _show(found: "Certificate", policy: str) -> None:
-    from safelfd.safety.certificate import meaning
+    from safelfd.bounds.certificate import meaning
 
     say(f"Policy: {policy}")
     say(found.verdict, style={True: "bold green", False: "bold red", None: "bold"}[found.certified])

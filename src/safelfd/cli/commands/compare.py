@@ -33,10 +33,10 @@ def command(
     report: o.Report = None,
 ) -> None:
     """Rank several policies, with bounds that all hold together."""
+    from safelfd.bounds.bound import check_tolerance, compare
     from safelfd.cli import results
     from safelfd.io.policies import read_policy
     from safelfd.io.problems import read_problem
-    from safelfd.safety.bound import check_tolerance, compare
 
     measure = caution.measure()
     check_tolerance(tolerance)

@@ -10,8 +10,8 @@ from safelfd.cli.inference import Caution, Sampling
 from safelfd.cli.outputs import Outputs
 
 if TYPE_CHECKING:
-    from safelfd.safety.query import Query
-    from safelfd.safety.sufficiency import Sufficiency
+    from safelfd.teaching.query import Query
+    from safelfd.teaching.sufficiency import Sufficiency
 
 Looks = Annotated[
     int, typer.Option(metavar="N", help="The most bounds to list; 1 gives the verdict alone.")
@@ -35,12 +35,12 @@ def command(
     report: o.Report = None,
 ) -> None:
     """Say whether the demonstrations are enough, and where to give the next if not."""
+    from safelfd.bounds.bound import check_tolerance
     from safelfd.cli import results
     from safelfd.io.policies import read_policy
     from safelfd.io.problems import read_problem
-    from safelfd.safety.bound import check_tolerance
-    from safelfd.safety.query import next_query
-    from safelfd.safety.sufficiency import check_count, sufficiency
+    from safelfd.teaching.query import next_query
+    from safelfd.teaching.sufficiency import check_count, sufficiency
 
     measure = caution.measure()
     check_tolerance(tolerance)
@@ -96,7 +96,7 @@ def command(
 
 
 def _show(found: "Sufficiency", query: "Query | None", policy: str) -> None:
-    from safelfd.safety.certificate import meaning
+    from safelfd.bounds.certificate import meaning
 
     say(f"Policy: {policy}")
     say(*found.sentences(), style="bold green" if found.enough else "bold red")

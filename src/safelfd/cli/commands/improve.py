@@ -11,7 +11,7 @@ from safelfd.cli.inference import Caution, Sampling
 from safelfd.cli.outputs import Outputs
 
 if TYPE_CHECKING:
-    from safelfd.safety.confirm import Improvement
+    from safelfd.improvement.confirm import Improvement
 
 _MOST_ROWS = 30
 
@@ -42,12 +42,12 @@ def command(
     report: o.Report = None,
 ) -> None:
     """Find a policy with a lower bound, or keep the given one if none is confirmed."""
+    from safelfd.bounds.bound import check_tolerance
     from safelfd.cli import results
+    from safelfd.improvement.improve import improve
+    from safelfd.improvement.spibb import check_min_count
     from safelfd.io.policies import read_policy, write_policy
     from safelfd.io.problems import read_problem
-    from safelfd.safety.bound import check_tolerance
-    from safelfd.safety.improve import improve
-    from safelfd.safety.trust import check_min_count
 
     measure = caution.measure()
     check_tolerance(tolerance)
@@ -99,8 +99,8 @@ def command(
 
 
 def _show(found: "Improvement", policy: str) -> None:
+    from safelfd.bounds.certificate import meaning
     from safelfd.model.policy import in_words
-    from safelfd.safety.certificate import meaning
 
     say(f"Policy: {policy}")
     say(found.verdict, style="bold green" if found.improved else "bold")

@@ -33,6 +33,7 @@ def command(
     sampling: Sampling,
 ) -> None:
     """Demonstrate in the terminal, from the most useful states, until that is enough."""
+    from safelfd.bounds.bound import check_tolerance
     from safelfd.cli.console import say
     from safelfd.cli.lesson import Lesson
     from safelfd.cli.pupil import Pupil
@@ -40,8 +41,7 @@ def command(
     from safelfd.io.files import check_table_name, check_writable
     from safelfd.io.policies import read_policy, write_policy
     from safelfd.io.problems import problem_files, read_problem
-    from safelfd.safety.bound import check_tolerance
-    from safelfd.safety.sufficiency import check_count
+    from safelfd.teaching.sufficiency import check_count
 
     measure = caution.measure()
     check_tolerance(tolerance)

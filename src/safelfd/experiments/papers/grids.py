@@ -9,22 +9,22 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from safelfd.bounds.baselines import feature_count_bound, hoeffding_bound
+from safelfd.bounds.bound import bound
+from safelfd.evidence.demonstrators import Softmax
 from safelfd.experiments.families import paper_world
 from safelfd.experiments.papers.study import Place, Point, Study, along, observed
 from safelfd.experiments.runner import Record
 from safelfd.experiments.trial import true_loss
-from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.demonstrator.models import Softmax
-from safelfd.infer.posterior import Posterior
 from safelfd.model.arrays import Floats
 from safelfd.model.demos import Demos
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
+from safelfd.numerics.risk import VaR
 from safelfd.planning.evaluation import feature_counts
 from safelfd.planning.optimal import plan
-from safelfd.safety.baselines import feature_count_bound, hoeffding_bound
-from safelfd.safety.bound import bound
-from safelfd.stats.risk import VaR
+from safelfd.posterior.posterior import Posterior
+from safelfd.posterior.sampling import sample_rewards
 from safelfd.worlds.demonstrators import Behaviour, optimal, slipping
 
 ACCURACY, ERROR, BOUND, LOSS = "Accuracy", "Bound error", "Bound", "True loss"

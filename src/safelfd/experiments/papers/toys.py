@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from safelfd.bounds.bound import bound
 from safelfd.experiments.papers.grids import (
     BOUND,
     DEFAULT,
@@ -13,14 +14,13 @@ from safelfd.experiments.papers.grids import (
 )
 from safelfd.experiments.papers.study import Place, Study, along, observed
 from safelfd.experiments.runner import Record
-from safelfd.infer.bayes import sample_rewards
-from safelfd.infer.posterior import Posterior
+from safelfd.improvement.hill_climbing import hill_climb
+from safelfd.improvement.improve import improve
 from safelfd.model.demos import Demos
 from safelfd.model.policy import Policy
 from safelfd.planning.evaluation import feature_counts
-from safelfd.safety.bound import bound
-from safelfd.safety.climb import hill_climb
-from safelfd.safety.improve import improve
+from safelfd.posterior.posterior import Posterior
+from safelfd.posterior.sampling import sample_rewards
 from safelfd.worlds.grid import grid_world
 
 _COLOURS = {"w": "white", "r": "red", "b": "blue", "g": "green"}

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from safelfd.errors import InputError
-from safelfd.infer.discretise import cluster_centres, group_means, quantile_edges
 from safelfd.io.coding import Coding, Cuts
 from safelfd.io.spelling import label_key, vocabulary
 from safelfd.io.tables import Table
 from safelfd.model.arrays import Bools, Floats, Ints, floats, offsets_of
 from safelfd.model.labels import Labels
+from safelfd.numerics.discretise import cluster_centres, group_means, quantile_edges
 
 #: A number of quantile bins, or the edges between bins.
 Bins = int | Sequence[float]

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from safelfd.errors import InputError
-from safelfd.infer.discretise import group_means
 from safelfd.io.coding import Coding
 from safelfd.io.logs.cells import is_identifier
 from safelfd.io.logs.moves import Moves
@@ -18,6 +17,7 @@ from safelfd.io.logs.steps import Steps
 from safelfd.model.arrays import Floats, Ints, find
 from safelfd.model.mdp import MAX_CELLS
 from safelfd.model.rows import FeatureRows
+from safelfd.numerics.discretise import group_means
 
 MAX_INDICATORS = 200
 

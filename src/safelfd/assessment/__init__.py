@@ -1,0 +1,1 @@
+"""Bounds from recorded episodes, with no model of the world."""

@@ -1,0 +1,1 @@
+"""From a loss to a bound, and from a bound to a verdict."""

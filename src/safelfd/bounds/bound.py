@@ -1,0 +1,133 @@
+"""High-confidence bounds on a policy's loss (Brown and Niekum's Algorithm 1).
+
+    P( risk of V*(w) − V^π(w) under the posterior ≤ bound ) ≥ confidence
+
+The probability is over the sampler's randomness.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from safelfd.errors import ConvergenceError, InputError, check_fraction
+from safelfd.model.arrays import Floats
+from safelfd.model.policy import Policy
+from safelfd.numerics.risk import Risk, VaR
+from safelfd.posterior.posterior import Posterior
+from safelfd.sampler.stream import Draws, Stream
+
+DEFAULT_RISK = VaR(0.95)
+#: The budget: give up when this many draws have been made for each effective one wanted.
+_MOST_DRAWS_EACH = 100
+#: Chains fill a tail's outlying modes slowly, which no spread between them shows. Against long runs
+#: they miss up to about this share of the tail, divided by the number of chains: 8% with 256.
+_UNSEEN = 20
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bound:
+    """An upper confidence bound (`value`) and a point `estimate` of a risk measure of the loss.
+
+    `effective_draws` is what the `losses`, (chains, draws), are worth for the tail.
+    """
+
+    value: float
+    estimate: float
+    effective_draws: float
+    risk: Risk
+    confidence: float
+    normalised: bool
+    losses: Floats
+
+    def certifies(self, tolerance: float) -> bool:
+        """Whether the loss is within the tolerance."""
+        check_tolerance(tolerance)
+        return self.value <= tolerance
+
+    def __repr__(self) -> str:
+        return (
+            f"{self.risk} of the {'normalised ' * self.normalised}loss is at most {self.value:.3g} "
+            f"with {100 * self.confidence:.4g}% confidence (estimate {self.estimate:.3g}, "
+            f"{self.effective_draws:,.0f} effective draws)"
+        )
+
+
+def check_tolerance(tolerance: float | None) -> None:
+    """Refuse a tolerance that no loss can be measured against."""
+    if tolerance is not None and not 0 <= tolerance < np.inf:
+        raise InputError(f"tolerance is {tolerance}: give a finite number, 0 or more")
+
+
+def bound(
+    policy: Policy,
+    posterior: Posterior,
+    risk: Risk = DEFAULT_RISK,
+    confidence: float = 0.95,
+    *,
+    normalised: bool = False,
+) -> Bound:
+    """Bound the policy's loss, drawing more rewards if this policy or level needs them.
+
+    With `normalised`, the loss is a share of the uniformly random policy's.
+    """
+    loss = posterior.loss_function(policy, normalised)
+    return bound_loss(
+        loss, posterior.stream, risk, confidence, posterior.effective_draws, normalised
+    )
+
+
+def compare(
+    policies: Mapping[str, Policy],
+    posterior: Posterior,
+    risk: Risk = DEFAULT_RISK,
+    confidence: float = 0.95,
+    *,
+    normalised: bool = False,
+) -> dict[str, Bound]:
+    """Bounds by name, the safest first. They all hold together with this confidence."""
+    each = shared_confidence(confidence, len(policies))
+    bounds = {
+        name: bound(p, posterior, risk, each, normalised=normalised) for name, p in policies.items()
+    }
+    return dict(sorted(bounds.items(), key=lambda item: item[1].value))
+
+
+def shared_confidence(confidence: float, statements: int) -> float:
+    """The confidence that each statement needs for all to hold together (Bonferroni)."""
+    check_fraction("confidence", confidence)
+    if not statements:
+        raise InputError("there is nothing to compare: give at least one policy")
+    return 1 - (1 - confidence) / statements
+
+
+def bound_loss(
+    loss: Callable[[Draws], Floats],
+    stream: Stream,
+    risk: Risk,
+    confidence: float,
+    effective_draws: float,
+    normalised: bool = False,
+) -> Bound:
+    """Bound any function of a stream's draws. A stream that cannot grow gives what it has."""
+    check_fraction("confidence", confidence)
+    least = risk.least_size(confidence)
+    wanted = max(least, effective_draws)
+    stream.check_room(wanted, f"{risk} at {100 * confidence:.6g}% confidence")
+    for draws in stream:
+        losses = loss(draws)
+        if not np.isfinite(losses).all():
+            raise ConvergenceError("some losses are not finite numbers, so there is no bound")
+        size = risk.tail_size(losses, draws.weights[..., 0])
+        if size >= wanted or (not stream.chains and draws is stream.largest and size >= least / 4):
+            estimate = float(risk.estimate(losses.ravel()))
+            cautious = replace(risk, level=risk.level + (1 - risk.level) * _UNSEEN / len(losses))
+            value = max(cautious.upper(losses, size, confidence), estimate)
+            if value < np.inf:
+                return Bound(value, estimate, size, risk, confidence, normalised, losses)
+        if draws.count > _MOST_DRAWS_EACH * wanted:
+            break
+    raise ConvergenceError(
+        f"{risk} needs {wanted:,.0f} effective draws, but {draws.count:,} draws are worth only "
+        f"{size:,.0f}: lower the level, or sample again with more effective draws"
+    )

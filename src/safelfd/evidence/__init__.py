@@ -1,0 +1,1 @@
+"""What the data say about a reward. Each kind of evidence is one term of the log-likelihood."""

@@ -1,0 +1,227 @@
+"""The likelihood of outcome labels and pairwise preferences, which needs no model of the world.
+
+A run's return w · φ is standardised over the labelled runs to u. With σ the logistic function,
+
+    P(labelled a success) = ε + (1 − 2ε) σ(b u − θ √(b² + 3))
+    P(i preferred to j)   = ε′ + (1 − 2ε′) σ(b′ (uᵢ − uⱼ))
+
+The second is the Bradley–Terry model with a rate of wrong answers. In this form about Φ(−θ) of
+the runs succeed whatever w and b are, so the slope b, the threshold θ and the weights are nearly
+independent in the posterior.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import expit
+
+from safelfd.model.arrays import Bools, Floats, Ints
+from safelfd.numerics.lanes import (
+    LANES,
+    at,
+    exp,
+    filled,
+    from_blocks,
+    kernel,
+    load,
+    log,
+    minimum,
+    rows,
+    store,
+    to_blocks,
+)
+
+#: A steeper slope would only roughen the posterior: at this one, the chance of success goes from
+#: 5% to 95% within a fifth of the returns' standard deviation.
+_STEEPEST = 30.0
+#: The means and standard deviations of logit(b / steepest) and of logit(2ε), and θ's deviation.
+_SLOPE, _WRONG, _THRESHOLD = (-1.8, 1.5), (-2.0, 1.5), 1.2
+#: With this floor under ε, a product of `_PRODUCT` probabilities cannot underflow.
+_LEAST_WRONG, _PRODUCT = 1e-9, 32
+
+
+class Link(NamedTuple):
+    """b, ε and θ for each row of parameters, and √(b² + 3)."""
+
+    slope: Floats
+    wrong: Floats
+    threshold: Floats
+    reach: Floats
+
+    @classmethod
+    def of(cls, parameters: Floats) -> "Link":
+        """From standard normal parameters. Without a third, the threshold is 0."""
+        slope = _STEEPEST * expit(_SLOPE[0] + _SLOPE[1] * parameters[:, 0])
+        wrong = _LEAST_WRONG + 0.5 * expit(_WRONG[0] + _WRONG[1] * parameters[:, 1])
+        threshold = _THRESHOLD * parameters[:, 2:].sum(axis=1)
+        return cls(slope, wrong, threshold, np.sqrt(slope**2 + 3))
+
+
+@dataclass(frozen=True, eq=False)
+class Judgements:
+    """Labels or preferences: judgement i is likelier as b · contrast[i] · w − sign[i] · θ′ rises.
+
+    `columns` are its own among the likelihood's parameters.
+    """
+
+    contrast: Floats
+    sign: Floats
+    columns: slice
+
+    def score(self, weights: Floats, link: Link, derive: bool) -> tuple[Floats, list[Floats]]:
+        """The log-likelihood for standardised weights and, if asked, its derivatives.
+
+        They are with respect to the weights, each times b, and then to θ′ = θ √(b² + 3) and ε.
+        """
+        steep = to_blocks(weights * link.slope[:, None])
+        settings = to_blocks(np.column_stack([link.threshold * link.reach, link.wrong]))
+        sums, margin = np.empty((len(steep), 3, LANES)), rows(len(self.sign))
+        for block in range(len(steep)):
+            np.matmul(self.contrast, steep[block], out=margin)
+            _judge(margin, self.sign, settings[block], derive, sums[block])
+            if derive:
+                np.matmul(self.contrast.T, margin, out=steep[block])
+        score, *others = from_blocks(sums, len(weights)).T
+        return score, [from_blocks(steep, len(weights)), *others] if derive else []
+
+
+@dataclass(frozen=True, eq=False)
+class OutcomeLikelihood:
+    """log P(labels, preferences | weights, parameters).
+
+    Attributes:
+        centred: (runs, k) feature totals less their mean.
+        labels: None if every run succeeded, when labels say nothing about the weights.
+    """
+
+    centred: Floats
+    covariance: Floats
+    labels: Judgements | None
+    preferences: Judgements | None
+
+    @classmethod
+    def of(cls, totals: Floats, succeeded: Bools, preferences: Ints) -> Self:
+        """From each run's feature totals and label, and pairs of a better and a worse run."""
+        # Standardising would blow the rounding error of a constant total up into evidence.
+        varies = np.ptp(totals, axis=0) > 1e-9 * np.abs(totals).max(axis=0)
+        centred, sign = (totals - totals.mean(axis=0)) * varies, np.where(succeeded, 1.0, -1.0)
+        labels = pairs = None
+        if not succeeded.all():
+            labels = Judgements(sign[:, None] * centred, sign, slice(0, 3))
+        if len(preferences):
+            better, worse = preferences.T
+            columns = slice(3, 5) if labels else slice(0, 2)
+            pairs = Judgements(centred[better] - centred[worse], np.zeros(len(better)), columns)
+        return cls(centred, centred.T @ centred / len(centred), labels, pairs)
+
+    @property
+    def n_parameters(self) -> int:
+        return self._parts[-1].columns.stop
+
+    @property
+    def cost(self) -> float:
+        return 3e-7 + sum(1e-9 * len(p.sign) + 4e-11 * p.contrast.size for p in self._parts)
+
+    def __call__(self, weights: Floats, parameters: Floats) -> Floats:
+        standard, total = weights / self.spread(weights)[:, None], np.zeros(len(weights))
+        for part in self._parts:
+            total += part.score(standard, Link.of(parameters[:, part.columns]), False)[0]
+        return total
+
+    def gradient(self, weights: Floats, parameters: Floats) -> Floats:
+        """(rows, k + n_parameters): the derivatives, with the weights taken as free."""
+        spread = self.spread(weights)[:, None]
+        standard, by_standard, columns = weights / spread, np.zeros(weights.shape), []
+        for part in self._parts:
+            link = Link.of(parameters[:, part.columns])
+            by_steep, by_offset, by_wrong = part.score(standard, link, True)[1]
+            by_standard += link.slope[:, None] * by_steep
+            by_slope = np.vecdot(by_steep, standard)
+            by_slope += by_offset * link.threshold * link.slope / link.reach
+            wrong = link.wrong - _LEAST_WRONG
+            columns += [
+                by_slope * _SLOPE[1] * link.slope * (1 - link.slope / _STEEPEST),
+                by_wrong * _WRONG[1] * wrong * (1 - 2 * wrong),
+            ]
+            if part is self.labels:
+                columns.append(by_offset * link.reach * _THRESHOLD)
+        radial = np.vecdot(by_standard, standard)[:, None] * (standard @ self.covariance)
+        return np.column_stack([(by_standard - radial) / spread, *columns])
+
+    def near(self, weights: Floats) -> Self:
+        return self
+
+    def transformed(self, matrix: Floats) -> "OutcomeLikelihood":
+        """The likelihood of v, where w = matrix @ v."""
+        labels, preferences = (
+            part and replace(part, contrast=part.contrast @ matrix)
+            for part in (self.labels, self.preferences)
+        )
+        covariance = matrix.T @ self.covariance @ matrix
+        return OutcomeLikelihood(self.centred @ matrix, covariance, labels, preferences)
+
+    def least_squares(self) -> Floats:
+        """Weights, of any length, under which every judgement's margin is as near 1 as can be."""
+        contrast = np.vstack([part.contrast for part in self._parts])
+        return np.linalg.lstsq(contrast, np.ones(len(contrast)))[0].astype(np.float64)
+
+    def spread(self, weights: Floats) -> Floats:
+        """The standard deviation of the runs' returns under each row of weights."""
+        return np.sqrt(np.maximum(np.vecdot(weights @ self.covariance, weights), 1e-60))
+
+    def traits(self, parameters: Floats) -> dict[str, Floats]:
+        """Slopes and the threshold in standard deviations of the returns, and error rates."""
+        found: dict[str, Floats] = {}
+        if self.labels:
+            link = Link.of(parameters[:, self.labels.columns])
+            threshold = link.threshold * link.reach / link.slope
+            found |= {"slope": link.slope, "threshold": threshold, "wrong_labels": link.wrong}
+        if self.preferences:
+            link = Link.of(parameters[:, self.preferences.columns])
+            found |= {"preference_slope": link.slope, "wrong_preferences": link.wrong}
+        return found
+
+    def standard_returns(self, weights: Floats) -> Floats:
+        """(rows, runs): u under each row of weights."""
+        return (weights / self.spread(weights)[:, None]) @ self.centred.T
+
+    def truly_succeeded(self, weights: Floats, parameters: Floats) -> Floats:
+        """(rows, runs): each run's chance of having succeeded, given its return and its label."""
+        if not self.labels:
+            return np.ones((len(weights), len(self.centred)))
+        link = Link.of(parameters[:, self.labels.columns])
+        slope, wrong, threshold, reach = (column[:, None] for column in link)
+        against = threshold * reach - slope * self.standard_returns(weights)
+        against -= self.labels.sign * np.log(1 / wrong - 1)
+        return 1 / (1 + np.exp(np.minimum(against, 600)))
+
+    @property
+    def _parts(self) -> list[Judgements]:
+        return [part for part in (self.labels, self.preferences) if part]
+
+
+@kernel
+def _judge(
+    margin: np.ndarray, sign: np.ndarray, settings: np.ndarray, derive: bool, sums: np.ndarray
+) -> None:
+    """Put the log-likelihood in `sums`. With `derive`, its derivatives with respect to the offset
+    and ε follow it there, and those with respect to the margins replace them."""
+    offset, wrong = load(settings, 0), load(settings, 1)
+    total, by_offset, by_wrong = filled(margin, 0), filled(margin, 0), filled(margin, 0)
+    for begin in range(0, len(sign), _PRODUCT):
+        product = filled(margin, 1)
+        for i in range(begin, min(begin + _PRODUCT, len(sign))):
+            right = 1 / (1 + exp(minimum(offset * at(sign, i) - load(margin, i), 700.0)))
+            chance = wrong + (1 - 2 * wrong) * right
+            product *= chance
+            if derive:
+                inverse = 1 / chance
+                by_margin = (1 - 2 * wrong) * right * (1 - right) * inverse
+                store(margin, i, by_margin)
+                by_offset -= by_margin * at(sign, i)
+                by_wrong += (1 - 2 * right) * inverse
+        total += log(product)
+    store(sums, 0, total)
+    store(sums, 1, by_offset)
+    store(sums, 2, by_wrong)

@@ -1,0 +1,1 @@
+"""Searching for a safer policy, and confirming it."""

@@ -1,0 +1,159 @@
+"""Hill climbing on the bound (Brown and Niekum's Algorithm 2).
+
+Each round looks at some neighbours of the policy and moves to the one with the lowest bound, until
+none is lower. The bound here is on the draws that the policy is chosen on, so it flatters it.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from safelfd.bounds.bound import DEFAULT_RISK
+from safelfd.errors import InputError
+from safelfd.improvement.rank_one import StationaryChanges, TimedChanges
+from safelfd.improvement.search import NEGLIGIBLE, Goal, Search
+from safelfd.model.arrays import Floats
+from safelfd.model.policy import Policy
+from safelfd.numerics.risk import Risk
+from safelfd.posterior.posterior import Posterior
+from safelfd.runtime import Seed, progress, resolve_seed, serial_blas
+
+#: From the current policy to one neighbour, or several.
+Proposal = Callable[[Policy, np.random.Generator], Policy | Iterable[Policy]]
+#: Rounds of a user's proposals that may fail in a row.
+PATIENCE = 50
+#: A move must lower the goal by this share of it.
+_LEAST_GAIN = 1e-5
+_BATCH = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Climb:
+    """Where a climb ended. `path` is the goal at the start and after each move."""
+
+    policy: Policy
+    path: tuple[float, ...] = field(repr=False)
+    risk: Risk
+    confidence: float
+    seed: int
+
+    def __str__(self) -> str:
+        moves = len(self.path) - 1
+        return (
+            f"{moves} move{'s' * (moves != 1)} took the bound on {self.risk} from "
+            f"{self.path[0]:.3g} to {self.path[-1]:.3g}, on the draws that chose the policy"
+        )
+
+
+def hill_climb(
+    policy: Policy,
+    posterior: Posterior,
+    risk: Risk = DEFAULT_RISK,
+    confidence: float = 0.95,
+    *,
+    propose: Proposal | None = None,
+    patience: int = PATIENCE,
+    normalised: bool = False,
+    rng: Seed = None,
+) -> Climb:
+    """Climb to a local optimum on fresh draws. `bound` or `confirm` then judges the result.
+
+    Args:
+        propose: gives neighbours. By default they are all the changes of one state's action (at
+            one step, under a horizon), which are evaluated incrementally.
+        patience: stop when this many calls of `propose` in a row bring nothing better.
+        rng: seeds `propose`; by default the posterior's seed does.
+    """
+    if patience < 1:
+        raise InputError(f"patience is {patience}: give 1 or more")
+    goal = Goal.of_bound(risk, confidence, posterior.effective_draws)
+    seed = posterior.seed if rng is None else resolve_seed(rng)
+    search = Search.on(posterior, given=policy, normalised=normalised)
+    with serial_blas():
+        if propose:
+            top, path = climb_proposals(search, goal, propose, patience, seed)
+        else:
+            top, path = climb_changes(search, goal, search.start)
+    return Climb(top, tuple(path), risk, confidence, seed)
+
+
+def climb_proposals(
+    search: Search, goal: Goal, propose: Proposal, patience: int, seed: int
+) -> tuple[Policy, list[float]]:
+    """The policy that a user's proposals lead to from the search's start, and the goal's path."""
+    policy, rng, failures = search.start, np.random.default_rng(seed), 0
+    path = [search.value(policy, goal)]
+    while failures < patience:
+        progress("Climbing")
+        offered, best, lowest = propose(policy, rng), None, _to_beat(path[-1])
+        for neighbour in offered if isinstance(offered, Iterable) else [offered]:
+            if not isinstance(neighbour, Policy):
+                raise InputError(
+                    f"the proposal function gave a {type(neighbour).__name__}: return a Policy, "
+                    "or several"
+                )
+            if (value := search.value(neighbour, goal)) < lowest and search.permits(neighbour):
+                best, lowest = neighbour, value
+        failures += 1
+        if best:
+            policy, failures = best, 0
+            path.append(lowest)
+    return policy, path
+
+
+def climb_changes(
+    search: Search, goal: Goal, policy: Policy, most_moves: float = np.inf
+) -> tuple[Policy, list[float]]:
+    """The policy that best single changes lead to from a complete one, and the goal's path."""
+    losses = search.losses(search.counts(policy))
+    path = [float(goal(losses))]
+    kind = TimedChanges if search.mdp.horizon else StationaryChanges
+    while True:
+        direction = search.weights[_worst(losses, goal.risk)].mean(axis=0)
+        changes, before = kind(search, policy, direction), len(path)
+        while len(path) <= most_moves:
+            progress("Climbing")
+            shifts = changes.shifts()
+            if (best := _best_shift(search.weights, losses, shifts, goal)) is None:
+                break
+            changes.take(best)
+            losses = losses - search.weights @ shifts[best]
+            path.append(float(goal(losses)))
+        policy = changes.policy
+        if changes.exhaustive or len(path) == before or len(path) > most_moves:
+            return policy, path
+
+
+def _to_beat(value: float) -> float:
+    return value - max(_LEAST_GAIN * value, NEGLIGIBLE)
+
+
+def _worst(losses: Floats, risk: Risk) -> np.ndarray:
+    """The draws in the tail, and as many again."""
+    count = min(len(losses), int(2 * (1 - risk.level) * len(losses)) + 2)
+    return np.argpartition(losses, -count)[-count:]
+
+
+def _best_shift(weights: Floats, losses: Floats, shifts: Floats, goal: Goal) -> int | None:
+    """The shift of the counts that lowers the goal most, if any does.
+
+    Leaving draws out of a tail of fixed size can only lower it. So the worst draws give each
+    shift a floor, and only the shifts whose floor is low enough are tried on all the draws.
+    """
+    worst, best, lowest = _worst(losses, goal.risk), None, _to_beat(float(goal(losses)))
+    tail = replace(goal.risk, level=1 - (1 - goal.risk.level) * len(losses) / len(worst))
+    moving = np.flatnonzero(np.abs(shifts).max(axis=1, initial=0) > NEGLIGIBLE)
+    floor = goal.blend(
+        tail.estimate(losses[worst] - shifts[moving] @ weights[worst].T),
+        losses.mean() - shifts[moving] @ weights.mean(axis=0),
+    )
+    order = np.argsort(floor, kind="stable")
+    for begin in range(0, len(order), _BATCH):
+        if floor[order[begin]] >= lowest:
+            break
+        batch = moving[order[begin : begin + _BATCH]]
+        values = goal(losses - shifts[batch] @ weights.T)
+        if values.min() < lowest:
+            best, lowest = int(batch[values.argmin()]), float(values.min())
+    return best

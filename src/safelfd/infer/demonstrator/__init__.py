@@ -1,1 +1,0 @@
-"""How a demonstrator chooses, and the likelihood of their choices."""

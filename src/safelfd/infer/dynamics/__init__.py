@@ -1,1 +1,0 @@
-"""Transitions that were counted, and values under their uncertainty."""

@@ -1,1 +1,0 @@
-"""Rewards from labelled runs, without a model of the world."""

@@ -1,1 +1,0 @@
-"""Tempered chains on the unit L1 sphere, for any likelihood."""

@@ -1,0 +1,1 @@
+"""Vector lanes, risk measures, and diagnostics for draws from Markov chains."""

@@ -1,0 +1,153 @@
+"""The compiled parts of uncertain dynamics: Dirichlet rows, and backward induction on them.
+
+A saved posterior keeps seeds in place of dynamics, so a seed must give the same numbers for ever,
+which NumPy's `Generator` does not promise. And a policy needs only the rows that it takes. So each
+seed and row has its own SplitMix64 stream (Steele, Lea and Flood, 2014). Changing what a seed gives
+changes the format of saved posteriors.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from safelfd.numerics.lanes import LANES, at, filled, kernel, load, maximum, part, store
+from safelfd.planning.bellman import Model
+
+_STRIDE = np.uint64(0x9E3779B97F4A7C15)
+_FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+
+
+@part
+def _scrambled(word: Any) -> Any:
+    word = (word ^ (word >> np.uint64(30))) * _FIRST
+    word = (word ^ (word >> np.uint64(27))) * _SECOND
+    return word ^ (word >> np.uint64(31))
+
+
+@part
+def _stream(seed: Any, row: Any) -> Any:
+    return _scrambled(np.uint64(seed) ^ _scrambled(np.uint64(row)))
+
+
+@part
+def _uniform(stream: Any) -> Any:
+    """A number strictly between 0 and 1, and the stream after it."""
+    stream += _STRIDE
+    return (np.int64(_scrambled(stream) >> np.uint64(12)) + 0.5) * 2.0**-52, stream
+
+
+@part
+def _normal(stream: Any) -> Any:
+    """A standard normal number, by Marsaglia's polar method."""
+    while True:
+        u, stream = _uniform(stream)
+        y, stream = _uniform(stream)
+        x = 2 * u - 1
+        radius = x * x + y * y
+        if radius < 1:
+            return x * math.sqrt(-2 * math.log(radius) / radius), stream
+
+
+@part
+def _gamma(shape: float, stream: Any) -> Any:
+    """Marsaglia and Tsang's method, after shortcuts for the commonest shapes."""
+    if shape == 0.5:
+        x, stream = _normal(stream)
+        return x * x / 2, stream
+    factor = 1.0
+    if shape <= 8 and shape == int(shape):
+        for _ in range(int(shape)):
+            u, stream = _uniform(stream)
+            factor *= u
+        return -math.log(factor), stream
+    if shape < 1:
+        u, stream = _uniform(stream)
+        factor, shape = max(u ** (1 / shape), 1e-200), shape + 1
+    d = shape - 1 / 3
+    while True:
+        x, stream = _normal(stream)
+        u, stream = _uniform(stream)
+        v = (1 + x / math.sqrt(9 * d)) ** 3
+        if v > 0 and (u < 1 - 0.0331 * x**4 or math.log(u) < x * x / 2 + d * (1 - v + math.log(v))):
+            return factor * d * v, stream
+
+
+@kernel
+def uniforms(seeds: np.ndarray, count: int) -> np.ndarray:
+    """(count, seeds) uniform numbers, independent of those behind `draw_rows`."""
+    result = np.empty((count, len(seeds)))
+    for lane in range(len(seeds)):
+        stream = _stream(seeds[lane], -1)
+        for row in range(count):
+            result[row, lane], stream = _uniform(stream)
+    return result
+
+
+@kernel
+def draw_rows(
+    begin: np.ndarray,
+    count: np.ndarray,
+    pairs: np.ndarray,
+    shares: np.ndarray,
+    unseen: float,
+    surprises: int,
+    seeds: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Fill `out`, (·, LANES), with each pair's probabilities in turn, times the pair's share.
+
+    A pair's rows are its outcomes, seen `count[begin[pair]:begin[pair + 1]]` times, and then the
+    `surprises`, of which one at random has the count `unseen`.
+    """
+    row, total = 0, np.empty(LANES)
+    for index, pair in enumerate(pairs):
+        seen = begin[pair + 1] - begin[pair]
+        out[row + seen : row + seen + surprises] = 0
+        for lane in range(LANES):
+            which, stream = _uniform(_stream(seeds[lane], pair))
+            mass, stream = _gamma(unseen, stream)
+            out[row + seen + int(which * surprises), lane] = mass
+            for outcome in range(seen):
+                drawn, stream = _gamma(count[begin[pair] + outcome], stream)
+                out[row + outcome, lane] = drawn
+                mass += drawn
+            total[lane] = shares[index] / mass
+        for entry in range(row, row + seen + surprises):
+            for lane in range(LANES):
+                out[entry, lane] *= total[lane]
+        row += seen + surprises
+
+
+@kernel
+def induct(
+    model: Model,
+    rewards: np.ndarray,
+    shares: np.ndarray,
+    discount: float,
+    timed: int,
+    last: np.ndarray,
+    steps: int,
+) -> np.ndarray:
+    """The values, (states, LANES), that many steps before the `last` ones.
+
+    `shares[step]` weighs each state's rows; if it is empty the best row is taken. Passing through
+    the states from `timed` on takes no step, which `bellman.solve` cannot express.
+    """
+    offsets, row_begin, successor, probability = model[:4]
+    size, best, values, new = len(last), len(shares) == 0, last.copy(), last.copy()
+    for step in range(steps - 1, -1, -1):
+        for state in range(size - 1, -1, -1):
+            first, end = at(offsets, state), at(offsets, state + 1)
+            total = filled(values, -np.inf if best and end > first else 0.0)
+            for row in range(first, end):
+                share = 1.0 if best else shares[min(step, len(shares) - 1), row]
+                if share:
+                    ahead = filled(values, 0)
+                    for entry in range(at(row_begin, row), at(row_begin, row + 1)):
+                        ahead += load(probability, entry) * load(values, at(successor, entry))
+                    value = load(rewards, row) + ahead * discount
+                    total = maximum(total, value) if best else total + value * share
+            store(new if state < timed else values, state, total)
+        values, new = new, values
+    return values

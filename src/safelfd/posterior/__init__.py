@@ -1,0 +1,1 @@
+"""Priors, the posterior over rewards, its updates and the model check."""

@@ -1,0 +1,49 @@
+"""What the demonstrator would do next, under each of a posterior's draws.
+
+These are the choice probabilities of `choices`, for every pair and not only the demonstrated ones.
+With an urn they are conditional on the choices that the state has already seen.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safelfd.numerics.lanes import LANES
+from safelfd.planning.scale import scale_of
+from safelfd.planning.solver import solver_for
+from safelfd.posterior.posterior import Posterior
+from safelfd.runtime import spread
+from safelfd.sampler.stream import Draws
+
+Singles = NDArray[np.float32]
+_JOB_CELLS = 200_000
+
+
+def next_choices(posterior: Posterior, draws: Draws, steps: int = 1) -> Singles:
+    """Each pair's chance in its state, (steps, pairs, draws). Only a horizon needs steps."""
+    mdp, weights = posterior.mdp, draws.acted_weights
+    solver = solver_for(mdp).within(posterior.demonstrator.accuracy(scale_of(mdp))).near(weights)
+    step, pair = np.divmod(np.arange(steps * mdp.n_pairs), mdp.n_pairs)
+    queries = solver.queries(pair, step)
+    begin, width = mdp.offsets[:-1][~mdp.terminal], np.diff(mdp.offsets)[~mdp.terminal]
+    chosen = np.bincount(posterior.demos.successes.pair, minlength=mdp.n_pairs)[:, None]
+    visits = (mdp.by_state @ chosen)[mdp.pair_state]
+    result = np.empty((steps, mdp.n_pairs, draws.count), np.float32)
+
+    def in_state(reduction: np.ufunc, values: np.ndarray) -> np.ndarray:
+        return np.repeat(reduction.reduceat(values, begin, axis=1), width, axis=1)
+
+    def fill(own: slice) -> None:
+        traits = {name: draws.flat(name)[own] for name in draws.extras}
+        blocks = solver.action_values(weights[own], queries, traits.get("discount"))
+        values = np.hstack(list(blocks))[:-1, : len(weights[own])].reshape(steps, mdp.n_pairs, -1)
+        odds = np.exp(traits["rationality"] * (values - in_state(np.maximum, values)))
+        chance = odds / in_state(np.add, odds)
+        if "concentration" in traits:
+            slip, concentration = traits["slip"], traits["concentration"]
+            chance = (1 - slip) * chance + slip / np.repeat(width, width)[:, None]
+            chance = (concentration * chance + chosen) / (concentration + visits)
+        result[..., own] = chance
+
+    size = LANES * max(1, _JOB_CELLS // (LANES * len(pair)))
+    spread(fill, [slice(first, first + size) for first in range(0, draws.count, size)])
+    return result

@@ -1,1 +1,0 @@
-"""From a posterior over rewards to decisions about policies."""

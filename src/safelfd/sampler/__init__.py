@@ -1,0 +1,1 @@
+"""Tempered Markov chains for any log-density."""

@@ -1,0 +1,78 @@
+"""Hamiltonian proposals (Neal, 2011), for posteriors with too many dimensions for blind steps.
+
+The velocity is normal with the population's covariance. The gradient need not be exact, as it is
+not at the kinks of Q*: leapfrog steps stay reversible, and the exact density decides.
+"""
+
+import numpy as np
+
+from safelfd.model.arrays import Floats
+from safelfd.sampler.mixture import Mixture
+from safelfd.sampler.target import Target
+
+#: A trajectory's length, in posterior standard deviations.
+_LENGTH = 1.5
+_MOST_LEAPS = 48
+_MOST_BOUNCES = 100
+#: The last parameter's low end can be far steeper than its spread suggests, so it moves as if its
+#: standard deviation were at most a number from this range.
+_LAST_SD = 0.03, 0.15
+
+
+def leap_count(step: float) -> int:
+    """How many leapfrog steps of this size make one trajectory."""
+    return int(np.clip(_LENGTH / step, 2, _MOST_LEAPS))
+
+
+def trajectory(
+    target: Target,
+    mixture: Mixture,
+    position: Floats,
+    step: float,
+    power: float,
+    rng: np.random.Generator,
+) -> tuple[Floats, Floats, Floats]:
+    """Where each row ends, and its kinetic energy before and after.
+
+    Each row has its own step size, since sharp demonstrators need far smaller ones than noisy ones.
+    """
+    factor, gradient = mixture.factor[-1], target.gradient(power, len(position))
+    pace = np.ones(target.dimension)
+    if target.likelihood.n_parameters:
+        pace[-1] = min(1, np.exp(rng.uniform(*np.log(_LAST_SD))) / np.linalg.norm(factor[-1]))
+    factor = pace[:, None] * factor
+    covariance = (factor @ factor.T).astype(np.float32)
+    walls = np.pad(target.prior.walls(target.names), ((0, 0), (0, target.likelihood.n_parameters)))
+    bounces = walls @ factor @ factor.T
+    bounces *= 2 / (bounces * walls).sum(axis=1, keepdims=True)
+    noise = rng.standard_normal(position.shape)
+    size = step * np.exp(rng.uniform(-1, 0.7, (len(position), 1)))
+    x, velocity, leaps = position.copy(), noise @ factor.T, leap_count(step)
+    for leap in range(leaps + 1):
+        force = np.clip(gradient(x), -1e4, 1e4).astype(np.float32) @ covariance
+        velocity += (size if 0 < leap < leaps else size / 2) * force
+        if leap < leaps:
+            _glide(x, velocity, size[:, 0], walls, bounces)
+    after = (velocity / pace) @ mixture.whiten[-1].T
+    return x, 0.5 * (noise**2).sum(axis=1), 0.5 * (after**2).sum(axis=1)
+
+
+def _glide(x: Floats, velocity: Floats, time: Floats, walls: Floats, bounces: Floats) -> None:
+    """Move each row in place for its own time, bouncing off the prior's walls.
+
+    A row that is still bouncing at the limit goes through a wall, and so is rejected.
+    """
+    x += time[:, None] * velocity
+    rows = np.arange(len(x))
+    for _ in range(_MOST_BOUNCES if len(walls) else 0):
+        height = x[rows] @ walls.T
+        through = (height < 0).any(axis=1)
+        if not through.any():
+            return
+        rows, height = rows[through], height[through]
+        speed = velocity[rows] @ walls.T
+        since = np.where(height < 0, height / np.minimum(speed, -1e-30), 0)
+        wall = since.argmax(axis=1)  # The one that was crossed first.
+        each = np.arange(len(rows)), wall
+        x[rows] -= height[each][:, None] * bounces[wall]
+        velocity[rows] -= speed[each][:, None] * bounces[wall]

@@ -1,1 +1,0 @@
-"""Risk measures, confidence bounds and diagnostics for draws from Markov chains."""

@@ -1,0 +1,1 @@
+"""Whether the demonstrations suffice, and what to show next."""

@@ -1,0 +1,146 @@
+"""Where to ask for the next demonstration.
+
+    state = argmin_s  E[ risk of the loss, given also a demonstration from s ]
+
+The expectation is over the demonstrations that the posterior predicts. Candidates race: all get a
+few imagined demonstrations, and the best third go on to three times as many.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csgraph
+
+from safelfd.bounds.bound import DEFAULT_RISK
+from safelfd.errors import InputError
+from safelfd.model.arrays import Floats, Ints, Label
+from safelfd.model.mdp import MDP
+from safelfd.model.policy import Policy
+from safelfd.numerics.risk import Risk
+from safelfd.planning.optimal import plan
+from safelfd.posterior.posterior import Posterior
+from safelfd.runtime import Seed, progress, resolve_seed, serial_blas
+from safelfd.teaching.preposterior import Rehearsal, weighted_risk
+
+_MOST_CANDIDATES = 128
+#: Imagined demonstrations in each round of the race, and the most from one state.
+_ROUND, _MOST_EACH = 1536, 256
+#: How many relearned policies stand for all that a demonstration could lead to.
+_POLICIES = 24
+#: A demonstration that multiplies no draw's weight by this much says nothing.
+_UNMOVED = 1.001
+
+
+@dataclass(frozen=True, repr=False)
+class Query:
+    """The `state` to demonstrate from, by its label.
+
+    `current` estimates the risk now, and `expected` its mean after a demonstration of `steps`
+    decisions. Both come from a small sample, and neither is a bound.
+    """
+
+    state: Label
+    current: float
+    expected: float
+    steps: int
+    relearn: bool
+    risk: Risk
+    normalised: bool
+    seed: int
+
+    def __repr__(self) -> str:
+        return (
+            f"Demonstrate from state {self.state}: {self.risk} of the "
+            f"{'normalised ' * self.normalised}loss is about {self.current:.2g} now, and is "
+            f"expected to be about {self.expected:.2g} afterwards."
+        )
+
+
+def next_query(
+    policy: Policy,
+    posterior: Posterior,
+    risk: Risk = DEFAULT_RISK,
+    *,
+    steps: int | None = None,
+    among: Iterable[Label] | None = None,
+    relearn: bool | None = None,
+    normalised: bool = False,
+    rng: Seed = None,
+) -> Query:
+    """The state from which a demonstration is expected to lower the policy's bound most.
+
+    Args:
+        steps: how long the demonstration will be; by default the median of those so far.
+        among: the states that it may start in; by default all that can be reached.
+        relearn: whether the policy will be learned again afterwards; by default, whether it is the
+            posterior's own.
+        rng: by default the posterior's seed.
+    """
+    mdp = posterior.mdp
+    mdp.check_same(policy.mdp, "the policy")
+    if steps is None:
+        steps = int(np.ceil(np.median(np.diff(posterior.demos.successes.offsets))))
+    if steps < 1:
+        raise InputError(f"steps is {steps}: give 1 or more")
+    if relearn is None:
+        relearn = np.array_equal(policy.probabilities, posterior.policy.probabilities)
+    states, seed = _candidates(mdp, among), resolve_seed(posterior.seed if rng is None else rng)
+    generator = np.random.default_rng([seed, posterior.demos.n_steps])
+    progress("Choosing where to ask")
+    with serial_blas():
+        rehearsal = Rehearsal.of(posterior, steps)
+
+        def losses_of(judged: Policy) -> Floats:
+            return posterior.loss_function(judged, normalised)(rehearsal.draws).ravel()
+
+        losses = [losses_of(policy)]
+        interest = rehearsal.disagreement(losses[0] + losses[0].mean() + 1e-12)
+        states = states[np.argsort(-interest[states], kind="stable")[:_MOST_CANDIDATES]]
+        if relearn:
+            losses += map(losses_of, _relearned(rehearsal, states, generator))
+        state, expected = _race(rehearsal, states, np.array(losses), risk, generator)
+    current = float(risk.estimate(losses[0]))
+    return Query(
+        mdp.states[state], current, expected, rehearsal.steps, relearn, risk, normalised, seed
+    )
+
+
+def _candidates(mdp: MDP, among: Iterable[Label] | None) -> Ints:
+    if among is None:
+        moves, starts = mdp.by_state @ mdp.transitions, np.flatnonzero(mdp.start)
+        distance = csgraph.dijkstra(moves, indices=starts, min_only=True, unweighted=True)
+        return np.flatnonzero((distance < (mdp.horizon or np.inf)) & ~mdp.terminal)
+    states = np.unique([mdp.states.position(label, "state") for label in among]).astype(int)
+    if mdp.terminal[states].all():
+        raise InputError("among has no state with an action: list some that are not terminal")
+    return states[~mdp.terminal[states]]
+
+
+def _relearned(rehearsal: Rehearsal, states: Ints, rng: np.random.Generator) -> list[Policy]:
+    """The posterior's own policy after each of a few imagined demonstrations."""
+    actors = rng.choice(rehearsal.draws.count, _POLICIES)
+    weights = rehearsal.weights_after(np.resize(states, _POLICIES), actors, rng)
+    return [plan(rehearsal.mdp, mean).policy for mean in weights @ rehearsal.draws.flat()]
+
+
+def _race(
+    rehearsal: Rehearsal, states: Ints, losses: Floats, risk: Risk, rng: np.random.Generator
+) -> tuple[int, float]:
+    """The best state and its expected risk. Ties keep the order that the states came in."""
+    total, tried = np.zeros(len(states)), 0
+    by_loss = np.argsort(losses[0])
+    while True:
+        # Every state meets the same actors, and these are spread evenly over the losses.
+        each = min(_ROUND // len(states), _MOST_EACH)
+        actors = by_loss[((np.arange(each) + rng.random()) * len(by_loss) / each).astype(int)]
+        weights = rehearsal.weights_after(states.repeat(each), np.tile(actors, len(states)), rng)
+        learned = (weights @ losses.T.astype(np.float32)).argmin(axis=1)
+        total += weighted_risk(losses, learned, weights, risk).reshape(-1, each).sum(axis=1)
+        tried += each
+        # A state that teaches nothing could win on noise, and would then be asked for ever.
+        idle = weights.max(axis=1).reshape(-1, each).max(axis=1) < _UNMOVED / len(by_loss)
+        kept = np.lexsort((total, idle))[: -(-len(states) // 3)]
+        states, total = states[kept], total[kept]
+        if len(states) == 1:
+            return int(states[0]), float(total[0] / tried)
