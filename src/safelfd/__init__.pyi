@@ -93,3 +93,7 @@ from .teaching.sufficiency import Sufficiency as Sufficiency
 from .teaching.sufficiency import sufficiency as sufficiency
 from .teaching.sufficiency import until_enough as until_enough
 from .worlds.obstacle import obstacle_scenario as obstacle_scenario
+from .curate.ranking import Ranking as Ranking
+from .curate.ranking import rank as rank
+from .io.episodes.read import read_episodes as read_episodes
+from .model.episodes import Episodes as Episodes
