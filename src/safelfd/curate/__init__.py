@@ -1,0 +1,1 @@
+"""Finding the bad episodes in a set of demonstrations."""

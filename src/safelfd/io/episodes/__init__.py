@@ -1,0 +1,1 @@
+"""Raw episodes from tables and from robot data sets: LeRobot, robomimic and Minari."""

@@ -1,0 +1,136 @@
+"""Raw episodes from any table or data set."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from safelfd.errors import InputError
+from safelfd.io.logs.steps import LogColumns, Steps, read_steps
+from safelfd.io.tables import Source, Table
+from safelfd.model.arrays import Bools, first, offsets_of
+from safelfd.model.episodes import Episodes, Frames
+
+#: A column of text with more values than this is an id or free text, not a state or an action.
+MAX_LEVELS = 100
+
+
+def read_episodes(source: Source, columns: LogColumns | None = None) -> Episodes:
+    """Read raw episodes.
+
+    Args:
+        source: a table or frame with `episode, step, state_*, action_*` and optionally
+            `terminated` and `outcome`. An episode's last row may have no action.
+        columns: which columns hold what, where they have other names.
+
+    Returns:
+        The episodes, in the order of their ids.
+
+    Raises:
+        InputError: naming the file, the row and the remedy.
+
+    Example:
+        >>> import safelfd as sl
+        >>> log = {"episode": [7, 7, 7], "state": [0.0, 0.5, 0.9], "action": [1, 1, None]}
+        >>> sl.read_episodes(log)
+        Episodes(1 episodes, 2 frames, 1 state and 1 action columns)
+    """
+    return _from_steps(read_steps(source, columns or LogColumns()))
+
+
+def _from_steps(steps: Steps) -> Episodes:
+    table, columns, episode, last = steps.table, steps.columns, steps.episode, steps.last
+    if steps.names is None:
+        raise InputError(
+            f"{table.name} does not say where episodes end: name the column that tells them apart "
+            "(--episode), or both --terminated and --truncated"
+        )
+    acts, ends = np.ones(len(table), dtype=bool), np.flatnonzero(last)
+    tails = table.take(ends)
+    acts[ends] = ~np.all([tails.blank(name) for name in columns.action], axis=0)
+    offsets = offsets_of(episode[acts], len(steps.names))
+    if (empty := first(np.diff(offsets) == 0)) is not None:
+        raise table.error(ends[empty], f"episode {steps.names[empty]} has no action: remove it")
+    levels = _levels(table, columns)
+    states, state_names = _matrix(table, columns.state, levels, acts)
+    actions, action_names = _matrix(table, columns.action, levels, acts)
+    final = np.full((len(ends), len(state_names)), np.nan)
+    final[~acts[ends]] = _matrix(tails, columns.state, levels, ~acts[ends])[0]
+    if columns.next_state:
+        stated = acts[ends] & ~np.all([tails.blank(name) for name in columns.next_state], axis=0)
+        pairs = zip(columns.state, columns.next_state, strict=True)
+        following = {after: levels[name] for name, after in pairs if name in levels}
+        final[stated] = _matrix(tails, columns.next_state, following, stated)[0]
+    own = [name for name in (*columns.features, *columns.indicators) if name not in _roles(columns)]
+    own = list(dict.fromkeys([*columns.features, *own]))
+    features, feature_names = _matrix(table, own, levels, acts) if own else (None, ())
+
+    def in_any_row(said: Bools) -> Bools:
+        return np.bincount(episode, said) > 0
+
+    failed = labelled = np.zeros(len(ends), dtype=bool)
+    if columns.outcome:
+        failed = in_any_row(table.failed(columns.outcome, episode))
+        labelled = in_any_row(~table.blank(columns.outcome))
+    return Episodes(
+        steps.names,
+        offsets,
+        states,
+        actions,
+        state_names,
+        action_names,
+        final,
+        labelled & ~failed,
+        failed,
+        in_any_row(table.flags(columns.terminated)) if columns.terminated else None,
+        features=features,
+        feature_names=feature_names,
+        source=table.name,
+    )
+
+
+def _roles(columns: LogColumns) -> tuple[str, ...]:
+    return (*columns.state, *columns.action)
+
+
+def _levels(table: Table, columns: LogColumns) -> dict[str, list[str]]:
+    """The values of each column that holds labels and not numbers."""
+    levels = {}
+    for name in dict.fromkeys([*_roles(columns), *columns.features, *columns.indicators]):
+        text = table[name].dtype == pl.String and not np.isfinite(table.parsed(name)).any()
+        if text or name in columns.indicators:
+            table.refuse_lookalikes(name)
+            levels[name] = list(map(str, table.labels(name)))
+            if len(levels[name]) > MAX_LEVELS:
+                raise InputError(
+                    f"{table.name}: {name} has {len(levels[name]):,} different labels, past the "
+                    f"limit of {MAX_LEVELS}: give numbers, or leave the column out"
+                )
+    return levels
+
+
+def _matrix(
+    table: Table, names: Sequence[str], levels: dict[str, list[str]], rows: Bools
+) -> tuple[Frames, tuple[str, ...]]:
+    """These rows of these columns, with an indicator for each label of a column in `levels`."""
+    titles = [
+        title
+        for name in names
+        for title in ([f"{name}={level}" for level in levels[name]] if name in levels else [name])
+    ]
+    single = all(name in levels or table[name].dtype == pl.Float32 for name in names)
+    dtype = pl.Float32 if single else pl.Float64
+    parts = []
+    for name in names:
+        if name in levels:
+            index = table.indices(name, levels[name], optional=True)
+            table.refuse(rows & (index < 0), name, "fill it in")
+            parts += [pl.Series(index == level) for level in range(len(levels[name]))]
+        elif table[name].dtype.is_numeric():
+            finite = table[name].is_finite().fill_null(False).to_numpy()
+            table.refuse(rows & ~finite, name, "give a finite number")
+            parts.append(table[name])
+        else:
+            parts.append(pl.Series(table.numbers(name, rows)))
+    frame = pl.DataFrame({str(i): part.cast(dtype) for i, part in enumerate(parts)})
+    return (frame if rows.all() else frame.filter(rows)).to_numpy(order="c"), tuple(titles)
