@@ -1,6 +1,12 @@
-"""The errors that the package raises on purpose."""
+"""The errors that the package raises on purpose, and its notes on the user's input."""
 
 import importlib.util
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
 
 
 class InputError(ValueError):
@@ -9,6 +15,28 @@ class InputError(ValueError):
 
 class ConvergenceError(RuntimeError):
     """A computation used up its budget, so there is no result to trust."""
+
+
+class InputWarning(UserWarning):
+    """The input was read, but some of it was left out or taken in a way worth checking."""
+
+
+def warn(message: str) -> None:
+    """Give the user a note on their input: an `InputWarning`, unless it is being collected."""
+    if (notes := _notes.get()) is None:
+        warnings.warn(message, InputWarning, stacklevel=2)
+    elif message not in notes:
+        notes.append(message)
+
+
+@contextmanager
+def collecting_notes() -> Iterator[list[str]]:
+    """Inside the block, each distinct note goes to the list, and none is issued as a warning."""
+    token = _notes.set(notes := [])
+    try:
+        yield notes
+    finally:
+        _notes.reset(token)
 
 
 def require(module: str, extra: str) -> None:

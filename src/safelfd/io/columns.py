@@ -3,16 +3,18 @@
 import difflib
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
-from safelfd.errors import InputError
+from safelfd.errors import InputError, warn
 from safelfd.io import spelling
 from safelfd.model.arrays import Bools, Floats, Ints, Label, first
 from safelfd.model.labels import Labels
 
+#: The names under which frequency weights are read.
+COUNTS = "count", "counts", "frequency", "freq", "frequency_weight", "fweight"
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 _THOUSANDS = r"^-?[1-9]\d{0,2}(%s\d{3})+$"
 
@@ -29,6 +31,7 @@ class Table:
     lines: Ints
     separator: str = ""
     decimal_comma: bool = False
+    used: set[str] = field(default_factory=set)
 
     def __len__(self) -> int:
         return self.frame.height
@@ -37,6 +40,18 @@ class Table:
         return bool(self._matches(column))
 
     def __getitem__(self, column: str) -> pl.Series:
+        series = self._peek(column)
+        self.used.add(series.name)
+        return series
+
+    def note_unused(self, *used: str) -> None:
+        """Tell the user of the columns that nothing has read. Every reader ends with this."""
+        if unused := self.others(*self.used, *used):
+            listed = Labels(map(repr, unused)).preview(20)
+            these = "these columns were" if unused[1:] else "this column was"
+            warn(f"{self.name}: {these} not used: {listed}")
+
+    def _peek(self, column: str) -> pl.Series:
         matches = self._matches(column)
         if not matches:
             raise InputError(
@@ -51,13 +66,13 @@ class Table:
 
     def others(self, *columns: str) -> list[str]:
         """The header without these columns."""
-        known = {self[column].name for column in columns if column in self}
+        known = {self._peek(column).name for column in columns if column in self}
         return [name for name in self.frame.columns if name not in known]
 
     def check_columns(self, required: Sequence[str], optional: Sequence[str] = ()) -> None:
         """Refuse a missing column, cells that hold lists, and a near miss of an optional column."""
         absent = [column for column in optional if column not in self]
-        for column in (self[c] for c in (*required, *optional) if c not in absent):
+        for column in (self._peek(c) for c in (*required, *optional) if c not in absent):
             if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
                 raise InputError(f"{self.name}: {column.name} must hold one number or label a cell")
         for other in self.others(*required, *optional):
@@ -197,6 +212,39 @@ class Table:
                 raise self.error(len(self) - 1, f"{series[-1]!r} is no episode: remove that row")
         names = self.labels(column)
         return self.indices(column, names), names
+
+    def shared(self, column: str, values: Floats, episode: Ints | None) -> Floats:
+        """Each episode's one value, which any of its rows may give. NaN stands for none."""
+        if episode is None:
+            return values
+        result = np.full(episode.max() + 1, np.nan)
+        given = np.flatnonzero(~np.isnan(values))[::-1]
+        result[episode[given]] = values[given]
+        differs = ~np.isnan(values) & (values != result[episode])
+        self.refuse(differs, column, "an earlier row of this episode differs; give them one value")
+        return result
+
+    def episode_labels(self, column: str, episode: Ints | None) -> list[Label] | None:
+        """Each episode's label in a column, None where it has none, or None for no such column."""
+        if column not in self or not (labels := self.labels(column)):
+            return None
+        index = self.indices(column, labels, optional=True)
+        index = self.shared(column, np.where(index < 0, np.nan, index), episode)
+        return [None if np.isnan(i) else labels[int(i)] for i in index.tolist()]
+
+    def counts(self, episode: Ints | None = None) -> Ints | None:
+        """Frequency weights, of each episode or else of each row, if there is a column of them."""
+        columns = [name for name in COUNTS if name in self]
+        if not columns:
+            return None
+        if len(columns) > 1:
+            raise InputError(f"{self.name} has counts in each of {columns}: keep one")
+        values = self.numbers(columns[0], needed=False)
+        remedy = "give how many times this was seen, as a whole number from 0"
+        self.refuse((values < 0) | (values % 1 > 0) | (values > 2**53), columns[0], remedy)
+        values = self.shared(columns[0], values, episode)
+        self.refuse(np.isnan(values if episode is None else values[episode]), columns[0], remedy)
+        return values.astype(np.int64)
 
     def indices(self, column: str, labels: Sequence[Label], optional: bool = False) -> Ints:
         """Each row's position among known labels; −1 for a blank cell, if those are allowed."""

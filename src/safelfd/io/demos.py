@@ -31,9 +31,18 @@ def read_demos(source: Source, mdp: MDP) -> Demos:
         next_state=table.indices("next_state", mdp.states, True) if "next_state" in table else None,
         failed=table.failed("outcome", episode) if "outcome" in table else None,
         names=names,
+        demonstrator=table.episode_labels("demonstrator", episode),
+        task=table.episode_labels("task", episode),
     )
+    counts = table.counts(episode)
+    table.note_unused()
     try:
-        return Demos.from_rows(mdp, rows, table.locate)
+        demos = Demos.from_rows(mdp, rows, table.locate)
+        if counts is None:
+            return demos
+        return demos.repeated(
+            counts if episode is None else counts[np.unique(episode[rows.action >= 0])]
+        )
     except InputError as error:
         if str(error).startswith(table.name):
             raise
@@ -51,6 +60,9 @@ def write_demos(demos: Demos, path: PathLike) -> None:
         "next_state": label_column(mdp.states, demos.next_state),
         "outcome": label_column(("success", "failure"), demos.failed.astype(np.int64)),
     }
+    for name, labels in ("demonstrator", demos.demonstrator), ("task", demos.task):
+        if labels:
+            columns[name] = label_column(labels, demos.episode)
     if demos.loose:
         del columns["episode"]
         if not mdp.horizon:

@@ -64,9 +64,10 @@ def read_table(
 
 def label_column(labels: Sequence[Label], index: Ints) -> pl.Series:
     """The labels at these positions, for `write_table`. Position −1 is an empty cell."""
-    if all(type(label) is int and abs(label) < 10**15 for label in labels):
+    if all(label is None or (type(label) is int and abs(label) < 10**15) for label in labels):
         return pl.Series([*labels, None], dtype=pl.Int64).gather(index)
-    return pl.Series([*map(str, labels), None], dtype=pl.String).gather(index)
+    texts = [None if label is None else str(label) for label in labels]
+    return pl.Series([*texts, None], dtype=pl.String).gather(index)
 
 
 def write_table(columns: Mapping[str, Any], path: PathLike) -> None:

@@ -1,5 +1,6 @@
 """Demonstrations: whole episodes, partial ones, or loose state-action pairs."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,11 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from safelfd.errors import InputError
-from safelfd.model.arrays import Bools, Floats, Ints, Label, offsets_of
+from safelfd.model.arrays import Bools, Floats, Ints, Label, offsets_of, ranges
 from safelfd.model.mdp import MDP
 from safelfd.model.steps import StepRows, checked_steps
 
 _COLUMNS = "episode", "step", "pair", "next_state", "terminated", "failed"
+_GROUPINGS = "demonstrator", "task"
+
+#: Counts are honoured by repeating episodes, up to this many steps in all.
+MAX_REPEATED_STEPS = 20_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,7 +25,8 @@ class Demos:
     """Demonstrated decisions, one entry each, sorted by episode and step.
 
     Build them with `from_episodes`, `from_pairs`, `read_demos` or `simulate`. `len` counts
-    episodes, and indexing selects them: `demos[:2]` is the first two.
+    episodes, and indexing selects them: `demos[:2]` is the first two, and `demos[[2, 0, 0]]`
+    keeps that order and the repeat.
 
     Attributes:
         episode: 0, 1, 2, ... in order of appearance; each loose pair is its own episode.
@@ -29,6 +35,17 @@ class Demos:
         terminated: whether the episode is known to have ended there; otherwise it was cut short.
         names: each episode's label.
         loose: whether these are loose pairs, which say nothing about trajectories.
+        demonstrator: each episode's demonstrator, or None if no episode names one. Among
+            episodes that do, one that does not has None.
+        task: each episode's task, in the same way.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.grid_world(["..G"], {".": "floor", "G": "goal"}, 0.9, terminal="G")
+        >>> runs = [([0, 1, 2], ["right", "right"]), ([1, 2], ["right"])]
+        >>> demos = sl.Demos.from_episodes(mdp, runs, demonstrator=["a", "b"])
+        >>> demos[[1, 0, 0]].demonstrator
+        ('b', 'a', 'a')
     """
 
     mdp: MDP
@@ -40,14 +57,23 @@ class Demos:
     failed: Bools
     names: tuple[Label, ...]
     loose: bool = False
+    demonstrator: tuple[Label, ...] | None = None
+    task: tuple[Label, ...] | None = None
 
     @classmethod
     def from_rows(
         cls, mdp: MDP, rows: StepRows, locate: Callable[[int], str] = "row {}".format
     ) -> "Demos":
         """Validate indexed rows against the MDP. `locate` names a row in an error."""
-        columns, names = checked_steps(mdp, rows, locate)
-        return cls(mdp, *columns, names=names, loose=rows.episode is None)
+        columns, kept = checked_steps(mdp, rows, locate)
+        return cls(
+            mdp,
+            *columns,
+            names=_picked(rows.names, kept) or tuple(kept.tolist()),
+            loose=rows.episode is None,
+            demonstrator=_picked(rows.demonstrator, kept),
+            task=_picked(rows.task, kept),
+        )
 
     @classmethod
     def from_episodes(
@@ -55,10 +81,13 @@ class Demos:
         mdp: MDP,
         episodes: Iterable[tuple[Sequence[Label], Sequence[Label]]],
         failed: ArrayLike = False,
+        *,
+        demonstrator: Label | Sequence[Label] = None,
+        task: Label | Sequence[Label] = None,
     ) -> "Demos":
         """From `(states, actions)` labels, with T or T + 1 states for T actions.
 
-        `failed` is one flag for all episodes, or one for each.
+        `failed`, `demonstrator` and `task` are each one value for all episodes, or one for each.
         """
         state: list[int] = []
         action: list[int] = []
@@ -78,7 +107,14 @@ class Demos:
             raise InputError("failed must be True or False, once or for each episode")
         episode = np.repeat(np.arange(len(lengths)), lengths)
         flags = np.broadcast_to(flags.astype(bool), len(lengths))[episode]
-        rows = StepRows(np.array(state, int), np.array(action, int), episode, failed=flags)
+        rows = StepRows(
+            np.array(state, int),
+            np.array(action, int),
+            episode,
+            failed=flags,
+            demonstrator=_for_each(demonstrator, len(lengths), "demonstrator"),
+            task=_for_each(task, len(lengths), "task"),
+        )
         return cls.from_rows(
             mdp,
             rows,
@@ -125,10 +161,31 @@ class Demos:
         return self.pair + self.step * self.mdp.n_pairs if self.mdp.horizon else self.pair
 
     def distinct(self) -> "Demos":
-        """Each decision once for each outcome, as loose pairs: how the paper counts them."""
+        """Each decision once for each outcome, demonstrator and task, as loose pairs.
+
+        This is how the paper counts them.
+        """
+        key = self.decision * 2 + self.failed
+        for labels in filter(None, (self.demonstrator, self.task)):
+            group = np.unique(list(map(str, labels)), return_inverse=True)[1]
+            key = np.unique(key, return_inverse=True)[1] * len(self) + group[self.episode]
         keep = np.zeros(self.n_steps, dtype=bool)
-        keep[np.unique(self.decision * 2 + self.failed, return_index=True)[1]] = True
+        keep[np.unique(key, return_index=True)[1]] = True
         return replace(self._keep(keep), loose=True)
+
+    def repeated(self, counts: ArrayLike) -> "Demos":
+        """Each episode or loose pair as often as its count says: frequency weights."""
+        times = np.asarray(counts)
+        if times.shape != (len(self),) or (times < 0).any() or (times % 1).any() or not times.any():
+            raise InputError(
+                f"give {len(self):,} counts, one an episode: whole numbers from 0, not all 0"
+            )
+        if (steps := np.diff(self.offsets) @ times.astype(float)) > MAX_REPEATED_STEPS:
+            raise InputError(
+                f"the counts come to {steps:,.0f} steps, past the limit of "
+                f"{MAX_REPEATED_STEPS:,}: divide them all by one number"
+            )
+        return self[np.repeat(np.arange(len(self)), times.astype(np.int64))]
 
     def feature_counts(self) -> Floats:
         """Each episode's discounted features, (episodes, k), from its own first step.
@@ -150,9 +207,11 @@ class Demos:
         return len(self.names)
 
     def __getitem__(self, episodes: int | slice | ArrayLike) -> "Demos":
-        chosen = np.zeros(len(self), dtype=bool)
-        chosen[episodes] = True  # type: ignore[index]
-        return self._keep(chosen[self.episode])
+        chosen = np.atleast_1d(np.arange(len(self))[episodes])  # type: ignore[index]
+        begin, end = self.offsets[chosen], self.offsets[chosen + 1]
+        return self._take(
+            ranges(begin, end), np.repeat(np.arange(len(chosen)), end - begin), chosen
+        )
 
     def __add__(self, other: "Demos") -> "Demos":
         self.mdp.check_same(other.mdp, "the second set of demonstrations")
@@ -160,6 +219,10 @@ class Demos:
         columns: dict[str, Any] = {
             c: np.concatenate([getattr(self, c), getattr(other, c)]) for c in _COLUMNS
         }
+        for name in _GROUPINGS:
+            own, added = getattr(self, name), getattr(other, name)
+            if own or added:
+                columns[name] = (own or (None,) * len(self)) + (added or (None,) * len(other))
         names = self.names + other.names
         if len(set(map(str, names))) < len(names):
             names = tuple(range(len(names)))
@@ -173,6 +236,38 @@ class Demos:
     def _keep(self, mask: Bools) -> "Demos":
         if mask.all():
             return self
-        columns = {name: getattr(self, name)[mask] for name in _COLUMNS}
-        kept, columns["episode"] = np.unique(columns["episode"], return_inverse=True)
-        return replace(self, names=tuple(self.names[i] for i in kept), **columns)
+        kept, episode = np.unique(self.episode[mask], return_inverse=True)
+        return self._take(mask, episode, kept)
+
+    def _take(self, entries: Ints | Bools, episode: Ints, source: Ints) -> "Demos":
+        """These entries, renumbered as `episode`, whose episode i was `source[i]`."""
+        columns: dict[str, Any] = {name: getattr(self, name)[entries] for name in _COLUMNS[1:]}
+        columns |= {name: _picked(getattr(self, name), source) for name in _GROUPINGS}
+        names = _picked(self.names, source) or ()
+        if not self.loose and np.bincount(source).max(initial=0) > 1:
+            names = _numbered(names)
+        return replace(self, episode=episode, names=names, **columns)
+
+
+def _picked(labels: Sequence[Label] | None, index: Ints) -> tuple[Label, ...] | None:
+    return None if labels is None else tuple(map(labels.__getitem__, index.tolist()))
+
+
+def _numbered(names: tuple[Label, ...]) -> tuple[Label, ...]:
+    """With `a, a` as `a, a#2`, so that a repeated episode is written as one of its own."""
+    seen, result = Counter[Label](), []
+    for name in names:
+        seen[name] += 1
+        result.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
+    return tuple(result if len(set(result)) == len(result) else range(len(result)))
+
+
+def _for_each(given: Any, size: int, name: str) -> list[Label] | None:
+    if given is None:
+        return None
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        return [given] * size
+    labels = [label.item() if isinstance(label, np.generic) else label for label in given]
+    if len(labels) != size:
+        raise InputError(f"{name} has {len(labels)} labels: give one, or one for each episode")
+    return labels

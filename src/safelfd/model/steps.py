@@ -17,7 +17,7 @@ class StepRows:
     """Logged steps by index, in any order when they have `step`.
 
     Action −1 marks an episode's last state, and next state −1 one that was not recorded. Without
-    `episode` the rows are loose pairs. `names[e]` labels episode e.
+    `episode` the rows are loose pairs. `names`, `demonstrator` and `task` are by episode.
     """
 
     state: Ints
@@ -27,12 +27,12 @@ class StepRows:
     next_state: Ints | None = None
     failed: Bools | None = None
     names: Sequence[Label] | None = None
+    demonstrator: Sequence[Label] | None = None
+    task: Sequence[Label] | None = None
 
 
-def checked_steps(
-    mdp: MDP, rows: StepRows, locate: Callable[[int], str]
-) -> tuple[Columns, tuple[Label, ...]]:
-    """The columns of `Demos`, and the episodes' names."""
+def checked_steps(mdp: MDP, rows: StepRows, locate: Callable[[int], str]) -> tuple[Columns, Ints]:
+    """The columns of `Demos`, and the episodes that have an action."""
     size = len(rows.state)
     if not (rows.action >= 0).any():
         raise InputError("there are no demonstrated steps: give at least one state and action")
@@ -107,7 +107,6 @@ def checked_steps(
         )
     terminated = ends & ~goes_on & ~(same & np.roll(acts, -1))
     kept, episode = np.unique(episode[acts], return_inverse=True)
-    names = tuple(kept.tolist() if rows.names is None else (rows.names[i] for i in kept))
     return (
         episode,
         step[acts],
@@ -115,7 +114,7 @@ def checked_steps(
         next_state[acts],
         terminated[acts],
         failed[acts],
-    ), names
+    ), kept
 
 
 def _possible(mdp: MDP, pair: Ints, next_state: Ints) -> tuple[Bools, Bools]:
