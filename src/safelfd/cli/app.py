@@ -14,7 +14,7 @@ import typer
 
 from safelfd import __version__
 from safelfd.cli import commands
-from safelfd.errors import ConvergenceError, InputError
+from safelfd.errors import ConvergenceError, InputError, collecting_notes
 
 app = typer.Typer(
     help="Bound a policy's loss from demonstrations, when the reward is unknown.",
@@ -37,6 +37,8 @@ def _ungrouped(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**values: Any) -> None:
+        if context := values.get("context"):
+            context.params.update(values)  # Older Typers keep paths there as text.
         for name, group in groups.items():
             values[name] = group(*(values.pop(field.name) for field in fields(group)))
         command(**values)
@@ -70,7 +72,8 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, TextIOWrapper):  # Its encoding may not hold the user's labels.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(arguments, prog_name="safelfd")
+        with collecting_notes() as notes:
+            app(arguments, prog_name="safelfd", obj=notes)
     except (InputError, ConvergenceError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -13,7 +13,6 @@ from safelfd.io.files import check_table_name, check_writable, is_posterior
 
 if TYPE_CHECKING:
     from safelfd.posterior.posterior import Posterior
-    from safelfd.report.write import Policies, Result
     from safelfd.teaching.query import Query
 
 #: The parameters that name files to read, beside the problem.
@@ -46,7 +45,7 @@ class Outputs:
         if save and not is_posterior(save):
             raise InputError(f"{save}: a saved posterior is known by its name: end it in .nc")
         if report:
-            from safelfd.report.write import check_report
+            from safelfd.report.page import check_report
 
             check_report(report)
 
@@ -59,9 +58,9 @@ class Outputs:
 
     def report(
         self,
-        result: "Result",
+        result: Any,
         posterior: "Posterior | None" = None,
-        policy: "Policies | None" = None,
+        policy: Any = None,
         query: "Query | None" = None,
     ) -> None:
         """Write the report, if one was asked for."""

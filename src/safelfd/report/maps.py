@@ -10,7 +10,7 @@ from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP, GridMap
 from safelfd.model.policy import Policy
 from safelfd.posterior.posterior import Posterior
-from safelfd.report.hazards import Hazards, hazards
+from safelfd.report.loss_attribution import Attribution, attribute_loss
 from safelfd.report.plots import WIDTH, legend_above
 from safelfd.report.style import BLUE, GREY, INK, PALE, SKY, VERMILION, axes, plain
 from safelfd.worlds.grid import MOVES
@@ -45,7 +45,7 @@ def plot_map(
     mdp = posterior.mdp
     centre = None if around is None else mdp.states.position(around, "state")
     size = map_size(mdp, centre)
-    found = hazards(policy, posterior, level, normalised)
+    found = attribute_loss(policy, posterior, level, normalised)
     return draw_map(axes(ax, size), found, posterior.demos, centre)
 
 
@@ -55,8 +55,8 @@ def map_size(mdp: MDP, centre: int | None = None) -> tuple[float, float]:
     return WIDTH, 1.9 + float(np.clip(0.9 * WIDTH * len(rows) / len(columns), 0.6, WIDTH))
 
 
-def draw_map(ax: "Axes", found: Hazards, demos: Demos, centre: int | None = None) -> "Axes":
-    """What `plot_map` draws, from hazards that are already worked out."""
+def draw_map(ax: "Axes", found: Attribution, demos: Demos, centre: int | None = None) -> "Axes":
+    """What `plot_map` draws, from an attribution that is already worked out."""
     from matplotlib.colors import LinearSegmentedColormap
 
     mdp, grid = demos.mdp, _grid(demos.mdp)
@@ -168,7 +168,7 @@ def _draw_cells(ax: "Axes", mdp: MDP, inside: Bools, points: float) -> None:
             ax.plot(x, y, marker, ms=min(0.5 * points, 13), mfc="none", mec=INK, label=label)
 
 
-def _draw_policy(ax: "Axes", found: Hazards, cells: Ints, inside: Bools) -> None:
+def _draw_policy(ax: "Axes", found: Attribution, cells: Ints, inside: Bools) -> None:
     """An arrow for each action, shorter for a rarer one and faint where the policy seldom comes."""
     mdp, choices = found.policy.mdp, found.choices
     pairs = np.flatnonzero((choices > 0.02) & inside[mdp.pair_state])

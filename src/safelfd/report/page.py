@@ -1,112 +1,83 @@
-"""What a page is made of, and how it becomes one HTML file. The template escapes every string."""
+"""Findings as one offline HTML file, with what reproduces them."""
 
 import base64
+import hashlib
 import io
+import platform
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+from pathlib import Path
 
+from safelfd import __version__
+from safelfd.errors import InputError, require
+from safelfd.io.files import PathLike, atomic, check_writable, reading
+from safelfd.report.document import Block, Command, Figure, Findings, Heading, Terms, printable
 from safelfd.report.style import figure, styled
+from safelfd.runtime import progress
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-
-@dataclass(frozen=True)
-class Table:
-    """Rows of text. `numeric` columns are set to the right; a `folded` title hides the table."""
-
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    numeric: Sequence[int] = ()
-    folded: str = ""
-    kind: ClassVar[str] = "table"
+_LIBRARIES = "numpy", "scipy", "numba", "polars", "highspy", "matplotlib"
 
 
-@dataclass(frozen=True)
-class Pictures:
-    """Plots side by side, each as a data address with its caption."""
-
-    plots: Sequence[tuple[str, str]]
-    kind: ClassVar[str] = "pictures"
-
-
-@dataclass(frozen=True)
-class Points:
-    """A list of sentences."""
-
-    lines: Sequence[str]
-    kind: ClassVar[str] = "points"
+def check_report(path: PathLike, inputs: Sequence[PathLike] = ()) -> None:
+    """Refuse, before long work, a report that could not be written."""
+    require("matplotlib", "report")
+    require("jinja2", "report")
+    check_writable(path, inputs)
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path}: a report is a web page, so give it a name that ends in .html")
 
 
-@dataclass(frozen=True)
-class Heading:
-    text: str
-    kind: ClassVar[str] = "heading"
-
-
-@dataclass(frozen=True)
-class Command:
-    text: str
-    kind: ClassVar[str] = "command"
-
-
-@dataclass(frozen=True)
-class Terms:
-    """Names, each with its value."""
-
-    entries: Sequence[tuple[str, str]]
-    fixed_width: bool = False
-    kind: ClassVar[str] = "terms"
-
-
-#: A string is a paragraph.
-Block = str | Table | Pictures | Points | Heading | Command | Terms
-
-
-def number(value: float | None) -> str:
-    """Three significant digits, with no exponent for a large number."""
-    if value is None:
-        return ""
-    value = round(float(value), 9) + 0.0
-    return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
-
-
-def counted(count: int, noun: str) -> str:
-    """A number with its noun: "1 state", "2,000 states"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def picture(draw: Callable[["Axes"], object], size: tuple[float, float]) -> str:
-    """Draw on new axes, and give the SVG as a data address."""
-    image = io.BytesIO()
-    with styled(), warnings.catch_warnings():
-        # The browser sets the text, with fonts that Matplotlib does not have.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        sheet = figure(*size)
-        draw(sheet.add_subplot())
-        sheet.savefig(image, format="svg", metadata=dict.fromkeys(("Date", "Creator")))
-    return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
-
-
-def render(
-    title: str,
-    verdict: str,
-    passed: bool | None,
-    summary: Iterable[Block],
-    sections: dict[str, list[Block]],
-) -> str:
-    """The whole page: the verdict, what explains it, and the sections by their titles."""
+def write_page(
+    findings: Findings, path: PathLike, inputs: Sequence[PathLike], command: str | None
+) -> None:
+    """Write every section, then the command, the versions and the hashes of the input files."""
     import jinja2
 
+    progress("Writing the report")
+    sections = {section.title: list(section.blocks()) for section in findings.sections}
+    sections["To reproduce this"] = list(_record(inputs, command))
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("safelfd.report", ""),
         autoescape=True,
+        finalize=lambda value: value if hasattr(value, "__html__") else printable(value),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return templates.get_template("page.html.jinja").render(
-        title=title, verdict=verdict, passed=passed, summary=summary, sections=sections
+    page = templates.get_template("page.html.jinja").render(
+        findings=findings, sections=sections, files=inputs, svg=_svg
     )
+    with atomic(path) as temporary:
+        temporary.write_text(page, encoding="utf-8")
+
+
+def _svg(plot: Figure) -> str:
+    """The plot as a data address."""
+    image = io.BytesIO()
+    with styled(), warnings.catch_warnings():
+        # The browser sets the text, with fonts that Matplotlib does not have.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        sheet = figure(*plot.size)
+        plot.draw(sheet.add_subplot())
+        sheet.savefig(image, format="svg", metadata=dict.fromkeys(("Date", "Creator")))
+    return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+
+
+def _record(inputs: Sequence[PathLike], command: str | None) -> Iterator[Block]:
+    if command:
+        yield Command(command)
+    versions = [f"safelfd {__version__}", f"Python {platform.python_version()}"]
+    versions += [f"{name} {version(name)}" for name in _LIBRARIES]
+    system = f"{platform.system()} {platform.machine()}"
+    yield Terms({"Versions": ", ".join(versions), "System": system})
+    if inputs:
+        yield Heading("SHA-256 of the input files")
+        yield Terms({str(path): _file_hash(path) for path in inputs}, fixed_width=True)
+
+
+def _file_hash(path: PathLike) -> str:
+    if Path(path).exists() and not Path(path).is_file():
+        return "none: this is no ordinary file"
+    with reading(path) as file, file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()

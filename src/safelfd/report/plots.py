@@ -5,15 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from safelfd.assessment.assess import Assessment
-from safelfd.assessment.outcomes import OutcomePosterior
 from safelfd.bounds.bound import Bound
-from safelfd.posterior.posterior import Posterior
 from safelfd.report.style import BLUE, GREY, INK, ORANGE, PALE, SKY, VERMILION, axes, plain
-from safelfd.teaching.sufficiency import Sufficiency
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from safelfd.assessment.assess import Assessment
+    from safelfd.teaching.sufficiency import Sufficiency
 
 #: Inches. At this width the text is legible when a phone shows the whole plot.
 WIDTH = 4.8
@@ -91,7 +90,7 @@ def plot_loss(
     return ax
 
 
-def plot_weights(posterior: Posterior | OutcomePosterior, ax: "Axes | None" = None) -> "Axes":
+def plot_weights(posterior: Any, ax: "Axes | None" = None) -> "Axes":
     """Each feature's mean weight, with 50% and 90% intervals. Of very many, the 60 largest."""
     names, mean = feature_names(posterior), posterior.mean_weights
     shown = np.argsort(-np.abs(mean), kind="stable")[:MOST_ROWS]
@@ -113,14 +112,14 @@ def plot_weights(posterior: Posterior | OutcomePosterior, ax: "Axes | None" = No
 
 
 def plot_ranking(
-    bounds: Mapping[str, Bound] | Assessment,
+    bounds: "Mapping[str, Bound] | Assessment",
     ax: "Axes | None" = None,
     *,
     tolerance: float | None = None,
 ) -> "Axes":
     """The bounds of several policies on one scale, from `compare` or `assess`; the first 60."""
     quantity = "loss"
-    if isinstance(bounds, Assessment):
+    if not isinstance(bounds, Mapping):
         bounds, quantity = {name: c.bound for name, c in bounds.candidates.items()}, "shortfall"
     names, found = list(bounds)[:MOST_ROWS], list(bounds.values())[:MOST_ROWS]
     ax, rows = axes(ax, rows_size(len(names))), np.arange(len(names))
@@ -137,7 +136,7 @@ def plot_ranking(
     return ax
 
 
-def plot_history(verdict: Sufficiency, ax: "Axes | None" = None) -> "Axes":
+def plot_history(verdict: "Sufficiency", ax: "Axes | None" = None) -> "Axes":
     """The bound at each look of `sufficiency`, against the tolerance and the baseline."""
     ax, looks = axes(ax, SIZE), verdict.history
     counts = [look.demonstrations for look in looks]
@@ -153,9 +152,9 @@ def plot_history(verdict: Sufficiency, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def feature_names(posterior: Posterior | OutcomePosterior) -> tuple[str, ...]:
+def feature_names(posterior: Any) -> tuple[str, ...]:
     """What the posterior's weights belong to."""
-    return (posterior.mdp if isinstance(posterior, Posterior) else posterior.runs).feature_names
+    return (getattr(posterior, "mdp", None) or posterior.runs).feature_names
 
 
 def rows_size(count: int) -> tuple[float, float]:

@@ -6,7 +6,7 @@ from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
 from safelfd.planning.optimal import plan
 from safelfd.posterior.sampling import sample_rewards
-from safelfd.report.hazards import hazards, worst_reward
+from safelfd.report.loss_attribution import attribute_loss, worst_reward
 from safelfd.worlds.graph import random_graph
 
 
@@ -20,14 +20,14 @@ def test_the_parts_add_up_to_the_mean_loss_in_the_tail(discount, horizon, ending
     posterior = sample_rewards(mdp, demos, Softmax(5), rng=0)
     policy = plan(mdp, [0.1, 0.6, 0.3]).policy
     losses = np.sort(posterior.losses(policy, normalised))
-    found = hazards(policy, posterior, 1 - 9.5 / len(losses), normalised)
+    found = attribute_loss(policy, posterior, 1 - 9.5 / len(losses), normalised)
     assert found.rewards == 10
     assert found.loss.sum() == pytest.approx(losses[-10:].mean(), rel=1e-4)
     assert found.shares.sum() == pytest.approx(1)
 
 
 def test_the_risk_lies_in_the_step_onto_the_cell_that_the_demonstrator_avoided(grid):
-    found, mdp = hazards(grid.policy, grid.posterior), grid.posterior.mdp
+    found, mdp = attribute_loss(grid.policy, grid.posterior), grid.posterior.mdp
     assert found.shares[0] > 0.9
     assert not found.loss[2:].any()
     assert mdp.actions[found.regret[:4].argmin()] == "down"
@@ -36,7 +36,7 @@ def test_the_risk_lies_in_the_step_onto_the_cell_that_the_demonstrator_avoided(g
 def test_a_policy_that_is_always_optimal_has_no_hazard():
     mdp = random_graph(5, 1, 2, rng=0)
     policy = Policy.uniform(mdp)
-    found = hazards(policy, sample_rewards(mdp, simulate(policy, 1, 3, rng=0), Softmax(1), rng=0))
+    found = attribute_loss(policy, sample_rewards(mdp, simulate(policy, 1, 3, rng=0), Softmax(1), rng=0))
     assert found.rewards == 0
     assert not found.shares.any()
 

@@ -24,7 +24,7 @@ _FEWEST, _MOST, _DECISIONS = 12, 64, 1_300_000
 
 
 @dataclass(frozen=True, eq=False)
-class Hazards:
+class Attribution:
     """A policy's mean loss over `rewards` draws from the tail, on the MDP's own dynamics.
 
     Attributes:
@@ -62,9 +62,9 @@ class WorstReward:
     best_counts: Floats
 
 
-def hazards(
+def attribute_loss(
     policy: Policy, posterior: Posterior, level: float = 0.95, normalised: bool = False
-) -> Hazards:
+) -> Attribution:
     """Split the loss under the worst `1 − level` of the rewards among the states."""
     mdp, visits, losses = posterior.mdp, pair_visits(policy), posterior.losses(policy)
     ranked = posterior.losses(policy, normalised)
@@ -81,7 +81,7 @@ def hazards(
     here = (mdp.by_state @ visits.T).T[:, mdp.pair_state]
     loss = mdp.by_state @ (visits * gaps).sum(axis=0)
     loss[loss < NEGLIGIBLE] = 0
-    return Hazards(policy, count, loss, visits.sum(axis=0), (here * gaps).sum(axis=0))
+    return Attribution(policy, count, loss, visits.sum(axis=0), (here * gaps).sum(axis=0))
 
 
 def worst_reward(policy: Policy, posterior: Posterior, normalised: bool = False) -> WorstReward:

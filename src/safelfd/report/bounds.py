@@ -1,0 +1,88 @@
+"""The parts of findings that any bound has, whatever its evidence."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from safelfd.bounds.bound import Bound
+from safelfd.report.document import Block, Figure, Table
+from safelfd.report.plots import plot_loss, plot_ranking, rows_size
+
+#: The most policies that get their own plots and tables.
+MOST_DETAILED = 4
+
+
+def bound_fields(found: Bound) -> dict[str, Any]:
+    """A bound, for JSON."""
+    return {
+        "bound": found.value,
+        "estimate": found.estimate,
+        "effective_draws": found.effective_draws,
+        "risk": type(found.risk).__name__.lower(),
+        "level": found.risk.level,
+        "confidence": found.confidence,
+        "normalised": found.normalised,
+    }
+
+
+def certified(found: Bound, tolerance: float | None, reason: str | None = None) -> bool | None:
+    """False where a `reason` withholds the verdict, and otherwise None without a tolerance."""
+    return False if reason else None if tolerance is None else found.certifies(tolerance)
+
+
+def judgement(passed: Mapping[str, bool | None], tolerance: float | None) -> str:
+    """The sentence that opens a verdict on these policies, if there is a tolerance."""
+    if tolerance is None:
+        return ""
+    count = sum(map(bool, passed.values()))
+    words = f"{count or 'None'} of {len(passed)} {'are' if count > 1 else 'is'} certified"
+    if len(passed) == 1:
+        words = "Certified" if count else "Not certified"
+    return f"{words} at the tolerance of {tolerance:g}. "
+
+
+def next_step(found: Bound, tolerance: float | None, searched: bool) -> list[Block]:
+    """What to do about a bound on a policy. A `searched` one is already the best that is known."""
+    if tolerance is None:
+        return ["Nothing passes or fails without a tolerance: give the largest loss you accept."]
+    if found.certifies(tolerance):
+        return ["Check the assumptions against your system before you rely on the policy."]
+    share = (found.losses > tolerance).mean()
+    remedy = (
+        "Give more demonstrations: `safelfd enough` says where."
+        if searched or share < 0.5
+        else "Change the policy: `safelfd improve` looks for a safer one."
+    )
+    return [f"The loss is above the tolerance under {share:.0%} of the plausible rewards. {remedy}"]
+
+
+def ranking(
+    bounds: Mapping[str, Bound], passed: Mapping[str, bool | None], tolerance: float | None
+) -> Iterator[Block]:
+    """The bounds in a table, and on one scale."""
+    words = {True: ["certified"], False: ["not certified"], None: [""]}
+    judged = any(value is not None for value in passed.values())
+    rows = [[n, b.value, b.estimate, *words[passed[n]] * judged] for n, b in bounds.items()]
+    yield Table(["Policy", "Bound", "Estimate", *["Verdict"] * judged], rows)
+    if len(bounds) > 1:
+        draw = partial(plot_ranking, bounds, tolerance=tolerance)
+        yield Figure("The bounds on one scale; lower is safer", draw, rows_size(len(rows)))
+
+
+def losses(
+    bounds: Mapping[str, Bound],
+    tolerance: float | None,
+    quantity: str = "loss",
+    baseline: float | None = None,
+) -> Iterator[Block]:
+    """The distribution behind each of the first few bounds."""
+    key = (
+        f"Many rewards fit the evidence, and each gives a different {quantity}. The bars show how "
+        "they spread. Orange bars are beyond the bound: it does not rule them out."
+    )
+    for name, found in list(bounds.items())[:MOST_DETAILED]:
+        draw = partial(plot_loss, found, tolerance=tolerance, baseline=baseline, quantity=quantity)
+        yield Figure(f"{name}: {quantity} under each reward", draw, key=key)
+        key = ""
+    if len(bounds) > MOST_DETAILED:
+        yield f"From here on, only the {MOST_DETAILED} lowest of {len(bounds)} bounds are shown."

@@ -1,0 +1,123 @@
+"""The parts of findings that describe a posterior over rewards."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from safelfd.bounds.bound import Bound
+from safelfd.bounds.certificate import assumptions
+from safelfd.model.labels import Labels
+from safelfd.posterior.posterior import Posterior
+from safelfd.report.document import Block, Figure, Heading, Points, Section, Table, Terms, counted
+from safelfd.report.plots import MOST_ROWS, feature_names, plot_weights, rows_size
+
+_MOST_SURPRISES = 100
+_TRAITS = {
+    "rationality": "Rationality (higher is more careful)",
+    "slip": "Chance of a random action",
+    "concentration": "Concentration (near 0, a state's first choice is repeated)",
+    "discount": "Discount that they plan with",
+    "drift": "Drift of the reward that they act on",
+}
+
+
+def posterior_fields(posterior: Posterior) -> dict[str, Any]:
+    """A posterior, for JSON."""
+    return {
+        "weights": dict(zip(posterior.mdp.feature_names, posterior.mean_weights, strict=True)),
+        "dropped_features": posterior.mdp.dropped_features,
+        "model_check": {"verdict": posterior.check.verdict, **asdict(posterior.check)},
+        "failures": asdict(posterior.failures) | {"reading": str(posterior.failures)},
+        "estimated_dynamics": posterior.mdp.estimated,
+        "assumptions": assumptions(posterior),
+        "diagnostics": posterior.diagnostics,
+        "seed": posterior.seed,
+    }
+
+
+def posterior_sections(posterior: Posterior) -> list[Section]:
+    """The weights, the model check, the assumptions and the evidence."""
+    failures = [str(posterior.failures)] * bool(posterior.failures.runs)
+    return [
+        Section("What is wanted", partial(weights, posterior, posterior.mdp.feature_scale), True),
+        Section("Model check", lambda: [Points(posterior.check.sentences() + failures)], True),
+        Section("Assumptions", lambda: [Points(assumptions(posterior))], True),
+        Section("The evidence", partial(_evidence, posterior)),
+    ]
+
+
+def weights(posterior: Any, scale: Any) -> Iterator[Block]:
+    """Each feature's weight with its uncertainty, the largest first."""
+    names, mean = feature_names(posterior), posterior.mean_weights
+    low, high = np.quantile(posterior.weights, [0.05, 0.95], axis=0)
+    which = f"The {MOST_ROWS} largest weights" if len(names) > MOST_ROWS else "Weights"
+    yield Figure(
+        f"{which}, with 50% (thick) and 90% (thin) intervals",
+        partial(plot_weights, posterior),
+        rows_size(len(names)),
+        "A reward is a weighted sum of the features, each divided by its scale. The sizes of one "
+        "reward's weights add up to 1. A long bar means that the evidence says little.",
+    )
+    rows = [
+        (names[i], f"{mean[i]:+.3f}", f"{low[i]:+.3f} to {high[i]:+.3f}", scale[i])
+        for i in np.argsort(-np.abs(mean), kind="stable")
+    ]
+    yield Table(("Feature", "Weight", "90% interval", "Scale"), rows, "Every weight")
+
+
+def settings(
+    posterior: Any, bound: Bound, tolerance: float | None, hashes: Mapping[str, str]
+) -> Iterator[Block]:
+    """What decides a bound, how well it was sampled, and the data's hashes."""
+    checks = posterior.diagnostics
+    yield Terms(
+        {
+            "Seed": str(posterior.seed),
+            "Measure": f"{bound.risk}{', normalised' * bound.normalised}",
+            "Confidence": f"{100 * bound.confidence:.6g}% for each bound",
+            "Tolerance": "none" if tolerance is None else f"{tolerance:g}",
+            "Prior": str(posterior.prior),
+            "Draws": f"{bound.losses.size:,}, worth {bound.effective_draws:,.0f} independent ones "
+            f"in the tail ({posterior.effective_draws:,} asked for)",
+            "Convergence": f"largest R-hat of a weight {checks['r_hat']:.3f}, "
+            f"least effective size {checks['effective_size']:,.0f}",
+        }
+    )
+    yield Heading("SHA-256 of the data as they were read")
+    yield Terms(hashes, fixed_width=True)
+
+
+def array_hash(*arrays: object) -> str:
+    """Identifies data, even if they came from no file."""
+    return hashlib.sha256(b"".join(np.asarray(a, "<f8").tobytes() for a in arrays)).hexdigest()
+
+
+def _evidence(posterior: Posterior) -> Iterator[Block]:
+    mdp, demos, check, reading = posterior.mdp, posterior.demos, posterior.check, posterior.failures
+    sizes = (mdp.n_states, "state"), (mdp.n_actions, "action"), (mdp.n_features, "feature")
+    problem = [counted(*size) for size in sizes] + [f"discount {mdp.discount:g}"]
+    shown = counted(demos.successes.n_steps, "successful step")
+    if not demos.loose:
+        shown += f" in {counted(len(demos.successes), 'demonstration')}"
+    if reading.runs:
+        fate = "read as evidence" if reading.used else "left out"
+        shown += f"; {counted(reading.runs, 'failed run')}, {fate}"
+    entries = {
+        "Problem": ", ".join(problem + [f"horizon {mdp.horizon}"] * bool(mdp.horizon)),
+        "Transitions": "estimated from counts" if mdp.estimated else "taken as known",
+        "Evidence": shown,
+        "Demonstrator": f"looks {check.verdict}; the model is {posterior.demonstrator!r}",
+    }
+    if loose := Labels(check.undetermined):
+        entries["Undetermined"] = f"{counted(len(loose), 'feature')}: {loose.preview(3)}"
+    yield Terms(entries)
+    if odd := check.unexplained[:_MOST_SURPRISES]:
+        rows = [(str(s.state), str(s.action), str(s.episode), s.step, s.times) for s in odd]
+        title = f"Unexplained decisions ({len(odd)} of {len(check.unexplained):,})"
+        yield Table(("Unexplained in state", "Action", "Episode", "Step", "Times"), rows, title)
+    traits = [(_TRAITS.get(name, name), value) for name, value in check.traits.items()]
+    yield Table(("Trait", "Median"), traits, "The demonstrator's traits")
