@@ -31,7 +31,11 @@ Risk = Annotated[
 Level = Annotated[float, Option(help="The share of plausible rewards that the bound covers.")]
 Confidence = Annotated[float, Option(help="The chance that sampling error does not break it.")]
 Normalised = Annotated[
-    bool, Option("--normalised", help="Measure the loss as a share of a random policy's.")
+    bool,
+    Option(
+        "--normalised/--absolute",
+        help="Measure the loss from 0 (ideal) to 1 (no better than random), or in units of reward.",
+    ),
 ]
 Rationality = Annotated[
     float | None,
