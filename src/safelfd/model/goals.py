@@ -1,0 +1,209 @@
+"""One map with many goals, as in route choice, where every trip has its own destination.
+
+The map is an `MDP` whose `goals` name sets of states. The problem for one goal differs from it in
+three ways. The goal's states are terminal. An action after which the goal cannot be reached is
+unavailable, so that a dead end is not a cheap way to finish. Starts are those of the map from which
+the goal can be reached.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from safelfd.errors import InputError, warn
+from safelfd.model.arrays import Bools, Floats, Ints, Label, first, offsets_of
+from safelfd.model.labels import Labels
+from safelfd.model.loops import can_stop, steps_to
+from safelfd.model.mdp import MDP
+
+if TYPE_CHECKING:
+    from safelfd.model.demos import Demos
+
+#: The attributes in which a goal's problem differs from its map.
+_DERIVED = frozenset(
+    ("_keys", "pair_state", "pair_action", "offsets", "terminal", "outcomes", "transitions")
+) | {"start", "step_features", "arrival_features", "features", "feature_error"}
+
+
+class GoalMDP(MDP):
+    """The problem of reaching one goal, from `map.goal(name)`. It is used like any other `MDP`.
+
+    It stores only what it removes from the map. Its arrays are worked out when they are asked for,
+    and kept for the last few goals, so many goals take little more memory than one.
+
+    Attributes:
+        map: the problem with all the goals.
+        name: the goal's name.
+    """
+
+    def __init__(self, whole: MDP, name: str) -> None:
+        self.map, self.name, self.goals = whole, name, {}
+        self._ends = whole.goals[name]
+        there = np.isin(np.arange(whole.n_states), self._ends)
+        stops, source = can_stop(whole), whole.pair_state
+        lost = np.isinf(steps_to(whole, there, np.zeros_like(stops)))
+        hopeless = (whole.transitions @ ~lost == 0) & ~stops
+        removed = there[source] | (hopeless & ~lost[source])
+        if whole.loops:
+            removed |= lost[source]
+            trapped = lost & ~whole.terminal
+            if (pair := first(~removed & (whole.transitions @ trapped > 0))) is not None:
+                raise InputError(
+                    f"{whole.describe_pair(pair)} may lead where goal {name!r} cannot be reached, "
+                    "which with discount 1 has no finite cost: set a horizon or a discount below 1"
+                )
+        self._removed, self._no_starts = np.flatnonzero(removed), np.flatnonzero(lost | there)
+        if not whole.start[~(lost | there)].any():
+            raise InputError(f"no start state leads to goal {name!r}: add one, or remove the goal")
+
+    def __getattr__(self, name: str) -> Any:
+        if "map" not in vars(self):  # While it is being copied or unpickled.
+            raise AttributeError(name)
+        return _arrays(self)[name] if name in _DERIVED else getattr(self.map, name)
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, goal {self.name!r})"
+
+    by_state = property(MDP.by_state.func)  # type: ignore[assignment]
+
+    def replace(self, **changes: Any) -> MDP:
+        """This goal's problem on the map with those changes."""
+        return self.map.replace(**{"prior": self.prior} | changes).goal(self.name)
+
+    def pairs_of(self, pairs: Ints) -> Ints:
+        """This problem's number for each of the map's pairs, or −1 where it is unavailable."""
+        shifted = pairs - np.searchsorted(self._removed, pairs)
+        return np.where(np.isin(pairs, self._removed), -1, shifted)
+
+
+@lru_cache(maxsize=4)
+def _arrays(goal: GoalMDP) -> dict[str, Any]:
+    whole = goal.map
+    kept = np.ones(whole.n_pairs, dtype=bool)
+    kept[goal._removed] = False
+    rows, source = kept[whole.outcomes.pair], whole.pair_state[kept]
+    columns = {k: v[rows] for k, v in vars(whole.outcomes).items() if isinstance(v, np.ndarray)}
+    columns["pair"] = (np.cumsum(kept) - 1)[columns["pair"]]
+    outcomes, offsets = replace(whole.outcomes, **columns), offsets_of(source, whole.n_states)
+    transitions, step = outcomes.matrix(len(source), whole.n_states), whole.step_features[kept]
+    start, arrival = whole.start.copy(), whole.arrival_features.copy()
+    start[goal._no_starts] = 0
+    entered = goal._ends[~whole.terminal[goal._ends]]
+    arrival[entered] = whole.step_features[whole.offsets[entered]] * _of_state_alone(whole)
+    error = getattr(whole, "feature_error", None)
+    return {
+        "_keys": whole._keys[kept],
+        "pair_state": source,
+        "pair_action": whole.pair_action[kept],
+        "offsets": offsets,
+        "terminal": np.diff(offsets) == 0,
+        "outcomes": outcomes,
+        "transitions": transitions,
+        "start": start / start.sum(),
+        "step_features": step,
+        "arrival_features": arrival,
+        "features": step + whole.discount * (transitions @ arrival),
+        "feature_error": None if error is None else error[kept],
+    }
+
+
+@lru_cache(maxsize=1)
+def _of_state_alone(whole: MDP) -> Bools:
+    """The features that no choice of action changes. A goal's count once, on arrival."""
+    step: Floats = whole.step_features
+    return (step == step[whole.offsets[whole.pair_state]]).all(axis=0)
+
+
+def goal_states(
+    goals: Mapping[Any, Label | Iterable[Label]] | Iterable[Label], states: Labels
+) -> dict[str, Ints]:
+    """Each goal's state indices, from `{name: state or states}` or from states that name goals."""
+    if isinstance(goals, str):
+        goals = [goals]
+    named = goals if isinstance(goals, Mapping) else {state: [state] for state in goals}
+    found = {}
+    for name, given in named.items():
+        one = str(given) in states.positions or isinstance(given, str)
+        listed = [given] if one or not isinstance(given, Iterable) else list(given)
+        if not listed:
+            raise InputError(f"goal {name!r} has no states: give it at least one")
+        found[str(name)] = np.unique([states.position(state, "goal state") for state in listed])
+    return found
+
+
+def goal_problem(whole: MDP, name: Label) -> GoalMDP:
+    """`whole.goal(name)`, which is the same object every time."""
+    if not whole.goals:
+        raise InputError(f"there is no goal {name!r}: this problem lists no `goals`")
+    made: dict[str, Any] = whole._goal_problems
+    if (key := str(name)) not in made:
+        Labels(whole.goals).position(name, "goal")
+        made.setdefault(key, GoalMDP(whole, key))
+    return made[key]
+
+
+def one_task(mdp: MDP) -> MDP:
+    """The problem itself, unless it is a map with many goals, which has no one policy."""
+    if mdp.goals:
+        raise InputError(
+            f"this problem has goals ({Labels(mdp.goals).preview()}), and each has its own "
+            "policy: choose one with --goal NAME, or in Python with problem.goal(name)"
+        )
+    return mdp
+
+
+def split_goals(problems: MDP | Sequence[MDP], demos: "Demos | Sequence[Demos]") -> "list[Demos]":
+    """The demonstrations, in one set for each task. Each set's `mdp` is its task's problem.
+
+    A problem without goals is one task. A map gives one for each goal that some episode names.
+    """
+    mdps = list(problems) if isinstance(problems, Sequence) else [problems]
+    sets = list(demos) if isinstance(demos, Sequence) else [demos]
+    if not mdps or len(mdps) != len(sets):
+        raise InputError(
+            f"there are {len(mdps)} problems and {len(sets)} sets of demonstrations: give one set "
+            "for each problem, and at least one"
+        )
+    tasks = []
+    for mdp, shown in zip(mdps, sets, strict=True):
+        mdp.check_same(shown.mdp, "the set of demonstrations")
+        if mdp.goals:
+            tasks += _by_goal(mdp, shown)
+            continue
+        if shown.task and len(set(shown.task)) > 1:
+            warn("the demonstrations name several tasks but the problem has no goals: pooled them")
+        tasks.append(shown if shown.mdp is mdp else replace(shown, mdp=mdp))
+    return tasks
+
+
+def _by_goal(whole: MDP, demos: "Demos") -> "list[Demos]":
+    episodes: dict[str, list[int]] = {name: [] for name in whole.goals}
+    for number, task in enumerate(demos.task or [None] * len(demos)):
+        if task is None or str(task) not in episodes:
+            said = "names no task" if task is None else f"has task {task!r}, which is no goal"
+            raise InputError(
+                f"episode {demos.names[number]!r} {said}: in a `task` column, give each episode "
+                f"one of the problem's goals ({Labels(whole.goals).preview()})"
+            )
+        episodes[str(task)].append(number)
+    return [_on(goal_problem(whole, name), demos[own]) for name, own in episodes.items() if own]
+
+
+def _on(goal: GoalMDP, demos: "Demos") -> "Demos":
+    pair = goal.pairs_of(demos.pair)
+    if (i := first(pair < 0)) is not None:
+        problem = (
+            "is already at that goal: end the episode there"
+            if demos.state[i] in goal._ends
+            else "leads where that goal cannot be reached: correct the row or the transitions"
+        )
+        raise InputError(
+            f"episode {demos.names[demos.episode[i]]!r} has task {goal.name!r}, but its step "
+            f"{demos.step[i]} ({goal.map.describe_pair(demos.pair[i])}) {problem}"
+        )
+    surely = goal.transitions @ ~goal.terminal == 0
+    arrived = np.isin(demos.next_state, goal._ends) | surely[pair]
+    return replace(demos, mdp=goal, pair=pair, terminated=demos.terminated | arrived)
