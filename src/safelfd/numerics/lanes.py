@@ -3,8 +3,6 @@
 A *lane* is one position of such a vector. Arithmetic and comparisons work as on scalars, and a
 scalar operand is broadcast in the vector's precision. LLVM maps the vectors onto whatever SIMD
 registers the machine has. Nothing here checks bounds.
-
-Numba's cache does not notice edits to this file: delete `__pycache__` after changing it.
 """
 
 import operator
@@ -13,16 +11,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
-from numba.core import cgutils, event
+from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from safelfd.runtime import COMPILING, progress
+from safelfd.numerics.jit import kernel as kernel
+from safelfd.numerics.jit import part
 
 LANES = 32
-#: For kernels that Python calls, and for the functions that those call.
-kernel = njit(cache=True, nogil=True, error_model="numpy")
-part = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 class Lanes(types.Type):
@@ -36,18 +32,6 @@ class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Lanes) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
         super().__init__(manager, kind, ir.VectorType(element, LANES))
-
-
-class _Announcer(event.Listener):
-    def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"].py_func.__module__.startswith("safelfd."):
-            progress(COMPILING)
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _Announcer())
 
 
 def _as(context: Any, builder: Any, value: Any, source: Any, target: Lanes) -> Any:
