@@ -9,9 +9,10 @@ A state with no pair is terminal. Its features count once, on arrival, so they a
 pairs that lead to it, and its own value is 0.
 """
 
+import copy
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -30,11 +31,19 @@ from safelfd.model.arrays import (
     first,
     floats,
     offsets_of,
+    ranges,
 )
 from safelfd.model.faults import Fault
 from safelfd.model.labels import Labels
-from safelfd.model.outcomes import Outcomes, endless_state, merge_outcomes
+from safelfd.model.outcomes import (
+    Outcomes,
+    endless_state,
+    merge_outcomes,
+    outcome_features,
+    sharing_of,
+)
 from safelfd.model.rows import FeatureRows, Layout, feature_rows, transition_rows
+from safelfd.model.sampling_error import SamplingError, variance_of_mean
 
 #: The most numbers in one table over steps, pairs or features (1.6 GB of doubles).
 MAX_CELLS = 200_000_000
@@ -49,12 +58,13 @@ class GridMap:
 
 
 class MDP:
-    """A validated problem. Only its `prior` and `grid` can be replaced; leave its arrays alone.
+    """A validated problem. Only `prior`, `grid` and `cells` can be replaced; leave arrays alone.
 
     Args:
         transitions: an (S, A, S) or (A, S, S) array, a sparse (S·A, S) matrix, or a list of one
             sparse (S, S) matrix for each action. An all-zero row is an unavailable action.
-        features: (S, k) for states or (S, A, k) for pairs. Each feature is divided by its largest
+        features: (S, k) for states, (S, A, k) for pairs, or (S, A, S, k) for transitions, which
+            are averaged over each pair's outcomes. Each feature is divided by its largest
             magnitude, and all-zero features are dropped.
         start: the probability of starting in each state.
         discount: in (0, 1].
@@ -64,6 +74,7 @@ class MDP:
         states, actions, feature_names: labels; the default is 0, 1, 2, ...
         grid: how to draw the problem, if it is a grid.
         prior: what is known of the reward beforehand; the sampler's default.
+        sampling_error: that of the features and starts, where the transitions are counts.
 
     Attributes:
         pair_state, pair_action: the indices of each pair, sorted by state and then action.
@@ -72,6 +83,21 @@ class MDP:
         features: (pairs, k) expected scaled features of a step, terminal arrivals included.
         step_features, arrival_features: its two parts, (pairs, k) and (S, k).
         feature_scale: what each kept feature was divided by.
+        deviations: (outcomes, k) how far each outcome's features lie from its pair's. It is None
+            unless the transitions are counts and a feature depends on the next state.
+        standard_errors, error_correlation: `sampling_error`'s, (pairs, k) and (k, k) on the scaled
+            features, or None.
+        sharing: the counts that pairs share, or None.
+        cells: where states or actions were cut from a log's measurements, its raw steps.
+
+    Raises:
+        InputError: if a part has the wrong shape, or probabilities do not sum to 1.
+
+    Example:
+        >>> import safelfd as sl
+        >>> stay_or_move = [[[1, 0], [0, 1]], [[0, 1], [1, 0]]]
+        >>> sl.MDP(stay_or_move, [[0], [1]], start=[1, 0], discount=0.9, layout="SAS")
+        MDP(2 states, 2 actions, 1 features, discount 0.9)
     """
 
     def __init__(
@@ -89,14 +115,17 @@ class MDP:
         feature_names: Sequence[str] | None = None,
         grid: GridMap | None = None,
         prior: Any = None,
+        sampling_error: SamplingError | None = None,
     ) -> None:
         rows = transition_rows(transitions, layout)
         self.states = Labels.checked(states, rows.n_states, "state")
         self.actions = Labels.checked(actions, rows.n_actions, "action")
         self.discount, self.horizon = checked_time(discount, horizon)
         self.grid, self.prior = grid, prior
+        self.cells: Any = None
         ends = np.array([self.states.position(label, "terminal state") for label in terminal])
         self._keys, self.outcomes = merge_outcomes(rows, ends, self.states, self.actions)
+        self.sharing = sharing_of(rows, self._keys, self.outcomes)
         self.pair_state, self.pair_action = np.divmod(self._keys, rows.n_actions)
         self.offsets = offsets_of(self.pair_state, rows.n_states)
         self.terminal: Bools = np.diff(self.offsets) == 0
@@ -104,6 +133,7 @@ class MDP:
         self.start = self._checked_start(start)
         self.start.flags.writeable = False
         self._set_features(feature_rows(features, rows.n_states, rows.n_actions), feature_names)
+        self._set_errors(sampling_error or SamplingError())
         self._check_horizon()
 
     outcomes: Outcomes
@@ -126,8 +156,57 @@ class MDP:
 
     @property
     def estimated(self) -> bool:
-        """Whether the dynamics come from counts."""
+        """Whether the dynamics come from counts. Only then can features and starts be uncertain."""
         return self.outcomes.count is not None
+
+    @cached_property
+    def seen(self) -> Floats:
+        """How often each pair of an estimated problem was seen."""
+        return np.bincount(self.outcomes.pair, self.outcomes.count).astype(float)
+
+    @cached_property
+    def outcome_covariance(self) -> Floats:
+        """(k, k) covariance of a step's features over its pair's outcomes, pooled over pairs."""
+        if self.deviations is None or self.outcomes.count is None:
+            return np.zeros((self.n_features, self.n_features))
+        squares = (self.deviations.T * self.outcomes.count) @ self.deviations
+        return squares / max(np.maximum(self.seen - 1, 0).sum(), 1)
+
+    @cached_property
+    def feature_error(self) -> Floats | None:
+        """(pairs, k) standard errors of features given the counted outcomes, or None if exact.
+
+        A feature of the next state has one too, since an unseen outcome has unknown features.
+        """
+        if self.deviations is None:
+            return self.standard_errors
+        unseen = variance_of_mean(0, self.seen[:, None], np.diag(self.outcome_covariance))
+        return np.hypot(0 if self.standard_errors is None else self.standard_errors, unseen**0.5)
+
+    def with_outcomes_of(self, source: Ints) -> "MDP":
+        """A stand-in in which each pair has the outcomes and uncertain features of its `source`.
+
+        It keeps the pairs, the scale and the fingerprint, so demonstrations and policies carry over.
+        """
+        offsets, other = offsets_of(self.outcomes.pair, self.n_pairs), copy.copy(self)
+        taken = ranges(offsets[source], offsets[source + 1])
+        parts = {name: part[taken] for name, part in vars(self.outcomes).items()}
+        pair = np.repeat(np.arange(self.n_pairs), np.diff(offsets)[source])
+        outcomes = replace(Outcomes(**parts), pair=pair)
+        moves, step = outcomes.matrix(self.n_pairs, self.n_states), self.step_features
+        if self.feature_error is not None:
+            step = np.where(self.feature_error > 0, step[source], step)
+        vars(other).update(
+            outcomes=outcomes,
+            transitions=moves,
+            step_features=step,
+            features=step + self.discount * (moves @ self.arrival_features),
+            seen=self.seen[source],
+            deviations=None,
+            sharing=None,
+            fingerprint=self.fingerprint,
+        )
+        return other
 
     def pair_index(self, state: Ints, action: Ints) -> Ints:
         """The pair for each state index and action index, or −1 where it is unavailable."""
@@ -160,7 +239,7 @@ class MDP:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of everything that results depend on, apart from the prior."""
+        """A hash of everything that results depend on, but for the prior and sampling errors."""
         names = self.states.positions, self.actions.positions, self.feature_names
         digest = hashlib.sha256(repr((names, self.discount, self.horizon)).encode())
         numbers = self._keys, self.step_features, self.arrival_features, self.start
@@ -176,7 +255,7 @@ class MDP:
 
     def __setattr__(self, name: str, value: Any) -> None:
         # The features, the fingerprint and the solver would all keep the old value.
-        if name in vars(self) and name not in ("prior", "grid"):
+        if name in vars(self) and name not in ("prior", "grid", "cells"):
             raise AttributeError(f"an MDP's {name} cannot be changed: build or read a new problem")
         super().__setattr__(name, value)
 
@@ -212,11 +291,19 @@ class MDP:
                 f"{self.n_pairs:,} pairs with {width:,} features are past the limit of "
                 f"{MAX_CELLS:,} numbers: use fewer features or states"
             )
-        of_state = np.zeros((self.n_states, width))
-        of_state[rows.state[rows.action < 0]] = values[rows.action < 0]
+        whole = np.full(len(values), True) if rows.next_state is None else rows.next_state < 0
+        of_state, own = np.zeros((self.n_states, width)), whole & (rows.action < 0)
+        of_state[rows.state[own]] = values[own]
         step = of_state[self.pair_state]
-        pair = self.pair_index(rows.state, rows.action)
+        pair = np.where(whole, self.pair_index(rows.state, rows.action), -1)
         step[pair[pair >= 0]] += values[pair >= 0]
+        outcomes, source = self.outcomes, self.outcomes.pair
+        deviations = outcome_features(
+            rows, self.pair_state[source], self.pair_action[source], outcomes.next_state
+        )
+        if deviations is not None:
+            step += (mean := outcomes.expected(deviations))
+            deviations -= mean[source]
         arrival = of_state * self.terminal[:, None]
         scale = np.maximum(np.abs(step).max(axis=0), np.abs(arrival).max(axis=0))
         kept = scale > 0
@@ -233,6 +320,26 @@ class MDP:
         if arrival.any():
             features = features + self.discount * (self.transitions @ self.arrival_features)
         self.features: Floats = features
+        self.deviations: Floats | None = (
+            deviations[:, kept] / self.feature_scale
+            if deviations is not None and self.estimated
+            else None
+        )
+
+    def _set_errors(self, given: SamplingError) -> None:
+        errors, correlation = None, None
+        if (given.features or given.starts) and not self.estimated:
+            raise InputError("sampling errors need transitions that are counts: give counts")
+        if given.features is not None:
+            kept = [self._given_names.positions[name] for name in self.feature_names]
+            pair = self.pair_index(given.features.state, given.features.action)
+            errors = np.zeros((self.n_pairs, self.n_features))
+            errors[pair[pair >= 0]] = given.features.values[pair >= 0][:, kept] / self.feature_scale
+            whole = np.eye(max(kept) + 1) if given.correlation is None else given.correlation
+            correlation = whole[np.ix_(kept, kept)]
+        self.standard_errors: Floats | None = errors
+        self.error_correlation: Floats | None = correlation
+        self.start_count = given.starts
 
     def _check_horizon(self) -> None:
         if self.horizon and self.horizon * self.n_pairs > MAX_CELLS:

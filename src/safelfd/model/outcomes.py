@@ -7,10 +7,11 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from safelfd.errors import InputError
-from safelfd.model.arrays import ROUNDING, Bools, Floats, Ints, first, offsets_of, ranges
+from safelfd.model.arrays import ROUNDING, Bools, Floats, Ints, find, first, offsets_of, ranges
 from safelfd.model.faults import Fault
 from safelfd.model.labels import Labels
-from safelfd.model.rows import TransitionRows
+from safelfd.model.rows import FeatureRows, TransitionRows
+from safelfd.model.sampling_error import Sharing
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,12 @@ class Outcomes:
         on = ~self.terminated
         parts = self.probability[on], self.next_state[on], offsets_of(self.pair[on], n_pairs)
         return sparse.csr_array(parts, shape=(n_pairs, n_states))
+
+    def expected(self, values: Floats) -> Floats:
+        """Each pair's expectation of a number, or a row of numbers, for each outcome."""
+        size, n_pairs = len(self.pair), self.pair[-1] + 1
+        parts = self.probability, np.arange(size), offsets_of(self.pair, n_pairs)
+        return sparse.csr_array(parts, shape=(n_pairs, size)) @ values
 
 
 def merge_outcomes(
@@ -70,6 +77,36 @@ def merge_outcomes(
     probability = table.data / np.bincount(pair, table.data)[pair]
     count = table.data * (total[pair] > 0) if rows.counted else None
     return keys, Outcomes(pair, next_state, ended.astype(bool), probability, count)
+
+
+def sharing_of(rows: TransitionRows, keys: Ints, outcomes: Outcomes) -> Sharing | None:
+    """The shared part of each outcome's count."""
+    if rows.shared is None:
+        return None
+    size = 2 * rows.n_states
+    known = keys[outcomes.pair] * size + 2 * outcomes.next_state + outcomes.terminated
+    key = rows.state * rows.n_actions + rows.action
+    outcome = find(known, key * size + 2 * rows.next_state + rows.terminated)
+    kept = (rows.shared.source >= 0) & (rows.weight > 0) & (outcome >= 0)
+    parts = rows.weight[kept], (outcome[kept], rows.shared.source[kept])
+    counts = sparse.csr_array(parts, shape=(len(known), len(rows.shared.seen)))
+    return Sharing(counts, rows.shared.seen, rows.shared.labels)
+
+
+def outcome_features(
+    rows: FeatureRows, state: Ints, action: Ints, next_state: Ints
+) -> Floats | None:
+    """What the rows that name a next state give each of these transitions, if there are any."""
+    if rows.next_state is None or not (named := np.flatnonzero(rows.next_state >= 0)).size:
+        return None
+    size = 2 + max(part.max() for part in (action, next_state, rows.action, rows.next_state))
+    keys = ((rows.state * size + rows.action + 1) * size + rows.next_state)[named]
+    order = np.argsort(keys)
+    values = np.vstack([rows.values[named[order]], np.zeros(rows.values.shape[1])])
+    own, every = (
+        find(keys[order], (state * size + a) * size + next_state) for a in (action + 1, 0)
+    )
+    return values[own] + values[every]
 
 
 def _guesses(table: sparse.csr_array, pair_state: Ints, unseen: Ints) -> sparse.csr_array:

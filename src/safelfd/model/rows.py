@@ -15,11 +15,21 @@ Layout = Literal["SAS", "ASS"]
 
 
 @dataclass(frozen=True, eq=False)
+class SharedRows:
+    """Each row's `source` among the `labels`, or −1 for a pair's own steps, and how often seen."""
+
+    source: Ints
+    seen: Floats
+    labels: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class TransitionRows:
     """One row an outcome, by index. Repeated rows add up.
 
     With `counted`, weights are counts and the dynamics are an estimate. A pair whose counts are
-    all 0 is then available but never seen.
+    all 0 is then available but never seen. Rows with one `shared` source are the same logged
+    steps, and so have the same sampling error.
     """
 
     state: Ints
@@ -30,18 +40,21 @@ class TransitionRows:
     n_states: int
     n_actions: int
     counted: bool = False
+    shared: SharedRows | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureRows:
     """One row of `values` for a state and an action; action −1 means the state itself.
 
-    A pair's features are its own row plus its state's. Whatever has no row is 0.
+    A step's features are its pair's row plus its state's, plus any row with its `next_state`, of
+    its own action or of action −1. Whatever has no row is 0.
     """
 
     state: Ints
     action: Ints
     values: Floats
+    next_state: Ints | None = None
 
 
 def transition_rows(transitions: Any, layout: Layout | None) -> TransitionRows:
@@ -84,7 +97,7 @@ def transition_rows(transitions: Any, layout: Layout | None) -> TransitionRows:
 
 
 def feature_rows(features: ArrayLike | FeatureRows, n_states: int, n_actions: int) -> FeatureRows:
-    """Read state features (S, k) or state-action features (S, A, k)."""
+    """Read features of states (S, k), of pairs (S, A, k) or of transitions (S, A, S, k)."""
     if isinstance(features, FeatureRows):
         return features
     values = floats(features.toarray() if sparse.issparse(features) else features, "features")  # type: ignore[union-attr]
@@ -93,7 +106,11 @@ def feature_rows(features: ArrayLike | FeatureRows, n_states: int, n_actions: in
     if values.shape[:-1] == (n_states, n_actions):
         state, action = np.divmod(np.arange(n_states * n_actions), n_actions)
         return FeatureRows(state, action, values.reshape(len(state), -1))
+    if values.shape[:-1] == (n_states, n_actions, n_states):
+        state, action, next_state = np.nonzero(values.any(axis=-1))
+        return FeatureRows(state, action, values[state, action, next_state], next_state)
     raise InputError(
-        f"features have shape {values.shape}: give ({n_states}, k) for state features or "
-        f"({n_states}, {n_actions}, k) for state-action features"
+        f"features have shape {values.shape}: give ({n_states}, k) for state features, "
+        f"({n_states}, {n_actions}, k) for state-action features, or ({n_states}, {n_actions}, "
+        f"{n_states}, k) for features of a transition"
     )
