@@ -1,11 +1,14 @@
 """What a bound on a problem that was estimated from a log rests on."""
 
+from safelfd.model.arrays import Floats
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.planning.dirichlet import pair_counts
 
 
-def objection(policy: Policy) -> str | None:
+def objection(
+    policy: Policy, weights: Floats | None = None, *, margin: float = 0.0, old: Policy | None = None
+) -> str | None:
     """Why no verdict or improvement may be claimed for this policy on its problem's cells."""
     return None
 

@@ -35,6 +35,7 @@ from safelfd.model.arrays import (
 )
 from safelfd.model.faults import Fault
 from safelfd.model.labels import Labels
+from safelfd.model.loops import check_loops
 from safelfd.model.outcomes import (
     Outcomes,
     endless_state,
@@ -75,6 +76,7 @@ class MDP:
         grid: how to draw the problem, if it is a grid.
         prior: what is known of the reward beforehand; the sampler's default.
         sampling_error: that of the features and starts, where the transitions are counts.
+        goals: for one map with many destinations, their states, or `{name: state or states}`.
 
     Attributes:
         pair_state, pair_action: the indices of each pair, sorted by state and then action.
@@ -89,6 +91,8 @@ class MDP:
             features, or None.
         sharing: the counts that pairs share, or None.
         cells: where states or actions were cut from a log's measurements, its raw steps.
+        loops: whether a policy can go on for ever with discount 1. That needs a prior whose signs
+            make every loop costly; with `goals`, only a posterior does.
 
     Raises:
         InputError: if a part has the wrong shape, or probabilities do not sum to 1.
@@ -116,6 +120,7 @@ class MDP:
         grid: GridMap | None = None,
         prior: Any = None,
         sampling_error: SamplingError | None = None,
+        goals: Any = (),
     ) -> None:
         rows = transition_rows(transitions, layout)
         self.states = Labels.checked(states, rows.n_states, "state")
@@ -135,6 +140,7 @@ class MDP:
         self._set_features(feature_rows(features, rows.n_states, rows.n_actions), feature_names)
         self._set_errors(sampling_error or SamplingError())
         self._check_horizon()
+        self._set_ends(goals)
 
     outcomes: Outcomes
 
@@ -183,10 +189,19 @@ class MDP:
         unseen = variance_of_mean(0, self.seen[:, None], np.diag(self.outcome_covariance))
         return np.hypot(0 if self.standard_errors is None else self.standard_errors, unseen**0.5)
 
+    def errors_among(self, kept: Bools) -> dict[str, Any]:
+        """The attributes for sampling errors, in a problem that keeps only these pairs."""
+        rows, sharing = np.flatnonzero(kept[self.outcomes.pair]), self.sharing
+        return {
+            "standard_errors": None if self.standard_errors is None else self.standard_errors[kept],
+            "deviations": None if self.deviations is None else self.deviations[rows],
+            "sharing": sharing and replace(sharing, counts=sharing.counts[rows]),
+        }
+
     def with_outcomes_of(self, source: Ints) -> "MDP":
         """A stand-in in which each pair has the outcomes and uncertain features of its `source`.
 
-        It keeps the pairs, the scale and the fingerprint, so demonstrations and policies carry over.
+        It keeps the pairs, scale and fingerprint, so demonstrations and policies carry over.
         """
         offsets, other = offsets_of(self.outcomes.pair, self.n_pairs), copy.copy(self)
         taken = ranges(offsets[source], offsets[source + 1])
@@ -226,6 +241,32 @@ class MDP:
             raise InputError(f"give one weight for each feature: {names.preview(20)}")
         return vector[[names.positions[name] for name in self.feature_names]] * self.feature_scale
 
+    def goal(self, name: Label) -> "MDP":
+        """The problem of reaching one of this map's `goals`, which shares the map's arrays."""
+        from safelfd.model.goals import goal_problem
+
+        return goal_problem(self, name)
+
+    def replace(self, **changes: Any) -> "MDP":
+        """The same states and features with another `discount`, `horizon`, `prior` or `goals`."""
+        if unknown := set(changes) - {"discount", "horizon", "prior", "goals"}:
+            raise InputError(f"{min(unknown)} cannot be replaced: build or read a new problem")
+        new = copy.copy(self)
+        for name in ("fingerprint", "goals", "loops", "_goal_problems"):
+            vars(new).pop(name, None)
+        goals = changes.pop(
+            "goals", {k: [self.states[s] for s in v] for k, v in self.goals.items()}
+        )
+        vars(new).update(changes)
+        discount, horizon = checked_time(new.discount, new.horizon)
+        vars(new).update(discount=discount, horizon=horizon)
+        if self.arrival_features.any():
+            arriving = discount * (self.transitions @ self.arrival_features)
+            vars(new).update(features=self.step_features + arriving)
+        new._check_horizon()
+        new._set_ends(goals)
+        return new
+
     def describe_pair(self, pair: int) -> str:
         """A pair in the user's labels, for a message."""
         state, action = self.states[self.pair_state[pair]], self.actions[self.pair_action[pair]]
@@ -242,6 +283,8 @@ class MDP:
         """A hash of everything that results depend on, but for the prior and sampling errors."""
         names = self.states.positions, self.actions.positions, self.feature_names
         digest = hashlib.sha256(repr((names, self.discount, self.horizon)).encode())
+        if self.goals:
+            digest.update(repr({name: s.tolist() for name, s in self.goals.items()}).encode())
         numbers = self._keys, self.step_features, self.arrival_features, self.start
         for array in (*numbers, *vars(self.outcomes).values()):
             if array is not None:
@@ -347,13 +390,16 @@ class MDP:
                 f"horizon {self.horizon:,} with {self.n_pairs:,} pairs is past the limit of "
                 f"{MAX_CELLS:,} numbers: shorten the horizon, or use a discount in its place"
             )
-        if self.discount == 1 and self.horizon is None:
-            state = endless_state(self.transitions, self.pair_state)
-            if state is not None:
-                raise InputError(
-                    f"with discount 1 and no horizon, a policy can loop for ever through state "
-                    f"{self.states[state]!r}: set a horizon or a discount below 1"
-                )
+
+    def _set_ends(self, goals: Any) -> None:
+        from safelfd.model.goals import goal_states
+
+        self.goals = goal_states(goals, self.states)
+        self._goal_problems: dict[str, MDP] = {}
+        undiscounted = self.discount == 1 and self.horizon is None
+        self.loops = undiscounted and endless_state(self.transitions, self.pair_state) is not None
+        if not self.goals:
+            check_loops(self, self.prior)
 
 
 def checked_time(discount: Any, horizon: Any) -> tuple[float, int | None]:

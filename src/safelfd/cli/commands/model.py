@@ -64,6 +64,21 @@ def command(
     only_seen: Annotated[
         bool, Option("--only-seen", help="An action never logged in a state is unavailable there.")
     ] = False,
+    increment: Annotated[
+        list[str] | None,
+        Option(metavar="ACTION", help="It adds to the state, alike in all states; repeatable."),
+    ] = None,
+    reset: Annotated[
+        list[str] | None,
+        Option(
+            metavar="ACTION[=VALUE]",
+            help="What follows it does not depend on the state. With a value it sets the state to "
+            "that, and the increment follows, as in Rust's model. Repeatable.",
+        ),
+    ] = None,
+    along: Annotated[
+        list[str] | None, _columns("The columns that increment or reset; by default all numbers.")
+    ] = None,
     discount: Annotated[float, Option(help="What a step's delay leaves of a reward.")] = 0.95,
     horizon: Annotated[int | None, Option(metavar="N", help="The number of decisions.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier problem.")] = False,
@@ -77,6 +92,7 @@ def command(
     """
     from safelfd.io.files import check_writable
     from safelfd.io.logs.model import FILES, check_unused, model_from_log, write_model
+    from safelfd.io.logs.sharing import SharedDynamics
     from safelfd.io.logs.steps import LogColumns
 
     if out.is_dir():
@@ -108,6 +124,7 @@ def command(
         action_clusters=action_clusters,
         terminal=all_ended or terminal or (),
         only_seen=only_seen,
+        shared=SharedDynamics(increment or (), _resets(reset or []), _split(along)),
         rng=seed,
     )
     problem, demos = write_model(model, out, overwrite=overwrite), out / "demos.csv"
@@ -123,6 +140,17 @@ def command(
 
 def _split(given: list[str] | None) -> list[str]:
     return [name.strip() for names in given or () for name in names.split(",") if name.strip()]
+
+
+def _resets(given: list[str]) -> dict[Any, list[float] | None]:
+    resets: dict[Any, list[float] | None] = {}
+    for text in given:
+        action, _, value = text.rpartition("=")
+        try:
+            resets[action or text] = [float(part) for part in value.split(",")] if action else None
+        except ValueError:  # The sign belongs to the action's label.
+            resets[text] = None
+    return resets
 
 
 def _bins(given: list[str]) -> int | dict[str, int | list[float]] | None:

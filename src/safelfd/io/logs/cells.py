@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -27,12 +27,16 @@ _IDENTIFIER = re.compile(r"(.*[ _-])?(s|state|obs|observation|node|cell|room|loc
 
 @dataclass(frozen=True)
 class Resolution:
-    """How finely to cut. Measurements with no `bins` or `clusters` share about `cells` cells."""
+    """How finely to cut. Measurements with no `bins` or `clusters` share about `cells` cells.
+
+    A column of whole numbers has states for its `values` too, though the log may not show them.
+    """
 
     bins: Mapping[str, Bins]
     clusters: int | None
     cells: int
     seed: int
+    values: Mapping[str, Sequence[int]] = field(default_factory=dict)
 
 
 def is_identifier(column: str) -> bool:
@@ -42,10 +46,11 @@ def is_identifier(column: str) -> bool:
 
 def encode(
     table: Table, groups: Sequence[Sequence[str]], optional: Sequence[Bools], how: Resolution
-) -> tuple[Coding, list[Ints]]:
+) -> tuple[Coding, list[Ints], list[Floats]]:
     """One coding for groups of like columns, such as the state's and the next state's.
 
-    Also each group's cell in each row, or −1 where the row is `optional` and the group is blank.
+    Also each group's cell in each row, or −1 where the row is `optional` and the group is blank,
+    and its (rows, measured columns) numbers.
     """
     columns = tuple(groups[0])
     alike = dict(zip(columns, zip(*groups, strict=True), strict=True))
@@ -63,17 +68,24 @@ def encode(
             measured[column] = values
         else:
             parts = list(zip(rows, names, strict=True))
-            levels[column] = Labels(vocabulary(t for r, n in parts for t in r.distinct(n)[1]))
+            texts = [text for r, n in parts for text in r.distinct(n)[1]]
+            levels[column] = Labels(vocabulary([*texts, *map(str, how.values.get(column, ()))]))
             codes.append(np.concatenate([r.indices(n, levels[column]) for r, n in parts]))
     numbers = np.array([*measured.values()]).reshape(-1, sum(map(len, rows))).T
     cuts = _cuts(columns, levels, numbers, how)
-    coding, cell = _coding(cuts, cuts.cells(codes, numbers), numbers)
+    cells = cuts.cells(codes, numbers)
+    for column in how.values:
+        part = list(levels).index(column)
+        cells, numbers = _with_every_level(cells, numbers, part, len(levels[column]))
+    coding, cell = _coding(cuts, cells, numbers)
     found = [np.full(len(table), -1) for _ in groups]
     for index, keep, part in zip(
         found, present, np.split(cell, np.cumsum([len(r) for r in rows])), strict=False
     ):
         index[keep] = part
-    return coding, found
+    names = [[alike[column][i] for column in measured] for i in range(len(groups))]
+    raw = [np.array([parsed[n] for n in own]).reshape(-1, len(table)).T for own in names]
+    return coding, found, raw
 
 
 def _present(table: Table, group: Sequence[str], parsed: Mapping[str, Floats], may: Bools) -> Bools:
@@ -145,6 +157,15 @@ def _edges(column: str, values: Floats, bins: Bins) -> Floats:
     if edges.ndim != 1 or (np.diff(edges) <= 0).any():
         raise InputError(f"{column} has bins {bins}: give a whole number, or edges that increase")
     return edges
+
+
+def _with_every_level(cells: Ints, numbers: Floats, part: int, size: int) -> tuple[Ints, Floats]:
+    """Add a row for each cell that differs from a logged one only in this part."""
+    _, like, rest = np.unique(cells * (np.arange(cells.shape[1]) != part), True, True, axis=0)
+    absent = np.setdiff1d(np.arange(len(like) * size), rest * size + cells[:, part])
+    added = cells[like[absent // size]]
+    added[:, part] = absent % size
+    return np.vstack([cells, added]), np.vstack([numbers, numbers[like[absent // size]]])
 
 
 def _coding(cuts: Cuts, parts: Ints, numbers: Floats) -> tuple[Coding, Ints]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from safelfd.io.logs.cells import Bins, Resolution
 from safelfd.io.logs.coverage import Coverage, measure_coverage
 from safelfd.io.logs.features import LogFeatures
 from safelfd.io.logs.moves import Moves, count_moves, find_moves
+from safelfd.io.logs.sharing import SharedDynamics, reachable_values, share_moves
 from safelfd.io.logs.steps import LogColumns, Steps, read_steps
 from safelfd.io.mappings import write_mapping
 from safelfd.io.problems import write_problem
@@ -81,6 +82,7 @@ def model_from_log(
     action_clusters: int | None = None,
     terminal: Iterable[Label] | bool = (),
     only_seen: bool = False,
+    shared: SharedDynamics | None = None,
     rng: Seed = 0,
 ) -> LogModel:
     """Estimate a problem from a table, a frame, a Minari dataset or imitation's trajectories.
@@ -93,6 +95,7 @@ def model_from_log(
         terminal: labels of states that end an episode, or True if every episode ended by itself.
         only_seen: an action that the log never shows in a state is unavailable there. Otherwise
             it is available with count 0, and its outcome is unknown.
+        shared: the actions that add an increment to the state or reset it, in every state alike.
     """
     discount, horizon = checked_time(discount, horizon)
     steps, seed = read_steps(log, columns or LogColumns()), resolve_seed(rng)
@@ -101,8 +104,12 @@ def model_from_log(
     of_actions = Resolution(cut, action_clusters, _ACTION_CELLS, seed)
     if isinstance(terminal, str) or not isinstance(terminal, Iterable | bool):
         terminal = [terminal]
+    terminal = terminal if isinstance(terminal, bool) else list(terminal)
     moves = find_moves(steps, of_states, of_actions, terminal)
-    rows = count_moves(moves, only_seen)
+    shared = shared or SharedDynamics()
+    if reachable := reachable_values(moves, shared):
+        moves = find_moves(steps, replace(of_states, values=reachable), of_actions, terminal)
+    rows = share_moves(count_moves(moves, only_seen), moves, shared)
     keys = np.unique(rows.state * rows.n_actions + rows.action)
     values, features = LogFeatures(steps, moves, keys, discount).collect()
     start = np.bincount(moves.state[(steps.step == 0) & moves.acts], minlength=rows.n_states)

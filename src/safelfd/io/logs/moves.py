@@ -10,11 +10,20 @@ from safelfd.io.coding import LogMapping
 from safelfd.io.logs.cells import Resolution, encode
 from safelfd.io.logs.steps import Steps
 from safelfd.io.spelling import label_key, vocabulary
-from safelfd.model.arrays import Bools, Ints, Label, first
+from safelfd.model.arrays import Bools, Floats, Ints, Label, first
 from safelfd.model.labels import Labels
 from safelfd.model.rows import TransitionRows
 
 MAX_PAIRS = 5_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Measurements:
+    """Each row's raw numbers in the columns that were cut, where it has a cell for them."""
+
+    state: Floats
+    action: Floats
+    next_state: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +43,7 @@ class Moves:
     action: Ints
     next_state: Ints
     terminal: Bools
+    measurements: Measurements
 
     @property
     def acts(self) -> Bools:
@@ -52,12 +62,15 @@ def find_moves(
     table, columns, last = steps.table, steps.columns, steps.last
     groups = [columns.state, columns.next_state] if columns.next_state else [columns.state]
     never = np.zeros(len(table), dtype=bool)
-    coding, (cell, *stated) = encode(table, groups, [never, ~never][: len(groups)], of_states)
-    choices, (choice,) = encode(table, [columns.action], [last], of_actions)
+    optional = [never, ~never][: len(groups)]
+    coding, (cell, *stated), (numbers, *following) = encode(table, groups, optional, of_states)
+    choices, (choice,), (amounts,) = encode(table, [columns.action], [last], of_actions)
     for column in choices.cuts.levels:
         table.refuse_lookalikes(column)
     arrived = np.where(steps.follows, np.roll(cell, -1), -1)
+    after = np.roll(numbers, -1, axis=0)
     if stated:
+        after = np.where(stated[0][:, None] >= 0, following[0], after)
         wrong = (arrived >= 0) & (stated[0] >= 0) & (stated[0] != arrived)
         remedy = "the episode's next row is elsewhere: correct it, or name the step column (--step)"
         table.refuse(wrong, columns.next_state[0], remedy)
@@ -98,6 +111,7 @@ def find_moves(
         action,
         next_state,
         is_terminal,
+        Measurements(numbers, amounts, after),
     )
 
 
