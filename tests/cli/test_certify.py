@@ -31,7 +31,8 @@ def test_json_is_what_python_gives(cli, cases):
     mdp = sl.read_problem(folder / "problem.toml")
     demos = sl.read_demos(folder / "demos.csv", mdp)
     posterior = sl.sample_rewards(mdp, demos.distinct(), sl.Softmax(100), rng=4)
-    expected, found = sl.bound(posterior.policy, posterior, sl.CVaR(0.9)), json.loads(run.out)
+    expected = sl.bound(posterior.policy, posterior, sl.CVaR(0.9), normalised=True)
+    found = json.loads(run.out)
     assert (found["bound"], found["estimate"]) == (expected.value, expected.estimate)
     assert found["certified"] is None
     assert found["feature_count_bound"] == 0
@@ -125,7 +126,7 @@ def test_steps_that_seem_to_count_from_1_are_named_among_the_assumptions(cli, tm
 
 
 def test_help_loads_no_heavy_library():
-    code = "import sys, safelfd.cli.app; print(*{name.split('.')[0] for name in sys.modules})"
+    code = "import sys, safelfd.cli.parser; print(*{name.split('.')[0] for name in sys.modules})"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
@@ -170,3 +171,26 @@ def test_failures_can_be_ignored_and_the_report_says_so(cli, tmp_path):
     assert (used["failures"]["used"], ignored["failures"]["used"]) == (True, False)
     assert used["bound"] != ignored["bound"]
     assert "--ignore-failures" in report.read_text()
+
+
+def test_the_verdict_comes_first_and_is_on_the_normalised_loss(cli):
+    given = "certify", *INPUTS, "--policy", WARD / "shortest.csv", "--tolerance", 0.1
+    brief, full = cli(*given).out, cli(*given, "--details").out
+    assert brief.startswith("Not certified: the bound on the normalised loss")
+    assert brief.index("safelfd improve") < brief.index("Assumptions")
+    assert all(word in full and word not in brief for word in ("Hoeffding", "R-hat"))
+    usual, absolute = (json.loads(cli(*given, "--json", *o).out) for o in ((), ("--absolute",)))
+    assert usual["bound"] == usual["normalised_bound"] == absolute["normalised_bound"]
+    assert absolute["bound"] == usual["absolute_bound"] != usual["bound"]
+
+
+def test_an_unused_column_is_named_with_its_control_characters_as_text(cli, tmp_path):
+    header, *rows = INPUTS[1].read_text().splitlines()
+    demos, report = tmp_path / "demos\x1b[2J.csv", tmp_path / "r.html"
+    demos.write_text("\n".join([f"{header},weather", *(f"{row},dry" for row in rows)]))
+    given = "certify", INPUTS[0], demos, "--draws", 100
+    (note,) = json.loads(cli(*given, "--json").out)["notes"]
+    assert "weather" in note
+    for text in cli(*given, "--report", report).out, report.read_text("utf-8"):
+        assert "weather" in text and "\x1b" not in text
+    assert r"absent\x1b[2J" in cli("certify", tmp_path / "absent\x1b[2J", demos).err

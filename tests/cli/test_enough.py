@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-PAPER = "--rationality", 100, "--distinct", "--tolerance", 0.01
+PAPER = "--absolute", "--rationality", 100, "--distinct", "--tolerance", 0.01
 
 
 @pytest.fixture

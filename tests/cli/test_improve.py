@@ -16,7 +16,7 @@ def folder(cases, tmp_path):
 def run(cli, folder):
     def run(command, policy, *more):
         files = folder / "problem.toml", folder / "demos.csv", "--policy", folder / policy
-        return cli(command, *files, "--rationality", 100, *more)
+        return cli(command, *files, "--absolute", "--rationality", 100, *more)
 
     return run
 

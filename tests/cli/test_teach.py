@@ -1,11 +1,12 @@
 import io
+import os
 import signal
 import subprocess
 import sys
 from functools import partial
 
 import pytest
-import typer
+from prompt_toolkit.input import create_pipe_input
 
 from safelfd.cli.keyboard import Command, Keyboard
 from safelfd.io.demos import read_demos
@@ -20,6 +21,12 @@ map = "wrwg\\nwwww"
 starts = [0]
 terminal = ["g"]
 legend = {w = "white", r = "red", g = "goal"}
+"""
+#: As version 0.1 wrote it.
+UNFINISHED = """\
+episode,step,state,action,next_state,outcome
+0,0,0,down,4,success
+0,1,4,right,5,success
 """
 ROUND = "down right r up right\n"
 
@@ -123,10 +130,59 @@ def test_words_prefer_actions_and_a_colon_forces_a_command(monkeypatch):
     assert read == [0, Command.UNDO, 1, 1, 2, Command.DONE, Command.QUIT]
 
 
-def test_keys_that_arrive_together_are_told_apart(monkeypatch):
-    presses = iter(["\x1b[A\x1bOBW", "\x1b[1;5A", "\x7f\r"])
-    monkeypatch.setattr(typer, "getchar", lambda: next(presses))
-    keyboard = Keyboard(grid=True)
-    keyboard.keys = True
-    read = [keyboard.read({"up": 0, "down": 1}) for _ in range(5)]
-    assert read == [0, 1, 0, Command.BACK, Command.DONE]
+def test_keys_that_arrive_together_are_told_apart():
+    keyboard, actions = Keyboard(grid=True), {"up": 0, "down": 1}
+    with create_pipe_input() as keyboard.keys:
+        keyboard.keys.send_text("\x1b[A\x1bOBW\x7f\r")
+        read = [keyboard.read(actions) for _ in range(5)]
+        assert read == [0, 1, 0, Command.BACK, Command.DONE]
+        keyboard.keys.send_text("\x03")
+        with pytest.raises(KeyboardInterrupt):
+            keyboard.read(actions)
+        keyboard.keys.close()
+        assert keyboard.read(actions) == Command.QUIT
+
+
+def test_both_of_windows_sets_of_arrow_keys_move():
+    """The console marks the separate arrows as enhanced keys, and the keypad's as plain ones."""
+    script = """
+import ctypes, sys
+from unittest.mock import MagicMock, patch
+from safelfd.cli.keyboard import pressed_keys
+from prompt_toolkit.win32_types import KEY_EVENT_RECORD
+sys.modules["msvcrt"] = ctypes.windll = MagicMock()
+with patch("sys.platform", "win32"):
+    from prompt_toolkit.input.win32 import ConsoleInputReader
+reader, console = object.__new__(ConsoleInputReader), MagicMock(closed=False)
+console.attach.side_effect = lambda ready: ready() or MagicMock()
+for enhanced in 0x100, 0:
+    for code in range(37, 41):
+        event = KEY_EVENT_RECORD(KeyDown=1, VirtualKeyCode=code, ControlKeyState=enhanced)
+        console.read_keys.return_value = reader._event_to_key_presses(event)
+        print(*pressed_keys(console))
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert run.stdout.split() == ["left", "up", "right", "down"] * 2, run.stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_single_keys_move_in_a_terminal(saved, problem, tmp_path):
+    command = sys.executable, "-m", "safelfd", "teach", problem, "demos.csv", "--tolerance", "0"
+    keys, terminal = os.openpty()
+    with subprocess.Popen(command, cwd=tmp_path, stdin=terminal, stdout=terminal) as child:
+        os.close(terminal)
+        for moves, key in enumerate([b"\x1b[B", b"d", b"q"]):
+            screen = b""
+            while b"Moves: %d" % moves not in screen:
+                screen += os.read(keys, 1000)
+            os.write(keys, key)
+        assert child.wait(30) == 3
+    os.close(keys)
+    run = read_demos(tmp_path / "demos.csv.unfinished", read_problem(problem))
+    assert run.next_state.tolist() == [4, 5]
+
+
+def test_an_unfinished_run_of_version_0_1_resumes(teach, saved, tmp_path):
+    (tmp_path / "demos.csv.unfinished").write_text(UNFINISHED)
+    assert "Demonstration 1, resumed" in teach("right up right\n").out
+    assert saved().state.tolist() == [0, 4, 5, 6, 2]

@@ -36,7 +36,9 @@ def test_the_risk_lies_in_the_step_onto_the_cell_that_the_demonstrator_avoided(g
 def test_a_policy_that_is_always_optimal_has_no_hazard():
     mdp = random_graph(5, 1, 2, rng=0)
     policy = Policy.uniform(mdp)
-    found = attribute_loss(policy, sample_rewards(mdp, simulate(policy, 1, 3, rng=0), Softmax(1), rng=0))
+    found = attribute_loss(
+        policy, sample_rewards(mdp, simulate(policy, 1, 3, rng=0), Softmax(1), rng=0)
+    )
     assert found.rewards == 0
     assert not found.shares.any()
 

@@ -87,9 +87,9 @@ def test_neither_library_loads_until_a_report_is_written():
     script = f"""
 import sys
 sys.modules["arviz_base"] = None  # Only the tests install this, and it loads Matplotlib itself.
-from safelfd.cli.app import app
-app("certify {SAMPLED}".split(), standalone_mode=False)
-assert "safelfd.report" not in sys.modules
+from safelfd.cli.parser import app
+app("certify {SAMPLED} --details".split(), standalone_mode=False, obj=[])
+assert not {{"h5py", "highspy", "prompt_toolkit"}} & set(sys.modules)
 import safelfd.report.write
 assert not {{"matplotlib", "jinja2"}} & set(sys.modules)
 """

@@ -30,22 +30,24 @@ def path(tmp_path):
 
 
 def test_the_page_is_offline_in_order_and_keeps_names_as_text(grid, path, read_page):
-    found = certify(grid.policy, grid.posterior, 0.01)
+    found = certify(grid.policy, grid.posterior, 0.01, normalised=False)
     write_report(found, path, grid.posterior, grid.policy)
     page = read_page(path)
     assert page.text.index(found.verdict) < page.text.index("How large the loss may be")
     assert re.findall("<h2>(.*)</h2>", path.read_text(encoding="utf-8")) == [
         "How large the loss may be",
-        "What is wanted",
         "Where the risk lies",
         "The worst plausible reward",
+        "What is wanted",
         "Model check",
         "Assumptions",
+        "The evidence",
+        "Settings and convergence",
         "To reproduce this",
     ]
     assert all(address.startswith(("data:", "#")) for address in page.addresses)
     assert not page.tags & {"b", "script", "link"}
-    loss, weights, places = page.plots
+    loss, places, weights = page.plots
     assert {f"Bound {found.bound.value:.3g}", "Tolerance 0.01"} <= set(loss)
     assert f"Baseline {found.feature_count_bound:.3g}" in loss
     assert all(name in page.text and name in weights for name in grid.names)

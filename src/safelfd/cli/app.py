@@ -1,79 +1,70 @@
-"""The `safelfd` command. Nothing heavy is imported until a subcommand runs."""
+"""The `safelfd` command: one plain message and one exit status for each way that it can end."""
 
-import importlib
-import pkgutil
+import _thread
 import sys
-from collections.abc import Callable
-from dataclasses import fields, is_dataclass
-from functools import wraps
-from inspect import Parameter, Signature, signature
+import threading
+from contextlib import suppress
 from io import TextIOWrapper
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-
-from safelfd import __version__
-from safelfd.cli import commands
 from safelfd.errors import ConvergenceError, InputError, collecting_notes
 
-app = typer.Typer(
-    help="Bound a policy's loss from demonstrations, when the reward is unknown.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-
-
-def _ungrouped(command: Callable[..., None]) -> Callable[..., None]:
-    """The command as Typer needs it: each field of a dataclass parameter is its own option."""
-    groups, flat = {}, list[Parameter]()
-    for name, parameter in signature(command).parameters.items():
-        if isinstance(group := parameter.annotation, type) and is_dataclass(group):
-            groups[name] = group
-            flat += signature(group).parameters.values()
-        else:
-            flat.append(parameter)
-
-    @wraps(command)
-    def run(**values: Any) -> None:
-        if context := values.get("context"):
-            context.params.update(values)  # Older Typers keep paths there as text.
-        for name, group in groups.items():
-            values[name] = group(*(values.pop(field.name) for field in fields(group)))
-        command(**values)
-
-    vars(run)["__signature__"] = Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])
-    return run
-
-
-for found in pkgutil.iter_modules(commands.__path__):
-    module = importlib.import_module(f"{commands.__name__}.{found.name}")
-    app.command(found.name)(_ungrouped(module.command))
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"safelfd {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-    ] = False,
-) -> None:
-    pass
+#: Seconds after which an interrupt that Python had to discard is raised again.
+_RETRY = 0.05
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run the command and exit: 0 done, 1 no convergence, 2 bad input, 3 not certified."""
+    """Run the command, and exit with a status that `safelfd --help` lists."""
     if isinstance(sys.stdout, TextIOWrapper):  # Its encoding may not hold the user's labels.
         sys.stdout.reconfigure(errors="backslashreplace")
+    hook, sys.unraisablehook = sys.unraisablehook, _keep_interrupt
     try:
         with collecting_notes() as notes:
+            from safelfd.cli.parser import app
+
             app(arguments, prog_name="safelfd", obj=notes)
-    except (InputError, ConvergenceError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+    except BaseException as error:
+        from safelfd.cli.console import note
+
+        if ending := _ending(error):
+            note(f"Error: {ending[1]}")
+            sys.exit(ending[0])
+        for line in notes:
+            note(f"Note: {line}")
+        raise
+    finally:
+        sys.unraisablehook = hook
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            try:
+                stream.flush()
+            except OSError:  # Python would try again on exit, with a message and status of its own.
+                with suppress(OSError):
+                    stream.close()
+
+
+def _ending(error: BaseException | None) -> tuple[int, str] | None:
+    """The status and message for an error, or for the one that a library turned into it."""
+    match error:
+        case None:
+            return None
+        case InputError():
+            return 2, str(error)
+        case ConvergenceError():
+            return 1, str(error)
+        case KeyboardInterrupt():
+            return 130, "interrupted; no file is left half written"
+        case BrokenPipeError():
+            return 141, "the output was closed before all of it was printed"
+        case MemoryError():
+            return 4, "there is too little memory: use a smaller problem, or fewer --draws"
+        case OSError(strerror=str(cause)):
+            return 4, f"cannot go on with {error.filename or 'the output'}: {cause}"
+    return _ending(error.__cause__ or error.__context__)
+
+
+def _keep_interrupt(lost: Any) -> None:
+    """Python prints and discards a Ctrl-C that lands in a callback, as when Numba compiles."""
+    if isinstance(lost.exc_value, KeyboardInterrupt):
+        threading.Timer(_RETRY, _thread.interrupt_main).start()
+    else:
+        sys.__unraisablehook__(lost)

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP, GridMap
+from safelfd.report.document import printable
 
 _COLOURS = "white", "red", "green", "blue", "yellow", "magenta", "cyan"
 #: Lines of the terminal that a large grid leaves for the text around it.
@@ -27,7 +28,8 @@ def picture(mdp: MDP, path: Sequence[int]) -> Text:
         return _grid(mdp, mdp.grid, path)
     features = _features(mdp, state)
     lines = [f"State {mdp.states[state]}" + (f" ({features})" if features else "")]
-    return Text("\n".join([*lines, f"Actions: {', '.join(available(mdp, state))}"]))
+    lines.append(f"Actions: {', '.join(available(mdp, state))}")
+    return Text("\n".join(map(printable, lines)))
 
 
 def _features(mdp: MDP, state: int) -> str:
@@ -54,21 +56,22 @@ def _grid(mdp: MDP, grid: GridMap, path: Sequence[int]) -> Text:
     for row in _window(here[0], len(grid.rows), size.lines - _MARGIN):
         for column in _window(here[1], len(grid.rows[0]), size.columns // 3):
             letter, state = grid.rows[row][column], state_at.get((row, column))
+            mark = printable(letter)
             if state is None:
-                text.append(f" {letter} ", "dim")
+                text.append(f" {mark} ", "dim")
             elif state == path[-1]:
-                text.append(f"[{letter}]", f"bold reverse {colours[letter]}")
+                text.append(f"[{mark}]", f"bold reverse {colours[letter]}")
             elif mdp.terminal[state]:
-                text.append(f"({letter})", f"bold {colours[letter]}")
+                text.append(f"({mark})", f"bold {colours[letter]}")
             else:
-                text.append(f" {letter}{'.' if state in visited else ' '}", colours[letter])
+                text.append(f" {mark}{'.' if state in visited else ' '}", colours[letter])
         text.append("\n")
     text.append(
         f"[ ] you, in state {mdp.states[path[-1]]}" + "   ( ) an end" * int(mdp.terminal.any())
     )
     for letter, name in names.items():
         if name != letter:
-            text.append(f"   {letter} {name or 'nothing'}", colours[letter])
+            text.append(printable(f"   {letter} {name or 'nothing'}"), colours[letter])
     return text
 
 

@@ -5,21 +5,21 @@ import math
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from typing import Any
+
+from safelfd.report.document import Block, printable
 
 #: Work that takes less than this many seconds shows no progress.
 _PATIENCE = 1.0
 
 
-def say(*paragraphs: str, style: str = "") -> None:
-    """Print wrapped paragraphs. Brackets in users' labels stay text."""
-    from rich.console import Console
-    from rich.text import Text
+def say(*blocks: Block, style: str = "") -> None:
+    """Print part of a dialogue. A result goes through `Output.deliver`."""
+    from safelfd.report.text import styled_text
 
-    console = Console()
-    for paragraph in paragraphs:
-        console.print(Text(paragraph, style), width=min(console.width, 100))
+    print(styled_text(blocks, style), end="", flush=True)
 
 
 def show_points(title: str, lines: Iterable[str]) -> None:
@@ -29,8 +29,9 @@ def show_points(title: str, lines: Iterable[str]) -> None:
 
 
 def note(message: str) -> None:
-    """Print a message that is not part of the result."""
-    print(message, file=sys.stderr, flush=True)
+    """Print a message that is not part of the result. Work goes on if nobody can read it."""
+    with suppress(OSError):
+        print(printable(message), file=sys.stderr, flush=True)
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -65,29 +66,31 @@ def show_json(result: dict[str, Any]) -> None:
 @contextmanager
 def progress_bar() -> Iterator[None]:
     """Show the progress of long work: a bar in a terminal, a line for each stage elsewhere."""
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
     from safelfd.runtime import COMPILING, watching
 
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-    task, began, told = bar.add_task("", total=None), time.monotonic(), set()
+    began, told = time.monotonic(), set()
+    with ExitStack() as shown:
 
-    def update(stage: str, fraction: float | None) -> None:
-        if stage != COMPILING and time.monotonic() - began < _PATIENCE:
-            return
-        if bar.console.is_terminal:
-            bar.tasks[task].total = None if fraction is None else 1
-            bar.update(task, description=stage, completed=fraction or 0)
-            bar.start()
-        elif stage not in told:
-            told.add(stage)
-            note(f"{stage}...")
+        @cache
+        def bar() -> Any:
+            from rich.console import Console
+            from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-    try:
+            label = TextColumn("{task.description}", markup=False)
+            columns, console = (label, BarColumn(), TimeElapsedColumn()), Console(stderr=True)
+            made = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+            made.add_task("", total=None)
+            return shown.enter_context(made)
+
+        def update(stage: str, fraction: float | None) -> None:
+            if stage != COMPILING and time.monotonic() - began < _PATIENCE:
+                return
+            if sys.stderr and sys.stderr.isatty():
+                bar().tasks[0].total = None if fraction is None else 1
+                bar().update(0, description=printable(stage), completed=fraction or 0)
+            elif stage not in told:
+                told.add(stage)
+                note(f"{stage}...")
+
         with watching(update):
             yield
-    finally:
-        if bar.live.is_started:
-            bar.stop()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from safelfd.cli import options as o
 from safelfd.errors import InputError, check_fraction
@@ -23,12 +23,29 @@ class Caution:
     level: o.Level = 0.95
     confidence: o.Confidence = 0.95
 
+    def __post_init__(self) -> None:
+        check_fraction("level", self.level)
+        check_fraction("confidence", self.confidence)
+
     def measure(self) -> "Risk":
-        """The risk measure. Ask for it before any long work, as this checks the options."""
         from safelfd.numerics.risk import CVaR, VaR
 
-        check_fraction("confidence", self.confidence)
         return CVaR(self.level) if self.risk == o.RiskName.CVAR else VaR(self.level)
+
+
+@dataclass(frozen=True)
+class Judging(Caution):
+    """Also the scale of a verdict."""
+
+    normalised: o.Normalised = True
+
+    def arguments(self) -> dict[str, Any]:
+        """These options as every function that bounds a loss names them."""
+        return {
+            "risk": self.measure(),
+            "confidence": self.confidence,
+            "normalised": self.normalised,
+        }
 
 
 @dataclass(frozen=True)
@@ -55,6 +72,16 @@ class Sampling:
         if not demos.successes:
             raise InputError(f"{path}: every demonstration is a failure: add at least one success")
         return self.sample(demos), demos if self.distinct else None
+
+    def check(self, mdp: "MDP") -> None:
+        """Refuse bad settings now, where sampling comes only after a person's first run."""
+        from safelfd.evidence.demonstrators import Softmax
+        from safelfd.runtime import resolve_seed
+        from safelfd.sampler.stream import chain_count
+
+        Softmax(self.rationality or 0)
+        resolve_seed(self.seed)
+        chain_count(self.draws, mdp.n_features)
 
     def counted(self, demos: "Demos") -> "Demos":
         """The demonstrations as a learner is given them."""

@@ -1,17 +1,19 @@
 """A person's moves and commands: single keys on a grid in a terminal, and otherwise words."""
 
-import re
+import asyncio
 import signal
 import sys
 from collections import deque
 from collections.abc import Mapping
 from enum import Enum
 
-import typer
+from prompt_toolkit.input import Input, create_input
+from prompt_toolkit.key_binding import KeyPress
 
 from safelfd.cli.console import note
 from safelfd.errors import InputError
 from safelfd.model.labels import Labels
+from safelfd.worlds.grid import MOVES
 
 
 class Command(Enum):
@@ -24,25 +26,27 @@ class Command(Enum):
 
 
 _WORDS = {command.name.lower(): command for command in Command} | {"?": Command.HELP}
-_COMMAND_KEYS = {
-    "\r": Command.DONE,
-    "\n": Command.DONE,
-    "f": Command.FAIL,
-    "\x7f": Command.BACK,
-    "\b": Command.BACK,
-    "u": Command.UNDO,
-    "?": Command.HELP,
-    "q": Command.QUIT,
-}
 _KEY_NAMES = "Enter", "f", "Backspace", "u", "?", "q"
-#: A letter, then the arrow key in a terminal's two modes and in a Windows console.
-_MOVE_KEYS = {
-    "up": ("w", "\x1b[A", "\x1bOA", "\xe0H"),
-    "down": ("s", "\x1b[B", "\x1bOB", "\xe0P"),
-    "left": ("a", "\x1b[D", "\x1bOD", "\xe0K"),
-    "right": ("d", "\x1b[C", "\x1bOC", "\xe0M"),
-}
-_KEY = re.compile(r"\x1b(?:\[[0-9;]*.|O.|.)?|\xe0.|.", re.DOTALL)
+#: Keys by the names that prompt_toolkit gives them. An arrow's name is its action's.
+_COMMAND_KEYS = dict(zip(("c-m", "f", "c-h", "u", "?", "q"), Command, strict=True))
+_SAME_KEYS = {"w": "up", "s": "down", "a": "left", "d": "right", "c-j": "c-m", "c-d": "q"}
+
+
+def pressed_keys(source: Input) -> list[str]:
+    """Wait for keys, and name them."""
+
+    async def wait() -> list[KeyPress]:
+        ready = asyncio.Event()
+        with source.raw_mode(), source.attach(ready.set):
+            await ready.wait()
+            return source.read_keys()
+
+    names = [getattr(press.key, "value", press.key).lower() for press in asyncio.run(wait())]
+    if "c-c" in names:
+        raise KeyboardInterrupt
+    if source.closed and not names:
+        raise EOFError
+    return [_SAME_KEYS.get(name, name) for name in names]
 
 
 class Keyboard:
@@ -50,7 +54,7 @@ class Keyboard:
 
     def __init__(self, grid: bool) -> None:
         self.terminal = sys.stdin.isatty()
-        self.keys = grid and self.terminal and sys.stdout.isatty()
+        self.keys = create_input() if grid and self.terminal and sys.stdout.isatty() else None
         self._waiting: deque[str] = deque()
         self._line = 0
         # Under the handler that Polars installs, Ctrl-C does not end a wait for input.
@@ -88,9 +92,7 @@ class Keyboard:
         while True:
             while not self._waiting:
                 try:
-                    self._waiting += (
-                        _KEY.findall(typer.getchar()) if self.keys else self._words(actions)
-                    )
+                    self._waiting += pressed_keys(self.keys) if self.keys else self._words(actions)
                 except EOFError:
                     return Command.QUIT
             text = self._waiting.popleft()
@@ -117,9 +119,7 @@ class Keyboard:
 
     def _meaning(self, text: str, actions: Mapping[str, int]) -> int | Command | None:
         if self.keys:
-            key = text.lower() if len(text) == 1 else text
-            moves = (actions.get(name) for name, keys in _MOVE_KEYS.items() if key in keys)
-            return _COMMAND_KEYS.get(key) or next(moves, None)
+            return _COMMAND_KEYS.get(text) or (actions.get(text) if text in MOVES else None)
         if text in actions:
             return actions[text]
         word = text.casefold()

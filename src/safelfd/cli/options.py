@@ -12,6 +12,13 @@ class RiskName(StrEnum):
     CVAR = "cvar"
 
 
+def _tolerance(value: float | None) -> float | None:
+    from safelfd.bounds.bound import check_tolerance
+
+    check_tolerance(value)
+    return value
+
+
 Problem = Annotated[Path, Argument(metavar="PROBLEM", help="The problem's TOML file.")]
 Demonstrations = Annotated[
     Path, Argument(metavar="DEMOS", help="The table of demonstrations, or a saved posterior (.nc).")
@@ -21,9 +28,11 @@ PolicyFile = Annotated[
     Option("--policy", metavar="FILE", help="The policy to judge; by default the learned one."),
 ]
 Out = Annotated[Path, Option("--out", metavar="FILE", help="Where to write the policy.")]
-Tolerance = Annotated[
-    float | None, Option(metavar="X", help="The largest acceptable loss; exit 3 above it.")
-]
+_TOLERANCE = Option(
+    metavar="X", callback=_tolerance, help="The largest acceptable loss; exit 3 above it."
+)
+Tolerance = Annotated[float | None, _TOLERANCE]
+NeededTolerance = Annotated[float, _TOLERANCE]
 Risk = Annotated[
     RiskName,
     Option(case_sensitive=False, help="var: a quantile of the loss; cvar: the mean beyond it."),

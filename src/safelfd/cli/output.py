@@ -51,7 +51,8 @@ class Output:
         """Write the report, print the findings, and exit with 3 if they failed."""
         from safelfd.report.text import to_json, to_text
 
-        findings = replace(findings, notes=self.context.obj)
+        findings = replace(findings, notes=tuple(self.context.obj))
+        self.context.obj.clear()
         with progress_bar():
             text = to_json(findings) if self.json else to_text(findings, self.details)
             if self.report:

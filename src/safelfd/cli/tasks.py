@@ -26,9 +26,12 @@ On = Annotated[
     Path | None,
     Option(metavar="PROBLEM", help="Use the reward in this problem; by default the first."),
 ]
+Goal = Annotated[
+    str | None, Option(metavar="NAME", help="Which of the problem's goals the policy is for.")
+]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Tasks:
     """PROBLEM DEMOS [--also PROBLEM DEMOS]... [--on PROBLEM]. Each file is read once."""
 
@@ -36,11 +39,17 @@ class Tasks:
     demos: o.Demonstrations
     also: Also = None
     on: On = None
+    goal: Goal = None
 
-    @cached_property
+    @property
+    def whole(self) -> "MDP":
+        """The problem to use the reward in, with all its goals."""
+        return self._problems[(self.on or self.problem).resolve()]
+
+    @property
     def target(self) -> "MDP":
         """The problem that policies belong to."""
-        return self._problems[(self.on or self.problem).resolve()]
+        return self.whole.goal(self.goal) if self.goal else self.whole
 
     @cached_property
     def shown(self) -> "list[Demos]":
@@ -61,7 +70,19 @@ class Tasks:
         """Sampled from every problem's demonstrations, or opened, and put on the target."""
         if self.also or self.on:
             raise InputError("a posterior belongs to one problem: leave out --also and --on")
-        return sampling.posterior(self.target, self.demos)
+        self._sampled = sampling.posterior(self.target, self.demos)
+        return self._sampled
+
+    def episodes(self, sampling: Sampling) -> "Demos | None":
+        """The whole episodes, if the posterior was given only their distinct pairs."""
+        return self.shown[0] if sampling.distinct and not (self.also or self.on) else None
+
+    def save(self, path: Path | None) -> None:
+        """Save the posterior, so that it opens with the first problem."""
+        if path:
+            from safelfd.io.posteriors import write_posterior
+
+            write_posterior(self._sampled, path)
 
     @property
     def _pairs(self) -> list[tuple[Path, Path]]:

@@ -74,12 +74,13 @@ def _parts(block: Block) -> Iterator[Text | table.Table]:
         case Terms(entries):
             yield _pairs((f"{name}:", value) for name, value in entries.items())
         case Table(header, rows):
-            drawn, numeric = table.Table(box=box.SIMPLE), block.numeric()
+            most = _MOST_ROWS if block.folded else len(rows)
+            cells = block.cells()[:most]
+            drawn, numeric = table.Table(box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0)), block.numeric()
             for i, title in enumerate(header):
                 side: Any = "right" if i in numeric else "left"
                 drawn.add_column(_text(title), justify=side, overflow="fold")
-            most = _MOST_ROWS if block.folded else len(rows)
-            for row in block.cells()[:most]:
+            for row in cells:
                 drawn.add_row(*map(_text, row))
             yield drawn
             if len(rows) > most:

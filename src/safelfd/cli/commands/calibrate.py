@@ -8,9 +8,11 @@ from typing import Annotated
 from typer import Option
 
 from safelfd.cli import options as o
-from safelfd.cli.console import progress_bar, say, show_json, show_table
+from safelfd.cli.console import progress_bar
 from safelfd.cli.inference import Caution
+from safelfd.cli.output import Output
 from safelfd.errors import InputError
+from safelfd.report.document import Findings, Table
 
 
 def command(
@@ -40,7 +42,7 @@ def command(
         Path | None,
         Option(metavar="DIR", help="Where finished replicates stay; by default ~/.cache/safelfd."),
     ] = None,
-    json: o.Json = False,
+    output: Output,
 ) -> None:
     """Test the bound on your problem, with simulated demonstrators whose reward is known."""
     from safelfd.evidence.demonstrators import Softmax
@@ -56,6 +58,7 @@ def command(
         raise InputError(f"--demos is {demos!r}: give whole numbers, such as 1,3,9") from None
     kinds = list(BEHAVIOURS) if demonstrators is None else demonstrators.replace(",", " ").split()
     keep = keep or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "safelfd")
+    output.check()
     with progress_bar():
         mdp = read_problem(problem)
         found = calibrate(
@@ -72,20 +75,18 @@ def command(
             runner=Runner(scheduler, workers, keep),
             rng=seed,
         )
-    if json:
-        cells = [
-            {"demonstrator": kind, "demonstrations": count, **asdict(cell)}
-            | {"short": (kind, count) in found.shortfalls}
-            for (kind, count), cell in found.cells.items()
-        ]
-        settings = asdict(caution) | {"steps": steps}
-        settings |= {"rationality": rationality, "distinct": distinct, "seed": seed}
-        show_json({"cells": cells, "verdict": found.verdict, **settings})
-        return
+    cells = [
+        {"demonstrator": kind, "demonstrations": count, **asdict(cell)}
+        | {"short": (kind, count) in found.shortfalls}
+        for (kind, count), cell in found.cells.items()
+    ]
+    settings = {"steps": steps, "rationality": rationality, "distinct": distinct, "seed": seed}
     header, *rows = found.table()
-    say(found.verdict, style="bold red" if found.shortfalls else "bold")
-    show_table(header, rows)
-    say(
+    key = (
         f"Coverage is the share of true rewards whose loss was within the {found.method.risk} "
         "bound. ± is one standard error."
+    )
+    fields = {"cells": cells, **asdict(caution), **settings}
+    output.deliver(
+        Findings("Calibration", found.verdict, summary=[Table(header, rows), key], fields=fields)
     )

@@ -6,8 +6,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from safelfd.cli import options as o
-from safelfd.cli.console import progress_bar, say, show_table
+from safelfd.cli.console import progress_bar, say
 from safelfd.errors import require
+from safelfd.report.document import Table
 
 
 def command(
@@ -46,6 +47,6 @@ def command(
                 papers.write_reproduction(found, out, each)
             header, *rows = found.table()
             say(f"{found.study.title} ({found.study.replicates} replicates)", style="bold")
-            show_table(header, rows)
+            say(Table(header, rows))
             say(*(f"Left out, as it did not converge: {trial}" for trial in found.unconverged))
             say(f"Wrote {', '.join(map(str, papers.output_files(out, each)))}", "")

@@ -1,60 +1,31 @@
 """The loop of `safelfd teach`: ask, take a run, save it, show the bound."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-import numpy as np
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
 from safelfd.bounds.certificate import meaning
 from safelfd.cli.board import available, picture
-from safelfd.cli.console import note, say
+from safelfd.cli.console import note, progress_bar, say
 from safelfd.cli.keyboard import Command, Keyboard
-from safelfd.cli.pupil import Pupil
 from safelfd.errors import InputError
 from safelfd.io.demo_log import DemoLog
-from safelfd.model.demos import Demos
-from safelfd.model.mdp import MDP
-from safelfd.model.steps import StepRows
+from safelfd.teaching.active_learning import ActiveLearner, Run
 from safelfd.teaching.sufficiency import Sufficiency
 
 
-@dataclass
-class Run:
-    """The states that a person has been in, and the pairs that they took between them."""
-
-    mdp: MDP
-    states: list[int]
-    pairs: list[int] = field(default_factory=list)
-    ended: bool = False
-
-    def move(self, pair: int, seed: list[int]) -> None:
-        """Take a pair. Chance depends on the step, so taking a move back does not undo bad luck."""
-        outcomes, rng = self.mdp.outcomes, np.random.default_rng([*seed, len(self.pairs)])
-        rows = np.arange(*np.searchsorted(outcomes.pair, [pair, pair + 1]))
-        row = rng.choice(rows, p=outcomes.probability[rows])
-        self.pairs.append(pair)
-        self.states.append(int(outcomes.next_state[row]))
-        self.ended = bool(outcomes.terminated[row] or self.mdp.terminal[self.states[-1]])
-
-    def demos(self, failed: bool = False) -> Demos | None:
-        if not self.pairs:
-            return None
-        action, size = np.append(self.mdp.pair_action[self.pairs], -1), len(self.states)
-        rows = StepRows(
-            np.array(self.states), action, np.zeros(size, int), failed=np.full(size, failed)
-        )
-        return Demos.from_rows(self.mdp, rows)
-
-
-class Lesson:
+class Teleoperation:
     """One sitting. Every change is on disk before anything is computed from it."""
 
-    def __init__(self, log: DemoLog, pupil: Pupil, steps: int, starts_only: bool) -> None:
-        self.log, self.pupil, self.mdp, self.starts_only = log, pupil, log.mdp, starts_only
+    def __init__(
+        self, log: DemoLog, learner: ActiveLearner, steps: int, starts_only: bool, seed: int
+    ) -> None:
+        self.log, self.learner, self.mdp, self.seed = log, learner, log.mdp, seed
         self.steps = min(steps, self.mdp.horizon or steps)
+        self._query = self.steps, starts_only
         self.keyboard, self.console = Keyboard(self.mdp.grid is not None), Console()
         self._count, self._taught = 0, False
         self._every_action = dict.fromkeys(map(str, self.mdp.actions), 0)
@@ -62,27 +33,28 @@ class Lesson:
     def run(self) -> Sufficiency | None:
         """Teach until the bound is within the tolerance or the person leaves."""
         resumed = self._unfinished()
-        self._study()
+        self._judge()
         if not self._enough:
             say(*self.keyboard.instructions())
         while not self._enough or self._reconsiders():
             if self._enough:
                 continue
-            run = resumed or Run(self.mdp, [self.pupil.ask(self.steps, self.starts_only)])
+            with progress_bar():
+                run = resumed or Run(self.mdp, [self.learner.next_start(*self._query)])
             say("", f"Demonstration {self._count + 1}" + ", resumed" * bool(resumed), style="bold")
             resumed, ending = None, self._play(run)
             if ending == Command.QUIT:
                 if run.pairs:
                     say(f"The unfinished run is kept in {self.log.draft_path}.")
-                return self.pupil.verdict
+                return self.learner.verdict
             self._conclude(run, ending)
-        if self.pupil.verdict:
-            say(meaning(replace(self.pupil.verdict.bound, confidence=self.pupil.confidence)))
-        return self.pupil.verdict
+        if self.learner.verdict:
+            say(meaning(replace(self.learner.verdict.bound, confidence=self.learner.confidence)))
+        return self.learner.verdict
 
     @property
     def _enough(self) -> bool:
-        return bool(self.pupil.verdict and self.pupil.verdict.enough)
+        return bool(self.learner.verdict and self.learner.verdict.enough)
 
     def _unfinished(self) -> Run | None:
         if not (draft := self.log.draft()):
@@ -92,11 +64,12 @@ class Lesson:
         states = [*draft.state.tolist(), int(draft.next_state[-1])]
         return Run(self.mdp, states, draft.pair.tolist(), bool(draft.terminated[-1]))
 
-    def _study(self) -> None:
+    def _judge(self) -> None:
         demos = self.log.read()
         self._count = len(demos or ())
-        self.pupil.study(demos)
-        if verdict := self.pupil.verdict:
+        with progress_bar():
+            self.learner.update(demos)
+        if verdict := self.learner.verdict:
             say(*verdict.sentences(), style="bold green" if verdict.enough else "bold")
         else:
             say("There is no bound until a run succeeds.")
@@ -122,7 +95,7 @@ class Lesson:
                 elif order == Command.BACK:
                     run.pairs[-1:], run.states[max(1, len(run.states) - 1) :] = [], []
                 elif not isinstance(order, Command):
-                    run.move(order, [self.pupil.sampling.seed, self._count])
+                    run.move(order, [self.seed, self._count])
                 elif order != Command.DONE or run.pairs:
                     return order
                 self.log.keep_draft(run.demos())
@@ -143,13 +116,13 @@ class Lesson:
                 f"{self.mdp.states[run.states[-1]]} in {self.log.path}, as a "
                 f"{'failure' if demos.failed[0] else 'success'}."
             )
-            self._study()
+            self._judge()
 
     def _amend(self, order: Command) -> None:
         """Drop the previous run, or mark it as a failure."""
         if self.log.amend(failed := order == Command.FAIL):
             say("Marked the previous run as a failure." if failed else "Removed the previous run.")
-            self._study()
+            self._judge()
         else:
             note(f"There is no run of this sitting to change: edit {self.log.path} instead.")
 
