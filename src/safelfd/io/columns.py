@@ -1,36 +1,37 @@
 """A table's columns as numbers, flags or labels, with errors that name the file and the line."""
 
-import difflib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from safelfd.errors import InputError, warn
-from safelfd.io import spelling
+from safelfd.io import dates, numerals, spelling, unused
 from safelfd.model.arrays import Bools, Floats, Ints, Label, first
 from safelfd.model.labels import Labels
 
 #: The names under which frequency weights are read.
-COUNTS = "count", "counts", "frequency", "freq", "frequency_weight", "fweight"
+COUNTS = "count", "counts", "frequency_weight", "fweight"
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
-_THOUSANDS = r"^-?[1-9]\d{0,2}(%s\d{3})+$"
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
     """What `read_table` returns. Columns are found whatever their letter case and spacing.
 
-    `separator` is empty unless the table came from text, and `lines` numbers the rows.
+    `separator` is empty unless the table came from text, and `lines` numbers the rows. `marks`
+    are the decimal marks of its first rows. `used` gathers the columns that have been read, here
+    or in any part taken from this table.
     """
 
     name: str
     frame: pl.DataFrame
     lines: Ints
     separator: str = ""
-    decimal_comma: bool = False
+    marks: frozenset[str] = frozenset()
     used: set[str] = field(default_factory=set)
 
     def __len__(self) -> int:
@@ -44,12 +45,18 @@ class Table:
         self.used.add(series.name)
         return series
 
-    def note_unused(self, *used: str) -> None:
-        """Tell the user of the columns that nothing has read. Every reader ends with this."""
-        if unused := self.others(*self.used, *used):
-            listed = Labels(map(repr, unused)).preview(20)
-            these = "these columns were" if unused[1:] else "this column was"
-            warn(f"{self.name}: {these} not used: {listed}")
+    def note_unused(self, *used: str, evidence: bool = True) -> None:
+        """Name the columns that nothing has read, apart from `used`. Every reader ends with this.
+
+        In a table of `evidence`, one that plainly holds outcomes or weights is refused.
+        """
+        left = self.others(*self.used, *used)
+        if evidence and left:
+            read = [self._peek(name) for name in self.others(*left)]
+            unused.refuse_evidence(self.name, list(map(self._peek, left)), read)
+        if left:
+            these = "these columns were" if left[1:] else "this column was"
+            warn(f"{self.name}: {these} not used: {Labels(map(repr, left)).preview(20)}")
 
     def _peek(self, column: str) -> pl.Series:
         matches = self._matches(column)
@@ -76,7 +83,7 @@ class Table:
             if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
                 raise InputError(f"{self.name}: {column.name} must hold one number or label a cell")
         for other in self.others(*required, *optional):
-            if near := difflib.get_close_matches(other.lower(), absent, 1, 0.75):
+            if near := [column for column in absent if spelling.misspells(other, column)]:
                 raise InputError(
                     f"{self.name} has a column {other!r}: name it {near[0]!r} to use it, or give "
                     "it a name less like that"
@@ -105,9 +112,7 @@ class Table:
     def refuse(self, wrong: Bools, column: str, remedy: str) -> None:
         """Raise for the first wrong cell of a column, if there is one."""
         if (row := first(wrong)) is not None:
-            cell = self[column][row]
-            shown = "empty" if cell is None else repr(cell)[:60]
-            raise self.error(row, f"{self[column].name} is {shown}: {remedy}")
+            raise self._cell_error(row, column, remedy)
 
     def refuse_repeats(self, keys: Ints, what: str) -> None:
         """Raise if two rows have the same key."""
@@ -133,20 +138,35 @@ class Table:
     def parsed(self, column: str) -> Floats:
         """A column as numbers, with NaN for whatever is not one. True is 1 and false is 0."""
         series = self[column]
+        if series.dtype == pl.Duration:
+            return series.dt.total_microseconds().to_numpy() / 1e6
         if series.dtype.is_numeric() or series.dtype == pl.Boolean:
             return series.cast(pl.Float64).to_numpy(writable=True)
         series = series.cast(pl.String)
-        if self.decimal_comma:
-            self._refuse_thousands(column, series.str.contains(_THOUSANDS % r"\."))
-        values = series.cast(pl.Float64, strict=False)
+        try:
+            values = numerals.parse(series, self.separator, lambda: self._decimal_marks)
+        except spelling.Unreadable as cell:
+            raise self._cell_error(cell.row, column, str(cell)) from None
         if values.null_count() > series.null_count():
-            grouped = series.str.contains(_THOUSANDS % ",")
-            if self.separator != ";" and grouped.sum() == series.str.contains(",").sum():
-                self._refuse_thousands(column, grouped)
-            series = series.str.to_lowercase().replace({"true": "1", "false": "0"})
-            series = series.str.replace_many([",", "−"], [".", "-"])
-            values = series.cast(pl.Float64, strict=False)
+            self._refuse_error_cells(column)
         return values.to_numpy(writable=True)
+
+    def times(self, column: str) -> Floats:
+        """A column of numbers, dates or times, as the distance from its earliest."""
+        series = self[column]
+        if series.dtype.is_temporal():
+            series = series.to_physical()
+        elif series.dtype == pl.String and dates.has_dates(series):
+            try:
+                series = dates.microseconds(series)
+            except spelling.Unreadable as cell:
+                raise self._cell_error(cell.row, column, str(cell)) from None
+        elif not series.dtype.is_integer():
+            series = pl.Series(self.parsed(column))
+        wrong = ~series.is_finite().fill_null(False).to_numpy()
+        self.refuse(wrong, column, f"give a finite number, or a time like {dates.EXAMPLE}")
+        ticks = series.to_numpy()
+        return (ticks - ticks.min()).astype(np.float64)
 
     def numbers(self, column: str, needed: Bools | bool = True) -> Floats:
         """A column of finite numbers. Rows that are not `needed` may be blank, and give NaN."""
@@ -181,8 +201,11 @@ class Table:
 
     def distinct(self, column: str) -> tuple[Ints, list[str]]:
         """A column's distinct texts in order of appearance, and each row's among them or −1."""
-        series = self[column].cast(pl.String)
+        series = self[column]
+        series = series.dt.to_string() if series.dtype == pl.Duration else series.cast(pl.String)
         seen = series.drop_nulls().unique(maintain_order=True)
+        if seen.str.contains(spelling.ERROR_CELL).any():
+            self._refuse_error_cells(column)
         codes = series.cast(pl.Enum(seen)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
         texts = seen.to_list()
         if self.separator:
@@ -221,7 +244,11 @@ class Table:
         given = np.flatnonzero(~np.isnan(values))[::-1]
         result[episode[given]] = values[given]
         differs = ~np.isnan(values) & (values != result[episode])
-        self.refuse(differs, column, "an earlier row of this episode differs; give them one value")
+        self.refuse(
+            differs,
+            column,
+            "an earlier row of its episode differs; make them agree, or rename the column",
+        )
         return result
 
     def episode_labels(self, column: str, episode: Ints | None) -> list[Label] | None:
@@ -244,6 +271,8 @@ class Table:
         self.refuse((values < 0) | (values % 1 > 0) | (values > 2**53), columns[0], remedy)
         values = self.shared(columns[0], values, episode)
         self.refuse(np.isnan(values if episode is None else values[episode]), columns[0], remedy)
+        each = "row" if episode is None else "episode"
+        warn(f"{self.name}: each {each} counts as often as its {self[columns[0]].name!r} says")
         return values.astype(np.int64)
 
     def indices(self, column: str, labels: Sequence[Label], optional: bool = False) -> Ints:
@@ -273,11 +302,22 @@ class Table:
 
     def _choices(self, column: str, words: Mapping[str, bool], remedy: str) -> Ints:
         codes, texts = self.distinct(column)
-        meaning = [words.get(spelling.label_key(text).lower(), -2) for text in texts]
+        meaning = [words.get(spelling.word_key(spelling.label_key(text)), -2) for text in texts]
         choice = np.array([*meaning, -1])[codes]
         self.refuse(choice == -2, column, remedy)
         return choice
 
-    def _refuse_thousands(self, column: str, grouped: pl.Series) -> None:
-        remedy = "that could be decimals or thousands; write numbers with no thousands separator "
-        self.refuse(grouped.fill_null(False).to_numpy(), column, remedy + "and one decimal mark")
+    @cached_property
+    def _decimal_marks(self) -> frozenset[str]:
+        return self.marks or numerals.decimal_marks(self.frame)
+
+    def _refuse_error_cells(self, column: str) -> None:
+        wrong = self[column].cast(pl.String).str.contains(spelling.ERROR_CELL).fill_null(False)
+        self.refuse(
+            wrong.to_numpy(), column, "a formula failed there; give a finite number or a label"
+        )
+
+    def _cell_error(self, row: int, column: str, remedy: str) -> InputError:
+        cell = self[column][row]
+        shown = "empty" if cell is None else repr(cell)[:60]
+        return self.error(row, f"{self[column].name} is {shown}: {remedy}")

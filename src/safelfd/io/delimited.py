@@ -3,19 +3,23 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from safelfd.errors import InputError
+from safelfd.io.files import decoded
 from safelfd.io.spelling import column_key, unguarded
 from safelfd.model.arrays import Ints, first
 
 MAX_COLUMNS = 10_000
 MAX_TABLE_CELLS = 100_000_000
-_TITLE_LINES = 50
+#: The header is looked for in this many lines.
+TITLE_LINES = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +30,21 @@ class Cells:
     columns: list[pl.Series]
     lines: Ints
     separator: str = ""
-    decimal_comma: bool = False
+
+
+class Header(NamedTuple):
+    """A row that may be the header. It ends on `line`, counted from 1."""
+
+    cells: list[str]
+    line: int
+    separator: str = ""
+
+    def fit(self, wanted: Sequence[str]) -> tuple[int, int, int]:
+        """Greatest for the first row with the most wanted columns, or else for the fullest."""
+        found = len(set(map(column_key, wanted)).intersection(map(column_key, self.cells)))
+        if found:
+            return found, -self.line, len(self.cells)
+        return 0, sum(map(bool, self.cells)), -self.line
 
 
 def check_size(name: str, rows: int, columns: int) -> None:
@@ -38,52 +56,57 @@ def check_size(name: str, rows: int, columns: int) -> None:
         )
 
 
-def split(name: str, text: str, wanted: Sequence[str]) -> Cells:
-    """The cells under the header, which is the first line that has the most wanted columns."""
-    if not text or text.isspace():
-        raise InputError(f"{name} is empty: give a header ({', '.join(wanted)}) and some rows")
-    *top, rest = text.split("\n", _TITLE_LINES)
-    top, rest = (top, rest) if len(top) == _TITLE_LINES else ([*top, rest], "")
-    line, separator, header = _header(name, top, wanted)
-    check_size(name, text.count("\n"), len(header))
-    spare = separator.join(map(str, range(len(header) + 1)))  # For a separator that ends each row.
-    body = "\n".join([spare, *top[line:], rest])
-    quoted = '"' in body
-    if quoted and f'{separator} "' in body:
-        body = re.sub(rf'("[^"]*")|(?<={separator}) +(?=")', r"\1", body)
-    try:
-        frame = pl.read_csv(body.encode(), separator=separator, infer_schema=False)
-    except pl.exceptions.PolarsError:
-        raise _malformed(name, body, line, separator, len(header)) from None
-    lines = np.arange(frame.height) + line + 1
-    if quoted:
-        breaks = frame.select(pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True)))
-        lines[1:] += breaks.to_series().cum_sum().to_numpy()[:-1]
-    *columns, beyond = frame.select(pl.all().str.strip_chars().replace("", None))
-    if (row := first(beyond.is_not_null().to_numpy())) is not None:
-        raise _too_wide(name, lines[row], separator, len(header))
-    decimal_comma = separator == ";" and any(c.str.contains(r"^-?\d+,\d+$").any() for c in columns)
-    return Cells([unguarded(cell) for cell in header], columns, lines, separator, decimal_comma)
+def find_header(name: str, text: bytes, wanted: Sequence[str]) -> Header:
+    """The header, and with it the separator."""
+    top = decoded(name, b"".join(islice(io.BytesIO(text), TITLE_LINES))).split("\n")
 
-
-def _header(name: str, top: list[str], wanted: Sequence[str]) -> tuple[int, str, list[str]]:
-    keys = set(map(column_key, wanted))
-
-    def fit(candidate: tuple[int, str, list[str]]) -> tuple[int, int, int]:
-        line, _, cells = candidate
-        found = len(keys.intersection(map(column_key, cells)))
-        return (found, -line, len(cells)) if found else (0, sum(map(bool, cells)), -line)
+    def candidates() -> Iterator[Header]:
+        for start, line in enumerate(top):
+            for separator in (mark for mark in ",;\t|" if mark == "," or mark in line):
+                rest = (f"{later}\n" for later in top[start:])
+                reader = csv.reader(rest, delimiter=separator, skipinitialspace=True)
+                yield Header(next(reader), start + reader.line_num, separator)
 
     try:
-        candidates = [
-            (line, separator, next(csv.reader([text], delimiter=separator, skipinitialspace=True)))
-            for line, text in enumerate(top, 1)
-            for separator in ",;\t"
-            if separator == "," or separator in text
-        ]
+        return max(candidates(), key=lambda header: header.fit(wanted))
     except csv.Error as error:
         raise InputError(f"{name} is not a table ({error}): save it as CSV or Parquet") from None
-    return max(candidates, key=fit)
+
+
+def split(name: str, text: bytes, wanted: Sequence[str]) -> Cells:
+    """The cells under the header. Lines of `text` end in a newline alone."""
+    if not text or text.isspace():
+        raise InputError(f"{name} is empty: give a header ({', '.join(wanted)}) and some rows")
+    header, line, separator = find_header(name, text, wanted)
+    check_size(name, text.count(b"\n"), len(header))
+    if not text.isascii():
+        decoded(name, text)
+    spare = separator.join(map(str, range(len(header) + 1)))  # For a separator that ends each row.
+    begin = sum(map(len, islice(io.BytesIO(text), line)))
+    end = len(text) - len(fence[0]) if (fence := re.search(rb"\n```\s*$", text[-99:])) else None
+    text = b"\n".join([spare.encode(), memoryview(text)[begin:end]])
+    quoted = b'"' in text
+    if quoted and f'{separator} "'.encode() in text:
+        text = re.sub(rf'("[^"]*")|(?<=[{separator}]) +(?=")'.encode(), rb"\1", text)
+    try:
+        columns = pl.read_csv(text, separator=separator, infer_schema=False).get_columns()
+    except pl.exceptions.PolarsError:
+        raise _malformed(name, text.decode(), line, separator, len(header)) from None
+    lines = np.arange(len(columns[0])) + line + 1
+    if quoted:
+        breaks = sum(c.str.count_matches("\n", literal=True).fill_null(0) for c in columns)
+        lines[1:] += np.cumsum(np.asarray(breaks), dtype=np.int64)[:-1]
+    if quoted or b" " in text or (separator != "\t" and b"\t" in text) or not text.isascii():
+        for number, column in enumerate(columns):  # In place, so that only one is held twice.
+            columns[number] = stripped(column)
+    if (row := first(columns.pop().is_not_null().to_numpy())) is not None:
+        raise _too_wide(name, lines[row], separator, len(header))
+    return Cells([unguarded(cell) for cell in header], columns, lines, separator)
+
+
+def stripped(texts: pl.Series) -> pl.Series:
+    """Without the spaces around each cell, and with null for an empty one."""
+    return texts.str.strip_chars().replace("", None)
 
 
 def _too_wide(name: str, line: int, separator: str, width: int) -> InputError:

@@ -16,10 +16,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from safelfd.errors import InputError
-from safelfd.io.delimited import split
+from safelfd.errors import InputError, collecting_notes
+from safelfd.io import files
+from safelfd.io.columns import COUNTS
+from safelfd.io.delimited import Header, find_header
 from safelfd.io.demos import read_demos, write_demos
-from safelfd.io.files import PARQUET, atomic, check_table_name, check_writable, read_text, reading
+from safelfd.io.files import atomic
 from safelfd.io.spelling import column_key, guarded
 from safelfd.model.arrays import Label
 from safelfd.model.demos import Demos
@@ -37,30 +39,25 @@ class _Change(NamedTuple):
     after: bytes
 
 
-class _Layout(NamedTuple):
-    header: list[str]
-    separator: str
-    header_line: int
-    empty: bool
-
-
 class DemoLog:
     """A file of demonstrations, which need not exist yet. The run in progress is kept beside it."""
 
     def __init__(self, path: Path, mdp: MDP) -> None:
-        check_table_name(path)
-        check_writable(path)
+        files.check_table_name(path)
+        files.check_writable(path)
+        kind, compression = files.format_of(path)
+        if compression or kind in (*files.ARROW, *files.JSON_LINES, ".json"):
+            raise InputError(f"{path}: runs are added only to CSV, TSV or Parquet: end it in .csv")
         self.path, self.mdp = path, mdp
         self.draft_path = path.with_name(f"{path.name}.unfinished")
         self._existed = path.exists()
-        self._parquet = path.suffix.lower() in PARQUET
+        self._parquet = kind in files.PARQUET
         self._changes: deque[_Change] = deque(maxlen=_UNDOS)
 
     def read(self) -> Demos | None:
         """What the file holds now, or None if it has no rows."""
-        if not self._bytes().strip():
-            return None
-        if not self._parquet and _layout(self.path, read_text(self.path)).empty:
+        content = self._bytes()
+        if not content.strip() or (not self._parquet and _is_header(self.path, content)):
             return None
         return read_demos(self.path, self.mdp)
 
@@ -98,15 +95,12 @@ class DemoLog:
             self.draft_path.unlink(missing_ok=True)
 
     def _bytes(self) -> bytes:
-        if not self.path.exists():
-            return b""
-        with reading(self.path) as file:
-            return file.read_bytes()
+        return files.read_bytes(self.path) if self.path.exists() else b""
 
     def _extend(self, before: bytes, known: Demos | None, run: Demos) -> _Change:
         rows = _rows(run, _new_name(known))
         after = self._with_frame(before, rows) if self._parquet else self._with_text(before, rows)
-        with atomic(self.path) as temporary:
+        with atomic(self.path) as temporary, collecting_notes():  # `read` has given the notes.
             _write(temporary, after)
             if _content(read_demos(temporary, self.mdp)) != _content(known + run if known else run):
                 raise InputError(f"{self.path} would not read back whole: teach into a new file")
@@ -115,13 +109,15 @@ class DemoLog:
     def _with_text(self, before: bytes, rows: list[Row]) -> bytes:
         fresh = _HEADER.replace(",", "\t") if self.path.suffix.lower() == ".tsv" else _HEADER
         text = before.decode("utf-8-sig") if before.strip() else fresh
-        header, separator, line, _ = _layout(self.path, io.StringIO(text, newline=None).read())
+        header, line, separator = _header(self.path, text.encode())
         lines = io.StringIO(text, newline="").readlines()
         ending = lines[0][len(lines[0].rstrip("\r\n")) :] or "\n"
         if not text.endswith(("\r", "\n")):
             lines[-1] += ending
         if _needs_outcome(header, rows):
-            _add_column(lines, line - 1, separator, len(header), "outcome")
+            _add_column(
+                lines, line - 1 - "".join(header).count("\n"), separator, len(header), "outcome"
+            )
             header = [*header, "outcome"]
         added = io.StringIO()
         csv.writer(added, delimiter=separator, lineterminator=ending).writerows(
@@ -155,17 +151,15 @@ class DemoLog:
         return buffer.getvalue()
 
 
-def _layout(path: Path, text: str) -> _Layout:
-    # One more row, so that a header alone still shows where the rows begin.
-    cells = split(str(path), text + "\n-", ("state", "action"))
-    empty = all(column[:-1].is_null().all() for column in cells.columns)
-    keys = set(map(column_key, cells.header))
-    return _Layout(
-        cells.header,
-        cells.separator,
-        int(cells.lines[0]) - 1,
-        empty and keys >= {"state", "action"},
-    )
+def _header(path: Path, content: bytes) -> Header:
+    return find_header(str(path), files.newlines(content), ("state", "action"))
+
+
+def _is_header(path: Path, content: bytes) -> bool:
+    """Whether the file is a header of demonstrations with no rows."""
+    cells, line, _ = _header(path, content)
+    rest = b"".join(files.newlines(content).split(b"\n", line)[line:])
+    return {"state", "action"} <= set(map(column_key, cells)) and not rest.strip(b' \t\n,;|"')
 
 
 def _write(path: Path, content: bytes) -> None:
@@ -212,7 +206,8 @@ def _arranged(rows: list[Row], header: list[str]) -> list[list[Label]]:
             *rows,
             rows[-1] | {"step": len(rows), "state": rows[-1]["next_state"], "action": None},
         ]
-    keyed = [{column_key(name): cell for name, cell in row.items()} for row in rows]
+    once = dict.fromkeys(COUNTS, 1)
+    keyed = [{column_key(name): cell for name, cell in (row | once).items()} for row in rows]
     return [[row.get(key) for key in keys] for row in keyed]
 
 

@@ -1,20 +1,59 @@
-"""Reading text, and writing files whole or not at all."""
+"""Reading text, compressed or not, and writing files whole or not at all."""
 
+import bz2
+import gzip
+import lzma
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, Any
+
+import zstandard
 
 from safelfd.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
-#: The largest file that is read.
+#: The largest file that is read, also once it is unpacked.
 MAX_BYTES = 500_000_000
 PARQUET = ".parquet", ".pq"
-WORKBOOKS = ".xlsx", ".xls", ".ods"
+ARROW = ".arrow", ".arrows", ".feather", ".ipc"
+JSON_LINES = ".jsonl", ".ndjson"
+WORKBOOKS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
+_DAMAGE = EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, zstandard.ZstdError
+
+
+@contextmanager
+def _zipped(path: Path, mode: str) -> Iterator[IO[bytes]]:
+    with zipfile.ZipFile(path) as archive:
+        names = [n for n in archive.namelist() if not (n.endswith("/") or "__MACOSX/" in n)]
+        if len(names) != 1 or archive.getinfo(names[0]).flag_bits & 1:
+            raise InputError(f"{path} is not one table with no password: unpack it first")
+        with archive.open(names[0]) as file:
+            yield file
+
+
+#: How to open a file, by its last suffix.
+COMPRESSED: dict[str, Callable[..., Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": zstandard.open,
+    ".zip": _zipped,
+}
+
+
+def format_of(path: PathLike) -> tuple[str, str]:
+    """The suffixes of a file's format and of its compression: `.csv` and `.gz`, or `` for none."""
+    name = Path(Path(path).name.lower())
+    if name.suffix in COMPRESSED:
+        return Path(name.stem).suffix, name.suffix
+    return name.suffix, ""
 
 
 @contextmanager
@@ -29,19 +68,49 @@ def reading(path: PathLike) -> Iterator[Path]:
         yield Path(path)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}; check the path") from None
+    except _DAMAGE as error:
+        raise InputError(f"cannot unpack {path} ({error}): save it again") from None
+
+
+def read_bytes(path: PathLike) -> bytes:
+    """A file's content, unpacked if its name says that it is compressed."""
+    parts, size = [], 0
+    with reading(path) as file, COMPRESSED.get(format_of(path)[1], open)(file, "rb") as stream:
+        while part := stream.read(max(file.stat().st_size, 2**20)):
+            parts.append(part)
+            if (size := size + len(part)) > MAX_BYTES:
+                raise InputError(
+                    f"{path} unpacks to a size past the limit of {MAX_BYTES:,} bytes: "
+                    "keep fewer rows or columns, or save it as Parquet"
+                )
+    return b"".join(parts)
+
+
+def read_lines(path: PathLike) -> bytes:
+    """Text as bytes, without a byte-order mark and with every kind of line end as a newline."""
+    return newlines(read_bytes(path))
+
+
+def newlines(content: bytes) -> bytes:
+    """Without a byte-order mark, and with every kind of line end as a newline."""
+    return content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def decoded(name: PathLike, content: bytes) -> str:
+    """UTF-8 text."""
+    try:
+        return content.decode()
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{name}, line {line}: this is not UTF-8 text: save the file with the UTF-8 "
+            'encoding (in a spreadsheet, as "CSV UTF-8")'
+        ) from None
 
 
 def read_text(path: PathLike) -> str:
     """UTF-8 text, without a byte-order mark and with every kind of line end as a newline."""
-    with reading(path) as file:
-        try:
-            return file.read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError as error:
-            line = error.object.count(b"\n", 0, error.start) + 1
-            raise InputError(
-                f"{path}, line {line}: this is not UTF-8 text: save the file with the UTF-8 "
-                'encoding (in a spreadsheet, as "CSV UTF-8")'
-            ) from None
+    return decoded(path, read_lines(path))
 
 
 def check_writable(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
@@ -69,16 +138,17 @@ def is_posterior(path: PathLike) -> bool:
 
 def check_table_name(path: PathLike) -> None:
     """Refuse to write a table under a name that could not be read as one."""
-    if Path(path).suffix.lower() in WORKBOOKS or is_posterior(path):
-        raise InputError(f"{path}: a table is written as CSV, TSV or Parquet only: end it in .csv")
+    kind, compression = format_of(path)
+    if kind in WORKBOOKS or compression == ".zip" or is_posterior(path):
+        raise InputError(f"{path}: a table is not written in that format: end its name in .csv")
 
 
 @contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
-    """A temporary path, with the same suffix, that replaces `path` if the block succeeds."""
+    """A temporary path, with the same suffixes, that replaces `path` if the block succeeds."""
     check_writable(path)
     target = Path(os.path.realpath(path))
-    temporary = target.with_name(f".{secrets.token_hex(6)}{Path(path).suffix}")
+    temporary = target.with_name(f".{secrets.token_hex(6)}{''.join(format_of(path))}")
     with _writing(path):
         try:
             temporary.touch(exist_ok=False)

@@ -12,11 +12,28 @@ from safelfd.model.policy import Policy
 
 
 def read_policy(source: Source, mdp: MDP) -> Policy:
-    """Read `state, action` and optionally `probability, step`, from a file or a frame.
+    """Read a policy.
 
-    States that the policy cannot reach may be left out, and rows for terminal states are ignored.
+    Args:
+        source: a table's file, a frame or a mapping of columns, with `state, action` and optionally
+            `probability, step`. States that the policy cannot reach may be left out, and rows for
+            terminal states are ignored.
+        mdp: the problem, whose labels the table uses.
+
+    Returns:
+        The policy. Columns that were not used are named in an `InputWarning`.
+
+    Raises:
+        InputError: naming the file, the row and the remedy.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.grid_world(["..G"], {".": "floor", "G": "goal"}, 0.9, terminal="G")
+        >>> sl.read_policy({"state": [0, 1], "action": ["right", "right"]}, mdp).deterministic
+        True
     """
     table = read_table(source, ("state", "action"), ("probability", "step"), "the policy")
+    table.refuse_stand_ins("probability", ("p", "prob", "weight", "count"), "the action's chance")
     table = table.take(np.flatnonzero(~mdp.terminal[table.indices("state", mdp.states)]))
     state, action = table.indices("state", mdp.states), table.indices("action", mdp.actions)
     step = _steps(table, mdp)
@@ -28,6 +45,7 @@ def read_policy(source: Source, mdp: MDP) -> Policy:
     else:
         chance = np.ones(len(table))
         table.refuse_repeats(step * mdp.n_states + state, "state (with no probability column)")
+    table.note_unused(evidence=False)
     pair, taken = mdp.pair_index(state, action), chance > 0
     if (row := first(taken & (pair < 0))) is not None:
         raise table.error(
@@ -46,7 +64,23 @@ def read_policy(source: Source, mdp: MDP) -> Policy:
 
 
 def write_policy(policy: Policy, path: PathLike) -> None:
-    """Write a policy as CSV, TSV or Parquet, by the path's suffix."""
+    """Write a policy, so that `read_policy` gives it back.
+
+    Args:
+        policy: what to write.
+        path: its suffixes choose the format, such as `.csv`, `.csv.gz`, `.parquet` or `.jsonl`.
+
+    Raises:
+        InputError: if the file cannot be written. Any earlier one is then unchanged.
+
+    Example:
+        >>> import safelfd as sl, tempfile
+        >>> mdp = sl.random_grid(size=3, features=2, rng=0)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     sl.write_policy(sl.Policy.uniform(mdp), f"{folder}/uniform.csv")
+        ...     sl.read_policy(f"{folder}/uniform.csv", mdp).action_probabilities(0)["up"]
+        0.25
+    """
     mdp = policy.mdp
     step, pair = np.nonzero(policy.probabilities)
     columns = {

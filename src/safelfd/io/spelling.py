@@ -1,9 +1,12 @@
 """How people and spreadsheets spell labels, column names and yes or no."""
 
+import difflib
 import re
 import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
+from functools import lru_cache
+from typing import Any
 
 from safelfd.model.arrays import Label
 
@@ -18,6 +21,8 @@ SUCCEEDED = {
     **dict.fromkeys(("failure", "failed", "fail", "bad"), False),
     **{word: flag for word, flag in FLAGS.items() if word not in "tfyn"},
 }
+#: What a spreadsheet leaves where a formula failed. `#N/A` is a missing value.
+ERROR_CELL = r"^(#(DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|ERROR)!|#NAME\?|#{5,}|Err:5\d\d)$"
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,17})([.,]0{1,2}|\.0+)|-?[0-9](\.[0-9]+)?[eE]\+[01]?[0-9]")
@@ -25,11 +30,21 @@ _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 _FORMULA_OR_NUMBER = re.compile(r"[=+\-@]|[0-9][0-9 .,:/%eE+-]*$")
 
 
+class Unreadable(ValueError):
+    """A cell that cannot be read for certain. The message is the remedy."""
+
+    def __init__(self, wrong: Any, remedy: str) -> None:
+        super().__init__(remedy)
+        self.row: int = wrong.arg_true()[0]
+
+
 def tidy(text: str) -> str:
     """Without spaces around it, and with each accent and inner space stored one way."""
-    return unicodedata.normalize("NFC", text.strip().replace("\N{NO-BREAK SPACE}", " "))
+    text = text.strip().strip("\0\N{ZERO WIDTH SPACE}\N{BYTE ORDER MARK}")
+    return unicodedata.normalize("NFC", text.replace("\N{NO-BREAK SPACE}", " "))
 
 
+@lru_cache(maxsize=2**14)
 def column_key(name: str) -> str:
     """What is the same in `next_state`, `Next State` and `nextState`."""
     return re.sub(r"[\s_-]", "", tidy(name).casefold())
@@ -47,12 +62,27 @@ def label_key(text: str) -> str:
     return text
 
 
+def word_key(text: str) -> str:
+    """What is the same in `up`, `Up`, `up.` and `ｕｐ`."""
+    return unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+
+
+def misspells(name: str, column: str) -> bool:
+    """Whether a name is a near miss: `outcomes`, `step_no` or `setp`, but not `temp` or `site`."""
+    name, column = column_key(name), column_key(column)
+    if len(column) > 5:
+        return difflib.SequenceMatcher(None, name, column).ratio() >= 0.75
+    shuffled = name[:1] == column[0] and sorted(name) == sorted(column)
+    return shuffled or bool(
+        re.fullmatch(f"{re.escape(column)}(s|id|no|num|number|idx|index)", name)
+    )
+
+
 def lookalikes(texts: Iterable[str]) -> tuple[str, str] | None:
     """Two words that differ only in letter case or a closing full stop, if there are any."""
     words: dict[str, str] = {}
     for text in texts:
-        word = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
-        if len(word) > 1 and words.setdefault(word, text) != text:
+        if len(word := word_key(text)) > 1 and words.setdefault(word, text) != text:
             return words[word], text
     return None
 

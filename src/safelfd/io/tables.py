@@ -1,35 +1,38 @@
-"""The one reader and writer of tables: CSV, TSV, Parquet, and pandas or Polars frames."""
+"""The one reader and writer of tables: text, workbooks, Parquet, Arrow, JSON, and frames."""
 
+import io
 import os
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from safelfd.errors import InputError
-from safelfd.io import spelling
+from safelfd.errors import InputError, warn
+from safelfd.io import files, spelling
 from safelfd.io.columns import Table
 from safelfd.io.delimited import Cells, check_size, split
-from safelfd.io.files import (
-    PARQUET,
-    WORKBOOKS,
-    PathLike,
-    atomic,
-    check_table_name,
-    read_text,
-    reading,
-)
+from safelfd.io.files import ARROW, JSON_LINES, PARQUET, WORKBOOKS, PathLike
+from safelfd.io.frames import frame_cells
+from safelfd.io.numerals import decimal_marks
 from safelfd.model.arrays import Ints, Label
 
 __all__ = ["Source", "Table", "label_column", "read_table", "write_table"]
 
-#: A path, a pandas or Polars frame, or a mapping from column names to arrays.
+#: A path, a pandas, Polars or Arrow frame, or a mapping from column names to arrays.
 Source = Any
 
 _ROW_NUMBERS = re.compile(r"(Unnamed: \d+(\.\d+)?|__index_level_\d+__)?")
+_FORMATS = {
+    **dict.fromkeys(PARQUET, "a Parquet"),
+    **dict.fromkeys(ARROW, "an Arrow"),
+    **dict.fromkeys(JSON_LINES, "a JSON Lines"),
+    ".json": "a JSON",
+}
+
+# Times are only ever subtracted, so their zone plays no part. Polars panics at one such as +05:30.
+os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 
 
 def read_table(
@@ -42,24 +45,34 @@ def read_table(
 ) -> Table:
     """Read a table that has the `required` columns and at least one row.
 
-    Titles, empty rows and a column of row numbers are left out. A column that is nearly one of
-    the `optional` ones is refused rather than ignored. `name` stands for a frame in errors,
-    and `hints` are further columns that help to find the header.
+    Titles, empty rows, repeats of the header and a column of row numbers are left out. A column
+    that is nearly one of the `optional` ones is refused rather than ignored. `name` stands for a
+    frame in errors, and `hints` are further columns that help to find the header.
     """
+    if isinstance(source, Table):
+        source.check_columns(required, optional)
+        return source
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
         cells = _file_cells(name, [*required, *hints])
     else:
-        cells = _frame_cells(name, source)
-    frame = pl.DataFrame(_named(name, cells, required))
-    table = Table(name, frame, cells.lines, cells.separator, cells.decimal_comma)
+        cells = frame_cells(name, source)
+    frame = pl.DataFrame(_named(name, cells, [*required, *hints]))
+    table = Table(name, frame, cells.lines, cells.separator, decimal_marks(frame.head(100)))
     table.check_columns(required, optional)
-    if not frame.width:
+    if not table.frame.width:
         raise InputError(f"{name} has no header: name its columns in the first line")
-    empty = frame.select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
-    if empty.all():
+    skipped = (
+        table.frame.select(pl.all_horizontal(pl.all().is_null()))
+        .to_series()
+        .to_numpy(writable=True)
+    )
+    if len(again := _repeats_of_header(table.frame)):
+        warn(f"{table.locate(again[0])}: the header is repeated; every such row was left out")
+        skipped[again] = True
+    if skipped.all():
         raise InputError(f"{name} has a header but no rows: add at least one")
-    return table.take(np.flatnonzero(~empty)) if empty.any() else table
+    return table.take(np.flatnonzero(~skipped)) if skipped.any() else table
 
 
 def label_column(labels: Sequence[Label], index: Ints) -> pl.Series:
@@ -71,15 +84,24 @@ def label_column(labels: Sequence[Label], index: Ints) -> pl.Series:
 
 
 def write_table(columns: Mapping[str, Any], path: PathLike) -> None:
-    """Write Parquet, TSV or CSV, by the suffix. Text stays text in a spreadsheet."""
-    check_table_name(path)
-    frame, suffix = pl.DataFrame(dict(columns)), Path(path).suffix.lower()
-    with atomic(path) as temporary, temporary.open("wb") as file:
-        if suffix in PARQUET:
-            frame.write_parquet(file)
+    """Write in the format of the path's suffixes, or CSV. Text stays text in a spreadsheet."""
+    files.check_table_name(path)
+    frame, (kind, compression) = pl.DataFrame(dict(columns)), files.format_of(path)
+    opener = files.COMPRESSED.get(compression, open)
+    with files.atomic(path) as temporary, opener(temporary, "wb") as file:
+        # Given a compressing file, Polars would write past it, straight to its descriptor.
+        sink = io.BytesIO() if compression else file
+        if kind in PARQUET:
+            frame.write_parquet(sink)
+        elif kind in ARROW:
+            (frame.write_ipc_stream if kind == ".arrows" else frame.write_ipc)(sink)
+        elif kind in _FORMATS:
+            (frame.write_json if kind == ".json" else frame.write_ndjson)(sink)
         else:
             frame = pl.DataFrame({spelling.guarded(c.name): _guarded(c) for c in frame})
-            frame.write_csv(file, separator="\t" if suffix == ".tsv" else ",")
+            frame.write_csv(sink, separator="\t" if kind == ".tsv" else ",")
+        if compression:
+            file.write(sink.getvalue())
 
 
 def _guarded(column: pl.Series) -> pl.Series:
@@ -90,79 +112,42 @@ def _guarded(column: pl.Series) -> pl.Series:
     return column.replace(changed) if changed else column
 
 
-def _file_cells(name: str, required: Sequence[str]) -> Cells:
-    suffix = Path(name).suffix.lower()
-    if suffix in WORKBOOKS:
-        raise InputError(f'{name} is a workbook: save its sheet as "CSV UTF-8"')
-    if suffix not in PARQUET:
-        return split(name, read_text(name), required)
-    with reading(name) as path:
-        try:
-            scan = pl.scan_parquet(path.resolve(), glob=False)
-            check_size(name, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
-            return _frame_cells(name, scan.collect())
-        except pl.exceptions.PolarsError as error:
-            reason = str(error).splitlines()[0]
-            raise InputError(f"{name} is not a Parquet file ({reason}): save it again") from None
+def _file_cells(name: str, wanted: Sequence[str]) -> Cells:
+    kind = files.format_of(name)[0]
+    if kind in WORKBOOKS:
+        from safelfd.io.workbooks import workbook_cells
+
+        return workbook_cells(name, wanted)
+    if kind not in _FORMATS:
+        return split(name, files.read_lines(name), wanted)
+    content = files.read_bytes(name) if kind in PARQUET + ARROW else files.read_lines(name)
+    try:
+        scan = _scan(kind, content)
+        check_size(name, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
+        return frame_cells(name, scan)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"{name} is not {_FORMATS[kind]} file ({reason}): save it again") from None
 
 
-def _frame_cells(name: str, source: Any) -> Cells:
-    if isinstance(source, pl.LazyFrame):
-        source = source.collect()
-    if isinstance(source, pl.DataFrame):
-        columns = source.get_columns()
-    elif hasattr(source, "reset_index") and hasattr(source, "columns"):
-        levels = [level for level in source.index.names if level and level not in source.columns]
-        source = source.reset_index(levels) if levels else source
-        columns = [_from_pandas(str(title), column) for title, column in source.items()]
-    elif isinstance(source, Mapping):
-        columns = [pl.Series(str(title), values, strict=False) for title, values in source.items()]
-    else:
-        raise InputError(f"{name} is a {type(source).__name__}: give a path or a data frame")
-    columns = [part for column in columns for part in _unpacked(name, column)]
-    if len(set(map(len, columns))) != 1:
-        raise InputError(f"{name} needs columns that all have the same length")
-    check_size(name, len(columns[0]), len(columns))
-    return Cells([c.name for c in columns], list(map(_plain, columns)), np.arange(len(columns[0])))
-
-
-def _from_pandas(title: str, column: Any) -> pl.Series:
-    """Polars' own conversion needs PyArrow, and refuses columns of mixed labels."""
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufM":
-        return pl.Series(title, column.to_numpy())
-    if len(column) and isinstance(column.iloc[0], list | np.ndarray):
-        rows = [np.ravel(cell).tolist() if np.ndim(cell) else None for cell in column]
-        return pl.Series(title, rows, strict=False)
-    codes, values = column.astype(str).where(column.notna()).factorize()
-    return pl.Series(title, [*values, None], dtype=pl.String).gather(codes)
-
-
-def _unpacked(name: str, column: pl.Series) -> list[pl.Series]:
-    """A column `x` of vectors of one length as `x_0, x_1, ...`."""
-    if isinstance(column.dtype, pl.Array):
-        column = column.arr.to_list()
-    if not isinstance(column.dtype, pl.List):
-        return [column]
-    widths = column.list.len().drop_nulls().unique()
-    if len(widths) != 1:
-        return [column]
-    check_size(name, len(column), widths[0])
-    return [column.list.get(i).alias(f"{column.name}_{i}") for i in range(widths[0])]
-
-
-def _plain(column: pl.Series) -> pl.Series:
-    if column.dtype.is_float():
-        return column.fill_nan(None)
-    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
-        return column.cast(pl.String).str.strip_chars().replace("", None)
-    return column
+def _scan(kind: str, content: bytes) -> pl.LazyFrame:
+    if kind in PARQUET:
+        return pl.scan_parquet(content)
+    if kind in ARROW:  # Arrow's streams, as Hugging Face saves them, are named like its files.
+        is_file = content.startswith(b"ARROW1")
+        return pl.scan_ipc(content) if is_file else pl.read_ipc_stream(content).lazy()
+    # Python writes NaN and Infinity, which JSON lacks.
+    if b"NaN" in content or b"Infinity" in content:
+        content = re.sub(rb'("(?:[^"\\]|\\.)*")|NaN|-?Infinity', lambda m: m[1] or b"null", content)
+    read = pl.read_json if content[:99].lstrip().startswith(b"[") else pl.read_ndjson
+    return read(content, infer_schema_length=None).lazy()
 
 
 def _named(name: str, cells: Cells, required: Sequence[str]) -> dict[str, pl.Series]:
     """The columns by their titles, without those that only number the rows."""
     named: dict[str, pl.Series] = {}
     for number, (text, column) in enumerate(zip(cells.header, cells.columns, strict=True), 1):
-        title = spelling.tidy(text)
+        title = re.sub(r"\s*\n\s*", " ", spelling.tidy(text))
         if title in named:
             raise InputError(f"{name} has two columns named {title!r}: rename or remove one")
         if not title and named and column.null_count() < len(column):
@@ -174,3 +159,17 @@ def _named(name: str, cells: Cells, required: Sequence[str]) -> dict[str, pl.Ser
         ):
             named[title] = column
     return named
+
+
+def _repeats_of_header(frame: pl.DataFrame) -> Ints:
+    """Rows that repeat the header, as where files were joined end to end."""
+    if frame.width < 2 or set(frame.dtypes) != {pl.String}:
+        return np.zeros(0, dtype=np.int64)
+    plain = [c for c in frame if c.name.isascii() and " " not in c.name] or frame.get_columns()
+    rows = (plain[-1] == plain[-1].name).arg_true()
+    for column in frame if len(rows) else ():
+        texts = column.gather(rows)
+        key = spelling.column_key(column.name)
+        alike = [text for text in texts.drop_nulls().unique() if spelling.column_key(text) == key]
+        rows = rows.filter(texts.is_in(alike).fill_null(False))
+    return rows.to_numpy().astype(np.int64)

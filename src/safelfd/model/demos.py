@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,9 @@ MAX_REPEATED_STEPS = 20_000_000
 class Demos:
     """Demonstrated decisions, one entry each, sorted by episode and step.
 
-    Build them with `from_episodes`, `from_pairs`, `read_demos` or `simulate`. `len` counts
-    episodes, and indexing selects them: `demos[:2]` is the first two, and `demos[[2, 0, 0]]`
-    keeps that order and the repeat.
+    Build them with `from_episodes`, `from_paths`, `from_pairs`, `read_demos` or `simulate`.
+    `len` counts episodes, and indexing selects them: `demos[:2]` is the first two, and
+    `demos[[2, 0, 0]]` keeps that order and the repeat.
 
     Attributes:
         episode: 0, 1, 2, ... in order of appearance; each loose pair is its own episode.
@@ -115,11 +116,15 @@ class Demos:
             demonstrator=_for_each(demonstrator, len(lengths), "demonstrator"),
             task=_for_each(task, len(lengths), "task"),
         )
-        return cls.from_rows(
-            mdp,
-            rows,
-            lambda i: f"episode {episode[i]}, step {i - np.argmax(episode == episode[i])}",
-        )
+        return cls.from_rows(mdp, rows, _locator(episode))
+
+    @classmethod
+    def from_paths(cls, mdp: MDP, paths: Iterable[Sequence[Label]]) -> "Demos":
+        """From sequences of state labels alone, where each move has only one action behind it."""
+        index = [[mdp.states.position(label, "state") for label in path] for path in paths]
+        episode = np.repeat(np.arange(len(index)), list(map(len, index)))
+        rows = StepRows(np.array([*chain(*index)], int), None, episode)
+        return cls.from_rows(mdp, rows, _locator(episode))
 
     @classmethod
     def from_pairs(cls, mdp: MDP, pairs: Iterable[tuple[Label, Label]]) -> "Demos":
@@ -247,6 +252,10 @@ class Demos:
         if not self.loose and np.bincount(source).max(initial=0) > 1:
             names = _numbered(names)
         return replace(self, episode=episode, names=names, **columns)
+
+
+def _locator(episode: Ints) -> Callable[[int], str]:
+    return lambda i: f"episode {episode[i]}, step {i - np.argmax(episode == episode[i])}"
 
 
 def _picked(labels: Sequence[Label] | None, index: Ints) -> tuple[Label, ...] | None:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from safelfd.errors import InputError
+from safelfd.errors import InputError, warn
 from safelfd.model.arrays import Bools, Ints, Label, find, first
 from safelfd.model.mdp import MDP
 
 Columns = tuple[Ints, Ints, Ints, Ints, Bools, Bools]
+_NO_STEPS = "there are no demonstrated steps: give at least one state and action"
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,11 +18,12 @@ class StepRows:
     """Logged steps by index, in any order when they have `step`.
 
     Action −1 marks an episode's last state, and next state −1 one that was not recorded. Without
-    `episode` the rows are loose pairs. `names`, `demonstrator` and `task` are by episode.
+    `action` the dynamics tell it, and without `episode` the rows are loose pairs. `terminated` is
+    what the log says of each row. `names`, `demonstrator` and `task` are by episode.
     """
 
     state: Ints
-    action: Ints
+    action: Ints | None
     episode: Ints | None = None
     step: Ints | None = None
     next_state: Ints | None = None
@@ -29,13 +31,14 @@ class StepRows:
     names: Sequence[Label] | None = None
     demonstrator: Sequence[Label] | None = None
     task: Sequence[Label] | None = None
+    terminated: Bools | None = None
 
 
 def checked_steps(mdp: MDP, rows: StepRows, locate: Callable[[int], str]) -> tuple[Columns, Ints]:
     """The columns of `Demos`, and the episodes that have an action."""
     size = len(rows.state)
-    if not (rows.action >= 0).any():
-        raise InputError("there are no demonstrated steps: give at least one state and action")
+    if not size:
+        raise InputError(_NO_STEPS)
     if mdp.horizon and rows.episode is None and rows.step is None:
         raise InputError(
             "with a horizon the best action depends on the step, which loose pairs do not give: "
@@ -43,7 +46,8 @@ def checked_steps(mdp: MDP, rows: StepRows, locate: Callable[[int], str]) -> tup
         )
     episode = np.arange(size) if rows.episode is None else rows.episode
     order = np.lexsort((episode,) if rows.step is None else (rows.step, episode))
-    episode, state, action = episode[order], rows.state[order], rows.action[order]
+    episode, state = episode[order], rows.state[order]
+    action = np.full(size, -1) if rows.action is None else rows.action[order]
     same = np.append(episode[1:] == episode[:-1], False)  # The next row is in this episode.
     step = (
         np.arange(size) - np.searchsorted(episode, episode)
@@ -61,7 +65,13 @@ def checked_steps(mdp: MDP, rows: StepRows, locate: Callable[[int], str]) -> tup
 
     adjacent = same & (np.roll(step, -1) == step + 1)
     next_state = np.where(stated >= 0, stated, np.where(adjacent, np.roll(state, -1), -1))
-    acts = action >= 0
+    if rows.action is None:
+        action, unsure = _implied_actions(mdp, state, next_state)
+        move = "from state {state!r} to {next!r}"
+        refuse(unsure, f"several actions can lead {move}: add a column 'action' to say which")
+        refuse((action < 0) & (next_state >= 0), f"no action leads {move}: correct the path")
+    if not (acts := action >= 0).any():
+        raise InputError(_NO_STEPS)
     pair = mdp.pair_index(state, action)
     refuse(step < 0, "step {step} is negative: count steps from 0")
     refuse(
@@ -73,7 +83,7 @@ def checked_steps(mdp: MDP, rows: StepRows, locate: Callable[[int], str]) -> tup
         "the outcome changes within an episode: give all of its rows the same one",
     )
     refuse(
-        ~acts & (same | (rows.episode is None)),
+        ~acts & ((same & (rows.action is not None)) | (rows.episode is None)),
         "the action is missing: only an episode's last row may hold a state alone",
     )
     refuse(
@@ -105,7 +115,23 @@ def checked_steps(mdp: MDP, rows: StepRows, locate: Callable[[int], str]) -> tup
             "the episode goes on after action {action!r} in state {state!r}, which ends it in the "
             "model: start a new episode there, or correct the transitions",
         )
-    terminated = ends & ~goes_on & ~(same & np.roll(acts, -1))
+    final = acts & ~(same & (np.roll(acts, -1) | ~adjacent))
+    terminated = ends & ~goes_on & final
+    if rows.terminated is not None:
+        said = rows.terminated[order]
+        throughout = (np.bincount(episode, acts & ~said) == 0)[episode]  # A flag for the episode.
+        refuse(
+            said & acts & ~final & ~throughout,
+            "terminated is true but the episode goes on: start a new episode after it",
+        )
+        said = final & (said | (adjacent & np.roll(said, -1)))
+        terminated |= said & ends
+        if (i := first(said & ~ends)) is not None:
+            warn(
+                f"{locate(int(order[i]))}: terminated is true where the problem goes on, so such "
+                f"episodes ({(said & ~ends).sum():,}) count as cut short: if they did end, make "
+                "the last state or transition terminal in the problem"
+            )
     kept, episode = np.unique(episode[acts], return_inverse=True)
     return (
         episode,
@@ -115,6 +141,26 @@ def checked_steps(mdp: MDP, rows: StepRows, locate: Callable[[int], str]) -> tup
         terminated[acts],
         failed[acts],
     ), kept
+
+
+def _implied_actions(mdp: MDP, state: Ints, next_state: Ints) -> tuple[Ints, Bools]:
+    """The action behind each move or −1, and where actions that differ could have made it.
+
+    Actions with the same outcomes and features, as against two walls, are one choice.
+    """
+    outcomes = mdp.outcomes
+    rows = np.flatnonzero(outcomes.probability if outcomes.count is None else outcomes.count)
+    pair = outcomes.pair[rows]
+    moves = mdp.pair_state[pair] * mdp.n_states + outcomes.next_state[rows]
+    keys, earliest, move = np.unique(moves, return_index=True, return_inverse=True)
+    chosen = pair[earliest]
+    found = np.where(next_state < 0, -1, find(keys, state * mdp.n_states + next_state))
+    rival = np.flatnonzero(np.isin(move, found) & (pair != chosen[move]))
+    one, other = pair[rival], chosen[move[rival]]
+    differs = abs(mdp.transitions[one] - mdp.transitions[other]).sum(axis=1) > 1e-12
+    differs |= ~np.isclose(mdp.features[one], mdp.features[other], rtol=0, atol=1e-12).all(axis=1)
+    action = np.where(found < 0, -1, mdp.pair_action[chosen[found]])
+    return action, np.isin(found, move[rival[differs]])
 
 
 def _possible(mdp: MDP, pair: Ints, next_state: Ints) -> tuple[Bools, Bools]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 import numpy as np
-import polars as pl
 
 from safelfd.errors import InputError
 from safelfd.io.tables import Source, Table, read_table
@@ -16,7 +15,7 @@ from safelfd.model.labels import Labels
 Names = str | Sequence[str]
 _SINGLE = "episode", "step", "terminated", "truncated", "outcome"
 _SEVERAL = "state", "action", "next_state", "features", "indicators"
-_ISO = "2024-03-31 14:05:00"
+_JITTER = 0.1
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class LogColumns:
     Attributes:
         state, action: one column or several; `*` matches any text, as in "joint_*".
         episode: without it, episodes end where `terminated` or `truncated` is true.
-        step: a number or an ISO date that orders an episode's rows; by default the file's order.
+        step: a number, date or time that orders an episode's rows; by default the file's order.
         next_state: as many columns as `state`; by default the episode's next row.
         terminated: true where the episode ended by itself, and was not merely cut short.
         outcome: success or failure.
@@ -67,32 +66,37 @@ class Steps:
         return np.append(np.diff(self.episode) > 0, True)
 
 
-def read_steps(log: Source, columns: LogColumns) -> Steps:
-    """Read a log, whatever the order of its rows."""
+def read_steps(log: Source, columns: LogColumns, keep: Sequence[str] = ()) -> Steps:
+    """Read a log, whatever the order of its rows.
+
+    The caller will read those of the `keep` columns that the log has. Any other that has no role
+    is left out, and named to the user.
+    """
     given = {role: _listed(value) for role, value in vars(columns).items()}
     named = [name for names in given.values() for name in names if "*" not in name]
     hints = [role for role in ("state", "action", "episode") if not given[role]]
     optional = [role for role in _SINGLE if not given[role]]
-    table = read_table(steps_source(log), named, name="the log", hints=hints)
+    table = read_table(steps_source(log), (), name="the log", hints=named + hints)
     columns = _resolved(table, given)
     used = [name for value in vars(columns).values() for name in _listed(value)]
     table.check_columns(used, optional)
+    used += [table[name].name for name in keep if name in table]
+    table.note_unused(*used)
     table = replace(table, frame=table.frame.select(table[name] for name in dict.fromkeys(used)))
     episode, names = _episodes(table, columns)
-    time = _times(table, columns.step) if columns.step and names else None
-    order = np.argsort(episode, kind="stable") if time is None else np.lexsort((time, episode))
-    if (np.diff(order) != 1).any():
-        table, episode = table.take(order), episode[order]
+    time = table.times(columns.step) if columns.step and names else None
     same = np.diff(episode) == 0
+    if (np.diff(episode) < 0).any() or (time is not None and (same & (np.diff(time) < 0)).any()):
+        order = np.lexsort((episode,) if time is None else (time, episode))
+        table, episode = table.take(order), episode[order]
+        time, same = None if time is None else time[order], np.diff(episode) == 0
     step = np.arange(len(table)) - np.searchsorted(episode, episode)
     if time is not None and same.any():
         assert columns.step
-        wait = np.diff(time := time[order])
-        table.refuse(np.append(False, same & (wait == 0)), columns.step, "its episode has it twice")
-        unit = wait[same].min()
-        # A regular clock shows where rows are missing; an irregular one only gives the order.
-        if not (wait[same] % unit).any() and (wait[same] == unit).mean() >= 0.5:
-            step = np.rint((time - time[np.searchsorted(episode, episode)]) / unit).astype(np.int64)
+        twice = np.append(False, same & (np.diff(time) == 0))
+        table.refuse(twice, columns.step, "its episode has it twice")
+        if (ticks := _ticks(time, episode)) is not None:
+            step = ticks
     return Steps(
         table, columns, episode, names, step, np.append(same & (np.diff(step) == 1), False)
     )
@@ -107,7 +111,9 @@ def _resolved(table: Table, given: dict[str, list[str]]) -> LogColumns:
         return [name for name in table.others() if fnmatchcase(name.lower(), pattern.lower())]
 
     def spelt(name: str) -> list[str]:
-        return ("*" in name and name not in table and matching(name)) or [table[name].name]
+        if name in table:
+            return [table[name].name]
+        return matching(name if "*" in name else f"{name}_[0-9]*") or [table[name].name]
 
     found = {role: [c for name in names for c in spelt(name)] for role, names in given.items()}
     for role in (*_SINGLE, "state", "action"):
@@ -145,17 +151,18 @@ def _episodes(table: Table, columns: LogColumns) -> tuple[Ints, Labels | None]:
     )
 
 
-def _times(table: Table, column: str) -> Floats:
-    series = table[column]
-    if series.dtype == pl.String and series.str.contains(r"^\d{4}-\d\d-\d\d").any():
-        try:
-            series = series.str.to_datetime(strict=False, time_zone="UTC")
-        except pl.exceptions.PolarsError:
-            series = series.clear(len(series)).cast(pl.Date)
-    if not series.dtype.is_temporal():
-        times = table.parsed(column)
-        table.refuse(~np.isfinite(times), column, f"give a finite number, or a time like {_ISO}")
-        return times
-    table.refuse(series.is_null().to_numpy(), column, f"write every time like {_ISO}")
-    ticks = series.to_physical().to_numpy()
-    return (ticks - ticks.min()).astype(np.float64)
+def _ticks(time: Floats, episode: Ints) -> Ints | None:
+    """Each row's step on a regular clock, which shows where rows are missing; otherwise None.
+
+    The tick is the median wait. A clock is regular if every wait is within a tenth of a whole
+    number of ticks, which allows for rounded decimals, jitter, months and summer time.
+    """
+    same = np.diff(episode) == 0
+    wait = np.diff(time)[same]
+    wait /= np.quantile(wait, 0.5, method="lower")
+    ticks = np.rint(wait)
+    if (np.abs(wait - ticks) > _JITTER * ticks).any() or ticks.sum() > 2**53:
+        return None
+    total = np.zeros(len(time), dtype=np.int64)
+    total[1:][same] = ticks
+    return (total := total.cumsum()) - total[np.searchsorted(episode, episode)]
