@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from safelfd.errors import InputError, warn
+from safelfd.io.episodes.sources import steps_source
 from safelfd.io.files import PathLike
 from safelfd.io.tables import Source, Table, label_column, read_table, write_table
-from safelfd.io.trajectories import steps_source
 from safelfd.model.arrays import Ints, Label
 from safelfd.model.demos import Demos
 from safelfd.model.labels import Labels

@@ -1,15 +1,17 @@
 """Other libraries' episodes as a table of steps: Minari's datasets and imitation's trajectories."""
 
-import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from safelfd.errors import InputError, require
+from safelfd.errors import InputError
 from safelfd.io.delimited import check_size
+from safelfd.model.arrays import Label
+
+#: The keys under which environments report success.
+SUCCESS_KEYS = "success", "is_success"
 
 
 class Trajectory(NamedTuple):
@@ -19,6 +21,8 @@ class Trajectory(NamedTuple):
     acts: Any
     terminal: bool = False
     rews: Any = None
+    id: Label | None = None
+    succeeded: bool | None = None
 
 
 def flattened(name: str, value: Any, batch: bool = False) -> dict[str, Any]:
@@ -38,58 +42,62 @@ def flattened(name: str, value: Any, batch: bool = False) -> dict[str, Any]:
     return {k: v for key, part in parts for k, v in flattened(f"{name}_{key}", part, batch).items()}
 
 
-def steps_source(source: Any) -> Any:
-    """A frame if `source` is a set of episodes; any other source as it is."""
-    if isinstance(source, str | os.PathLike) and Path(source).is_dir():
-        source = _open_minari(Path(source))
-    if hasattr(source, "iterate_episodes"):
-        return trajectory_log(source.iterate_episodes())
-    if hasattr(source, "acts"):
-        return trajectory_log([source])
-    if isinstance(source, Iterable) and not (
-        isinstance(source, str | Mapping) or hasattr(source, "columns")
-    ):
-        return trajectory_log(source)
-    return source
-
-
 def trajectory_log(episodes: Iterable[Any]) -> pl.DataFrame:
-    """Columns `episode, step, state, action, terminated` and, if it is there, `reward`.
+    """Columns `episode, step, state, action, terminated` and, if known, `reward` and `outcome`.
 
     Vectors become `state_0, state_1, ...`. An episode's last observation is a row with no action.
     """
     columns: dict[str, list[np.ndarray]] = {}
-    acted = []
-    for number, episode in enumerate(episodes):
-        obs, acts, terminal, rewards = _fields(episode, number)
-        states, actions = flattened("state", obs, True), flattened("action", acts, True)
-        size, steps = (len(next(iter(part.values()))) for part in (states, actions))
-        if size - steps not in (0, 1) or not steps:
+    acted, ids, outcomes, rows = [], [], [], 0
+    for number, given in enumerate(episodes):
+        episode = _fields(given, number)
+        ids.append(number if episode.id is None else episode.id)
+        outcomes.append(episode.succeeded)
+        states = flattened("state", episode.obs, True)
+        actions = flattened("action", episode.acts, True)
+        steps = len(next(iter(actions.values()), ()))
+        sizes = set(map(len, states.values())) or {steps}
+        if not steps or len(sizes) > 1 or (size := max(sizes)) - steps not in (0, 1):
             raise InputError(
-                f"episode {number} has {size} observations and {steps} actions: give at least "
-                "one action, and as many observations or one more"
+                f"episode {ids[-1]} has {max(sizes)} observations and {steps} actions: give at "
+                "least one action, and as many observations or one more"
             )
         step = np.arange(size)
         own = {"episode": np.full(size, number), "step": step, **states}
         own |= {name: np.resize(values, size) for name, values in actions.items()}
-        own["terminated"] = (step == steps - 1) & bool(terminal)
-        if rewards is not None:
-            own["reward"] = np.append(rewards, [0.0] * (size - steps))
+        own["terminated"] = (step == steps - 1) & bool(episode.terminal)
+        if episode.rews is not None:
+            own["reward"] = np.append(episode.rews, [0.0] * (size - steps))
         if columns and own.keys() != columns.keys():
-            raise InputError(f"episode {number} is not shaped like episode 0: make them agree")
+            raise InputError(f"episode {ids[-1]} is not shaped like {ids[0]}: make them agree")
+        check_size("the set of episodes", rows := rows + size, len(own))
         for name, values in own.items():
             columns.setdefault(name, []).append(values)
         acted.append(step < steps)
     if not acted:
         raise InputError("there are no episodes: give at least one")
     frame = pl.DataFrame({name: np.concatenate(parts) for name, parts in columns.items()})
-    return frame.with_columns(pl.when(pl.Series(np.concatenate(acted))).then(pl.col("^action.*$")))
+    if any(said is not None for said in outcomes):
+        frame = frame.with_columns(outcome=pl.Series(outcomes).gather(frame["episode"]))
+    return frame.with_columns(
+        pl.when(pl.Series(np.concatenate(acted))).then(pl.col("^action.*$")),
+        episode=pl.Series(ids).gather(frame["episode"]),
+    )
 
 
 def _fields(episode: Any, number: int) -> Trajectory:
+    """One of Minari's episodes or imitation's trajectories."""
+    if isinstance(episode, Trajectory):
+        return episode
     if hasattr(episode, "terminations"):
-        ended = bool(np.any(episode.terminations[-1:]))
-        return Trajectory(episode.observations, episode.actions, ended, episode.rewards)
+        return Trajectory(
+            episode.observations,
+            episode.actions,
+            bool(np.any(episode.terminations[-1:])),
+            episode.rewards,
+            getattr(episode, "id", None),
+            success_in(getattr(episode, "infos", None) or {}),
+        )
     if not all(hasattr(episode, name) for name in ("obs", "acts", "terminal")):
         raise InputError(
             f"item {number} is a {type(episode).__name__}: give a path, a data frame, a Minari "
@@ -99,21 +107,7 @@ def _fields(episode: Any, number: int) -> Trajectory:
     return Trajectory(obs, episode.acts, episode.terminal, getattr(episode, "rews", None))
 
 
-def _open_minari(folder: Path) -> Any:
-    data = folder / "data" if (folder / "data").is_dir() else folder
-    if not (data / "metadata.json").is_file():
-        raise InputError(f"{folder} is a folder but no Minari dataset: give the table's file")
-    require("minari", "minari")
-    from minari.dataset.minari_dataset import MinariDataset
-    from minari.dataset.minari_storage import MinariStorage
-
-    try:
-        # Without its spaces, Minari would import and run whatever code the metadata names.
-        if {"observation_space", "action_space"} - set(MinariStorage.read_raw_metadata(data)):
-            raise ValueError("it does not state its spaces")
-        return list(MinariDataset(data).iterate_episodes())
-    except (ValueError, KeyError, OSError, AssertionError) as error:
-        raise InputError(
-            f"cannot read the Minari dataset {folder} ({error}): save it again, or open it with "
-            "Minari and pass the dataset"
-        ) from None
+def success_in(*records: Mapping[str, Any]) -> bool | None:
+    """Whether any frame reports success, or None if none of the records has such a flag."""
+    flags = [record[key] for record in records for key in SUCCESS_KEYS if key in record]
+    return any(np.any(flag) for flag in flags) if flags else None

@@ -44,7 +44,7 @@ class Episodes:
         features, feature_names: the user's own features, one row a frame, if any were named.
         source: the file or folder, for messages.
         format: "lerobot", "robomimic", "minari" or "table".
-        notes: what the reader left out or assumed, in sentences to show to the user.
+        notes: what the reader left out or assumed. It also issued each as an `InputWarning`.
 
     Raises:
         InputError: if the shapes disagree, an episode is empty or a number is not finite.
@@ -66,8 +66,8 @@ class Episodes:
     succeeded: Bools
     failed: Bools
     terminated: Bools | None = None
-    tasks: tuple[str | None, ...] | None = None
-    operators: tuple[str | None, ...] | None = None
+    tasks: tuple[Label | None, ...] | None = None
+    operators: tuple[Label | None, ...] | None = None
     features: Frames | None = None
     feature_names: tuple[str, ...] = ()
     source: str = "the episodes"
@@ -213,6 +213,11 @@ class Episodes:
         """The episodes with these ids, in this order."""
         return self.take([self.ids.position(label, "episode") for label in ids])
 
+    def of_one_task(self) -> "Episodes":
+        """These episodes, for a method that pools them. Several tasks are an `InputError`."""
+        refuse_several_tasks(self.source, self.tasks or ())
+        return self
+
     def _freeze(self, name: str, dtype: Any, shape: tuple[int, ...]) -> None:
         array = np.ascontiguousarray(getattr(self, name), dtype).view()
         if array.shape != shape:
@@ -230,6 +235,15 @@ class Episodes:
                 f"{row - self.offsets[position]} of episode {self.ids[position]}: "
                 "give finite numbers"
             )
+
+
+def refuse_several_tasks(name: str, tasks: Iterable[Label | None]) -> None:
+    """Raise if episodes of different tasks would be taken for one."""
+    if len(distinct := dict.fromkeys(task for task in tasks if task is not None)) > 1:
+        raise InputError(
+            f"{name} has {len(distinct)} tasks ({Labels(map(repr, distinct)).preview()}): choose "
+            "one by some of its words (--task), or pool them with --task all"
+        )
 
 
 def _matrices(arrays: Sequence[ArrayLike], name: str) -> list[Frames]:

@@ -1,27 +1,43 @@
 """Raw episodes from any table or data set."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from safelfd.errors import InputError
+from safelfd.errors import InputError, collecting_notes, warn
+from safelfd.io.episodes.options import open_log
+from safelfd.io.episodes.recording import Recording
+from safelfd.io.episodes.selection import Ids, Selection
 from safelfd.io.logs.steps import LogColumns, Steps, read_steps
 from safelfd.io.tables import Source, Table
-from safelfd.model.arrays import Bools, first, offsets_of
+from safelfd.model.arrays import Bools, Label, first, offsets_of
 from safelfd.model.episodes import Episodes, Frames
 
 #: A column of text with more values than this is an id or free text, not a state or an action.
 MAX_LEVELS = 100
 
 
-def read_episodes(source: Source, columns: LogColumns | None = None) -> Episodes:
-    """Read raw episodes.
+def read_episodes(
+    source: Source,
+    columns: LogColumns | None = None,
+    *,
+    episodes: Ids | None = None,
+    exclude: Ids | None = None,
+    task: Label | None = None,
+    mask: str | None = None,
+) -> Episodes:
+    """Read raw episodes from a data set or a table. Images and videos are skipped, with a note.
 
     Args:
-        source: a table or frame with `episode, step, state_*, action_*` and optionally
-            `terminated` and `outcome`. An episode's last row may have no action.
-        columns: which columns hold what, where they have other names.
+        source: a LeRobot or Minari folder, a robomimic file, a pattern or list of files,
+            trajectories, or a table with `episode, step, state_*, action_*` and optionally
+            `terminated, outcome, task, demonstrator`. An episode's last row may have no action.
+        columns: which columns hold what. A data set's own keys and joint names may be given.
+        episodes, exclude: ids to read and to leave out, as a list or as text such as "0-9,12".
+        task: one task, by its text, some words of it or LeRobot's index. "all" pools the tasks.
+        mask: a robomimic mask, a LeRobot split, or a table's column of true and false.
 
     Returns:
         The episodes, in the order of their ids.
@@ -31,11 +47,23 @@ def read_episodes(source: Source, columns: LogColumns | None = None) -> Episodes
 
     Example:
         >>> import safelfd as sl
-        >>> log = {"episode": [7, 7, 7], "state": [0.0, 0.5, 0.9], "action": [1, 1, None]}
-        >>> sl.read_episodes(log)
-        Episodes(1 episodes, 2 frames, 1 state and 1 action columns)
+        >>> log = {"episode": [7, 7, 8], "state": [0.0, 0.5, 0.9], "action": [1, None, 1]}
+        >>> sl.read_episodes(log, exclude=[8])[0].final_state
+        array([0.5])
     """
-    return _from_steps(read_steps(source, columns or LogColumns()))
+    selection = Selection(episodes, exclude, task, mask)
+    with collecting_notes() as notes:
+        log, columns = open_log(source, columns or LogColumns(), selection)
+        steps = read_steps(log, columns, keep=("task", "demonstrator", "operator"))
+        found = _from_steps(steps)
+    for note in notes:
+        warn(note)
+    return replace(
+        found,
+        tasks=None if selection.pooled else found.tasks,
+        format=log.format if isinstance(log, Recording) else "table",
+        notes=tuple(notes),
+    )
 
 
 def _from_steps(steps: Steps) -> Episodes:
@@ -72,6 +100,8 @@ def _from_steps(steps: Steps) -> Episodes:
     if columns.outcome:
         failed = in_any_row(table.failed(columns.outcome, episode))
         labelled = in_any_row(~table.blank(columns.outcome))
+    tasks = table.episode_labels("task", episode)
+    operators = table.episode_labels("operator" if "operator" in table else "demonstrator", episode)
     return Episodes(
         steps.names,
         offsets,
@@ -83,6 +113,8 @@ def _from_steps(steps: Steps) -> Episodes:
         labelled & ~failed,
         failed,
         in_any_row(table.flags(columns.terminated)) if columns.terminated else None,
+        tuple(tasks) if tasks else None,
+        tuple(operators) if operators else None,
         features=features,
         feature_names=feature_names,
         source=table.name,

@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from safelfd.errors import InputError
+from safelfd.io.episodes.sources import steps_source
 from safelfd.io.tables import Source, Table, read_table
-from safelfd.io.trajectories import steps_source
 from safelfd.model.arrays import Bools, Floats, Ints
 from safelfd.model.labels import Labels
 
