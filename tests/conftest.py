@@ -24,6 +24,8 @@ def cli(capsys):
     def run(*arguments):
         with pytest.raises(SystemExit) as stop:
             main([str(argument) for argument in arguments])
+        if stop.value.code == 70:
+            raise stop.value.__cause__
         return Run(stop.value.code or 0, *capsys.readouterr())
 
     return run

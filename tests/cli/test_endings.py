@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from safelfd.cli.app import main
+
 WARD = Path(__file__).parents[2] / "examples" / "ward"
 CERTIFY = "certify", WARD / "problem.toml", WARD / "demos.csv", "--draws", "100"
 posix = pytest.mark.skipif(sys.platform != "linux", reason="needs pipes and /dev/full")
@@ -79,7 +81,8 @@ def test_an_interrupt_that_python_discards_still_stops_the_work(cli, monkeypatch
     assert done.status == 130 and "Traceback" not in done.err
 
 
-def test_a_fault_of_the_program_is_not_hidden(cli, monkeypatch):
+def test_a_fault_of_the_program_keeps_its_traceback_and_has_its_own_status(monkeypatch, capsys):
     monkeypatch.setattr("safelfd.io.problems.read_problem", lambda path: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
-        cli(*CERTIFY)
+    with pytest.raises(SystemExit, match="70"):
+        main(list(map(str, CERTIFY)))
+    assert "ZeroDivisionError" in capsys.readouterr().err

@@ -1,8 +1,10 @@
 """The `safelfd` command: one plain message and one exit status for each way that it can end."""
 
 import _thread
+import re
 import sys
 import threading
+import traceback
 from contextlib import suppress
 from io import TextIOWrapper
 from typing import Any
@@ -11,6 +13,8 @@ from safelfd.errors import ConvergenceError, InputError, collecting_notes
 
 #: Seconds after which an interrupt that Python had to discard is raised again.
 _RETRY = 0.05
+#: How loading a library, or starting a thread, fails under a limit on memory.
+_NO_MEMORY = re.compile("failed to map segment|Cannot allocate memory|can't start new thread")
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -31,6 +35,9 @@ def main(arguments: list[str] | None = None) -> None:
             sys.exit(ending[0])
         for line in notes:
             note(f"Note: {line}")
+        if not isinstance(error, SystemExit):  # Python's own status would mean no convergence.
+            traceback.print_exc()
+            raise SystemExit(70) from error
         raise
     finally:
         sys.unraisablehook = hook
@@ -55,7 +62,7 @@ def _ending(error: BaseException | None) -> tuple[int, str] | None:
             return 130, "interrupted; no file is left half written"
         case BrokenPipeError():
             return 141, "the output was closed before all of it was printed"
-        case MemoryError():
+        case _ if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
             return 4, "there is too little memory: use a smaller problem, or fewer --draws"
         case OSError(strerror=str(cause)):
             return 4, f"cannot go on with {error.filename or 'the output'}: {cause}"

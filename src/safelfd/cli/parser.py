@@ -39,7 +39,7 @@ app = Typer(
     help="Bound a policy's loss from demonstrations, when the reward is unknown.\n\n"
     "To try it: safelfd example ward my-ward",
     epilog="Exit status: 0 done, 1 no convergence, 2 bad input, 3 not certified, 4 out of memory "
-    "or cannot print, 130 interrupted, 141 output closed.",
+    "or cannot print, 70 a fault in safelfd, 130 interrupted, 141 output closed.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -49,9 +49,9 @@ def next_step(found: Bound, tolerance: float | None, searched: bool) -> list[Blo
         return ["Check the assumptions against your system before you rely on the policy."]
     share = (found.losses > tolerance).mean()
     remedy = (
-        "Give more demonstrations: `safelfd enough` says where."
+        "Give more demonstrations (safelfd enough says where)."
         if searched or share < 0.5
-        else "Change the policy: `safelfd improve` looks for a safer one."
+        else "Change the policy (safelfd improve looks for a safer one)."
     )
     return [f"The loss is above the tolerance under {share:.0%} of the plausible rewards. {remedy}"]
 

@@ -1,6 +1,8 @@
 """Plots of bounds and weights. Each draws on the given axes, or on new ones, and returns them."""
 
+import re
 from collections.abc import Mapping
+from os.path import commonprefix
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -121,7 +123,7 @@ def plot_ranking(
     quantity = "loss"
     if not isinstance(bounds, Mapping):
         bounds, quantity = {name: c.bound for name, c in bounds.candidates.items()}, "shortfall"
-    names, found = list(bounds)[:MOST_ROWS], list(bounds.values())[:MOST_ROWS]
+    names, found = list(map(str, bounds))[:MOST_ROWS], list(bounds.values())[:MOST_ROWS]
     ax, rows = axes(ax, rows_size(len(names))), np.arange(len(names))
     values, medians = [b.value for b in found], [np.median(b.losses) for b in found]
     ax.axvline(0, color=GREY, linewidth=0.8)
@@ -130,7 +132,8 @@ def plot_ranking(
     ax.plot(values, rows, "|", color=INK, markersize=13, markeredgewidth=2.5, label="Bound")
     if tolerance is not None:
         ax.axvline(tolerance, label=f"Tolerance {tolerance:g}", **_TOLERANCE)
-    _name_rows(ax, names)
+    folder = re.sub(r"[^/\\]*$", "", commonprefix(names))
+    _name_rows(ax, [name.removeprefix(folder) for name in names])
     ax.set_xlabel(_measure(found[0], quantity))
     legend_above(ax)
     return ax

@@ -4,7 +4,7 @@ from functools import partial
 
 from safelfd.bounds.certificate import meaning
 from safelfd.report.bounds import bound_fields, next_step
-from safelfd.report.document import Block, Figure, Findings, Table
+from safelfd.report.document import Block, Figure, Findings, Section, Table
 from safelfd.report.loss_sources import policy_sections
 from safelfd.report.plots import plot_history
 from safelfd.report.posteriors import posterior_fields
@@ -32,11 +32,10 @@ def sufficiency_findings(found: Sufficiency, given: Given) -> Findings:
     summary: list[Block] = [meaning(bound)]
     if found.enough and found.enough_from != found.demonstrations:
         summary.append(f"It has been within the tolerance since demonstration {found.enough_from}.")
-    if len(looks) > 1:
-        summary += [
-            Figure("The bound as demonstrations are added", partial(plot_history, found)),
-            Table(header[:3], [row[:3] for row in rows[::-1]], "Each bound"),
-        ]
+    history: list[Block] = [
+        Figure("The bound as demonstrations are added", partial(plot_history, found)),
+        Table(header[:3], [row[:3] for row in rows]),
+    ]
     steps: list[Block] = [*advice, *[str(query)] * bool(query)]
     bounds, policies = {"The policy": bound}, {"The policy": found.policy}
     return Findings(
@@ -46,9 +45,10 @@ def sufficiency_findings(found: Sufficiency, given: Given) -> Findings:
         reason,
         summary,
         next_step=steps if steps or reason else next_step(bound, tolerance, searched=True),
-        sections=policy_sections(
-            bounds, policies, found.posterior, tolerance, [Table(header, rows)]
-        ),
+        sections=[
+            *[Section("After each demonstration", lambda: history, True)] * (len(looks) > 1),
+            *policy_sections(bounds, policies, found.posterior, tolerance, [Table(header, rows)]),
+        ],
         fields={
             **bound_fields(bound),
             "enough": found.enough,
