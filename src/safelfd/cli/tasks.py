@@ -49,7 +49,9 @@ class Tasks:
     @property
     def target(self) -> "MDP":
         """The problem that policies belong to."""
-        return self.whole.goal(self.goal) if self.goal else self.whole
+        from safelfd.model.goals import one_task
+
+        return self.whole.goal(self.goal) if self.goal else one_task(self.whole)
 
     @cached_property
     def shown(self) -> "list[Demos]":

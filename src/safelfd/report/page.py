@@ -11,7 +11,7 @@ from pathlib import Path
 
 from safelfd import __version__
 from safelfd.errors import InputError, require
-from safelfd.io.files import PathLike, atomic, check_writable, reading
+from safelfd.io.files import PathLike, atomic, check_writable
 from safelfd.report.document import Block, Command, Figure, Findings, Heading, Terms, printable
 from safelfd.report.style import figure, styled
 from safelfd.runtime import progress
@@ -77,7 +77,7 @@ def _record(inputs: Sequence[PathLike], command: str | None) -> Iterator[Block]:
 
 
 def _file_hash(path: PathLike) -> str:
-    if Path(path).exists() and not Path(path).is_file():
-        return "none: this is no ordinary file"
-    with reading(path) as file, file.open("rb") as content:
+    if not Path(path).is_file():
+        return "none: this is no single, ordinary file"
+    with Path(path).open("rb") as content:
         return hashlib.file_digest(content, "sha256").hexdigest()

@@ -1,8 +1,7 @@
 """Plots of bounds and weights. Each draws on the given axes, or on new ones, and returns them."""
 
-import re
 from collections.abc import Mapping
-from os.path import commonprefix
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -132,8 +131,10 @@ def plot_ranking(
     ax.plot(values, rows, "|", color=INK, markersize=13, markeredgewidth=2.5, label="Bound")
     if tolerance is not None:
         ax.axvline(tolerance, label=f"Tolerance {tolerance:g}", **_TOLERANCE)
-    folder = re.sub(r"[^/\\]*$", "", commonprefix(names))
-    _name_rows(ax, [name.removeprefix(folder) for name in names])
+    files = [PurePath(name).name for name in names]  # A policy's name is often a long path.
+    _name_rows(
+        ax, files if max(map(len, names)) > _LONGEST and len({*files}) == len(names) else names
+    )
     ax.set_xlabel(_measure(found[0], quantity))
     legend_above(ax)
     return ax
