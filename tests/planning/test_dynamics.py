@@ -1,28 +1,32 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy import stats
 
 from safelfd.bounds.bound import bound
-from safelfd.bounds.certificate import assumptions
+from safelfd.bounds.cells import assumptions
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.model.rows import TransitionRows
 from safelfd.numerics.lanes import LANES
 from safelfd.planning import drawn_values
-from safelfd.planning.dirichlet import SURPRISES, UNSEEN, Dynamics, cautious_policy, worst_places
-from safelfd.planning.drawn_values import ACCURACY, DrawnValues
+from safelfd.planning.dirichlet import SURPRISES, UNSEEN, extreme_places
+from safelfd.planning.drawn_problems import DrawnProblems
+from safelfd.planning.drawn_values import ACCURACY, DrawnSolver
 from safelfd.planning.evaluation import evaluate
 from safelfd.planning.optimal import plan
 from safelfd.planning.scale import scale_of
+from safelfd.planning.uncertain import PolicyValues, cautious_policy, draw_problems
 from safelfd.posterior.priors import Signs
 from safelfd.posterior.sampling import sample_rewards
 from safelfd.runtime import threads
-from safelfd.sampler.target import uniform_weights
 
 TIMES = [(0.9, None), (0.999, None), (1.0, None), (0.9, 4), (1.0, 1)]
+
+
+def uniform_weights(count, width, rng):
+    weights = rng.laplace(size=(count, width))
+    return weights / np.abs(weights).sum(axis=1, keepdims=True)
 
 
 def counted(table, states, actions):
@@ -46,13 +50,14 @@ def tangle(discount, horizon, times=1.0, unseen=True):
     return MDP(counted(table, 6, 3), features, start, discount, horizon)
 
 
-def drawn_worlds(mdp, seeds, worst):
+def drawn_worlds(mdp, weights, seeds, worst):
     """Each seed's dynamics as an ordinary MDP, with the surprises multiplied out."""
-    dynamics, pairs, size = Dynamics.of(mdp), np.arange(mdp.n_pairs), mdp.n_states
-    widths, places = dynamics.places(pairs)
+    problems, pairs, size = DrawnProblems(mdp), np.arange(mdp.n_pairs), mdp.n_states
+    widths, places = problems.dynamics.places(pairs)
     features = mdp.arrival_features.copy()
     features[mdp.pair_state] = mdp.step_features
-    for lane in dynamics.draw(pairs, np.ones(len(pairs)), seeds, worst, 1.0).T:
+    for lane in problems.draw(pairs, weights, seeds, worst).probability.T:
+        lane[len(places) :] *= mdp.discount
         table = np.zeros((len(pairs), size + 1 + SURPRISES))
         np.add.at(table, (np.repeat(pairs, widths), places), lane[: len(places)])
         np.testing.assert_allclose(table.sum(axis=1), 1)
@@ -93,28 +98,32 @@ def detour(mdp):
 @pytest.mark.parametrize(("discount", "horizon"), TIMES)
 def test_values_are_those_of_each_drawn_world(discount, horizon, eliminate, monkeypatch):
     plan_elimination = drawn_values.plan_elimination
+    drawn_values._elimination.cache_clear()
     budget = np.inf if eliminate else -1
     monkeypatch.setattr(
         drawn_values, "plan_elimination", lambda *graph: plan_elimination(*graph[:3], budget)
     )
     mdp, rng = tangle(discount, horizon), np.random.default_rng(1)
     weights, seeds = uniform_weights(LANES, 3, rng), rng.integers(2**53, size=LANES)
-    worst = worst_places(mdp, weights)
+    worst = extreme_places(mdp, weights)[:1]
     odds = rng.random((horizon or 1, mdp.n_pairs))
     table = odds / (mdp.by_state @ odds.T).T[:, mdp.pair_state]
     policies = [Policy(mdp, table), Policy(mdp, table[0]), plan(mdp, weights[0]).policy]
     expected = [
         [plan(world, w).value, *(evaluate(Policy(world, p.probabilities), w) for p in policies)]
-        for world, w in zip(drawn_worlds(mdp, seeds, worst), weights, strict=True)
+        for world, w in zip(drawn_worlds(mdp, weights, seeds, worst), weights, strict=True)
     ]
-    found = [DrawnValues(mdp, p).solve(weights, seeds, worst) for p in (None, *policies)]
-    np.testing.assert_allclose(np.transpose(found), expected, atol=ACCURACY * scale_of(mdp).gap)
+    together = DrawnSolver(DrawnProblems(mdp), [None, *policies]).solve(weights, seeds, worst)
+    alone = DrawnSolver(DrawnProblems(mdp), policies[-1:]).solve(weights, seeds, worst)
+    drawn_values._elimination.cache_clear()
+    np.testing.assert_allclose(together.T, expected, atol=ACCURACY * scale_of(mdp).gap)
+    np.testing.assert_allclose(alone[0], together[-1], atol=ACCURACY * scale_of(mdp).gap)
 
 
 @pytest.mark.parametrize(("discount", "horizon"), TIMES)
 def test_the_worst_place_has_the_least_value(discount, horizon):
     mdp, weights = tangle(discount, horizon), uniform_weights(40, 3, np.random.default_rng(2))
-    for w, place in zip(weights, worst_places(mdp, weights), strict=True):
+    for w, place in zip(weights, extreme_places(mdp, weights)[0], strict=True):
         values = np.append(plan(mdp, w).state_values + mdp.arrival_features @ w, 0)
         assert values[place] <= values.min() + 2e-3
 
@@ -122,10 +131,10 @@ def test_the_worst_place_has_the_least_value(discount, horizon):
 def test_rows_are_dirichlet_and_independent():
     counts = np.array([0.3, 1, 4, 2.5, 30])
     table = [(state, 0, i, n, False) for state in (0, 1) for i, n in enumerate(counts)]
-    dynamics = Dynamics.of(MDP(counted(table, 5, 1), np.eye(5), np.eye(5)[0], 0.9))
+    problems = DrawnProblems(MDP(counted(table, 5, 1), np.eye(5), np.eye(5)[0], 0.9))
     drawn = np.hstack(
         [
-            dynamics.draw(np.arange(2), np.ones(2), seeds, 0 * seeds, 1.0)
+            problems.draw(np.arange(2), np.zeros((LANES, 5)), seeds, 0 * seeds[None]).probability
             for seeds in np.arange(200 * LANES).reshape(-1, LANES)
         ]
     )
@@ -169,19 +178,28 @@ def test_caution_gives_way_to_counts():
     assert cautious_policy(fork(100), weights).action_probabilities(0) == {0: 1.0}
 
 
-def test_a_draw_keeps_its_dynamics_in_any_company():
-    mdp = tangle(0.9, 4)
-    posterior = sample_rewards(mdp, Demos.from_episodes(mdp, [([0], [1])]), rng=0)
+def test_a_draw_keeps_its_problem_in_any_company():
+    mdp, rng = tangle(0.9, 4), np.random.default_rng(3)
+    weights, chosen = uniform_weights(100, 3, rng), 50.0 * (mdp.pair_action == 1)
+    extras, policy = draw_problems(mdp, weights, rng, chosen), plan(mdp, weights[0]).policy
     with threads(2):
-        whole = DrawnValues(mdp, posterior.policy)(posterior.draws)
-    some, values = np.s_[1::3, 2:5], DrawnValues(mdp, posterior.policy)
-    np.testing.assert_allclose(values(posterior.draws.select(some)), whole[some])
-    np.testing.assert_allclose(values(posterior.draws), whole)
-    doubled = replace(posterior.draws, weights=2 * posterior.draws.weights)
-    np.testing.assert_allclose(values(doubled), 2 * whole)
+        whole = PolicyValues(policy, chosen)(weights, extras)
+    some, values = np.s_[1::3], PolicyValues(policy, chosen)
+    found = values(weights[some], {name: part[some] for name, part in extras.items()})
+    np.testing.assert_allclose(found, whole[some])
+    np.testing.assert_allclose(values(weights, extras), whole)
+    np.testing.assert_allclose(values(2 * weights, extras), 2 * whole)
+    assert (whole <= extras["drawn_optimal_value"] + 1e-9).all()
+
+
+def test_the_seeds_of_format_version_1_give_the_values_that_they_gave():
+    mdp, weights = tangle(0.9, None), uniform_weights(3, 3, np.random.default_rng(4))
+    extras = {"dynamics_seed": np.array([1, 2, 2**52]), "worst_place": np.array([0, 3, 6])}
+    found = PolicyValues(Policy.uniform(mdp), 50.0 * (mdp.pair_action == 1))(weights, extras)
+    np.testing.assert_allclose(found, [-0.398902, 0.2006815, -0.2481961], atol=1e-6)
 
 
 def test_the_assumptions_name_what_the_counts_leave_out():
-    text = " ".join(assumptions(fork_posterior(fork(0))))
+    text = " ".join(assumptions(fork(0)))
     assert "1 of the 39 available pairs" in text
     assert "37 pairs have no row" in text

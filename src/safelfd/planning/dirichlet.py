@@ -6,8 +6,6 @@ A draw has `SURPRISES` destinations, and each pair's unseen outcome leads to one
 One is the worst place under the draw's reward. The others are random places, likelier the more
 pairs were seen to lead there. A *place* is a state, or the end of the episode if the log has
 `terminated` steps. A pair that was never seen has only its unseen outcome.
-
-Dynamics are never stored. A draw keeps a seed and its worst place, which give them again.
 """
 
 from dataclasses import dataclass
@@ -17,9 +15,8 @@ import numpy as np
 
 from safelfd.model.arrays import Floats, Ints, offsets_of
 from safelfd.model.mdp import MDP
-from safelfd.model.policy import Policy
-from safelfd.numerics.lanes import LANES, rows
-from safelfd.planning.drawn_kernels import draw_rows, uniforms
+from safelfd.numerics.lanes import LANES
+from safelfd.planning.avoidance import Avoidance
 from safelfd.planning.optimal import plan, plan_rewards
 from safelfd.planning.solver import solver_for
 
@@ -38,6 +35,7 @@ class Dynamics:
         popularity: the cumulative chances of the places, as a random destination.
         onward: the chance that a surprise which leads to each state goes on there. It is below 1
             only where nothing else would stop a loop of surprises: at discount 1 with no horizon.
+        unseen: each pair's count for an outcome that it has not shown.
     """
 
     begin: Ints
@@ -45,6 +43,7 @@ class Dynamics:
     place: Ints
     popularity: Floats
     onward: Floats
+    unseen: Floats
 
     @classmethod
     def of(cls, mdp: MDP) -> Self:
@@ -60,7 +59,13 @@ class Dynamics:
             place,
             popularity / popularity[-1],
             1 - (endless & ~mdp.terminal) / (1 + solver_for(mdp).length),
+            np.full(mdp.n_pairs, UNSEEN),
         )
+
+    @property
+    def wariness(self) -> Floats:
+        """The share of `UNSEEN` that each pair has."""
+        return self.unseen / UNSEEN
 
     def places(self, pairs: Ints) -> tuple[Ints, Ints]:
         """How many entries each of these ascending pairs has, and where all the entries lead."""
@@ -70,34 +75,14 @@ class Dynamics:
         surprises = np.tile(len(self.popularity) + np.arange(SURPRISES), len(pairs))
         return seen[pairs] + SURPRISES, np.insert(place, after, surprises)
 
-    def draw(
-        self, pairs: Ints, shares: Floats, seeds: Ints, worst: Ints, discount: float
-    ) -> Floats:
-        """Probabilities (·, LANES) for one block of draws.
-
-        First come the pairs' entries, as in `places`, times their shares. Then each surprise has an
-        entry for every state, divided by the discount because passing through it takes no time.
-        """
-        size = len(self.onward)
-        entries = int(np.diff(self.begin)[pairs].sum()) + SURPRISES * len(pairs)
-        drawn = rows(entries + SURPRISES * size)
-        draw_rows(self.begin, self.count, pairs, shares, UNSEEN, SURPRISES, seeds, drawn)
-        chosen = np.searchsorted(self.popularity, uniforms(seeds, SURPRISES - 1))
-        destination = np.vstack([worst, chosen])
-        surprise, lane = np.nonzero(destination < size)
-        state = destination[surprise, lane]
-        drawn[entries:] = 0
-        drawn[entries + surprise * size + state, lane] = self.onward[state] / discount
-        return drawn
-
 
 def pair_counts(mdp: MDP) -> Floats:
     """How often each pair was seen."""
-    return np.bincount(mdp.outcomes.pair, mdp.outcomes.count).astype(float)
+    return mdp.seen
 
 
-def worst_places(mdp: MDP, weights: Floats) -> Ints:
-    """The place of least optimal value for each row of weights, on the counted frequencies."""
+def extreme_places(mdp: MDP, weights: Floats) -> Ints:
+    """(2, rows): the places of least and greatest optimal value, on the counted frequencies."""
     solver = solver_for(mdp).within(1e-3).near(weights)
     live = np.flatnonzero(~mdp.terminal)
     queries = solver.queries(np.arange(mdp.n_pairs), np.zeros(mdp.n_pairs, int))
@@ -108,26 +93,30 @@ def worst_places(mdp: MDP, weights: Floats) -> Ints:
         values = np.zeros((mdp.n_states, len(block)))
         values[live] = np.maximum.reduceat(solved[:-1], mdp.offsets[live])
         values[live] += solved[-1] - mdp.start @ values  # Q* comes up to a constant.
-        found.append(_place_values(mdp, values + mdp.arrival_features @ block.T).argmin(axis=0))
-    return np.concatenate(found)
+        values = _place_values(mdp, values + mdp.arrival_features @ block.T)
+        found.append([values.argmin(axis=0), values.argmax(axis=0)])
+    return np.hstack(found)
 
 
-def caution(mdp: MDP, weights: Floats) -> Floats:
+def caution(mdp: MDP, weights: Floats, chosen: Floats | None = None) -> Floats:
     """What to take off each pair's reward, so that a planner does not rely on thin counts.
 
     It is the cost of moving the worst place's count to that place. A pair that was never seen is
-    charged as if it surely led there. On known dynamics it is 0.
+    charged as if it surely led there, and one that the demonstrator avoided must be significantly
+    better than the usual one. On known dynamics it is 0.
     """
     if not mdp.estimated:
         return np.zeros(mdp.n_pairs)
     values = plan(mdp, weights).state_values + mdp.arrival_features @ weights
     fall = mdp.discount * (mdp.transitions @ values - _place_values(mdp, values).min())
     # The small constant settles ties in favour of the pair that was seen most.
-    return (fall + 1e-6 * np.abs(values).max()) / (1 + pair_counts(mdp) * SURPRISES / UNSEEN)
+    charge = (fall + 1e-6 * np.abs(values).max()) / (1 + mdp.seen * SURPRISES / UNSEEN)
+    if mdp.feature_error is not None:  # A guessed reward is charged two of its standard errors.
+        charge += 2 * (mdp.seen == 0) * (mdp.feature_error @ np.abs(weights))
+    return charge + Avoidance.of(mdp, chosen).handicap(weights, values)
 
 
-def cautious_policy(mdp: MDP, weights: Floats) -> Policy:
-    """The optimal policy for a reward, less the `caution` that estimated dynamics call for."""
+def cautious_policy(mdp: MDP, weights: Floats):  # type: ignore[no-untyped-def]
     return plan_rewards(mdp, mdp.features @ weights - caution(mdp, weights)).policy
 
 

@@ -7,7 +7,7 @@ changes the format of saved posteriors.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,43 @@ from safelfd.planning.bellman import Model
 
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)
 _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+#: An avoided pair that is still the better one after this many draws is taken to be so.
+_MOST_TRIES = 200
+#: Beyond this many degrees of freedom a t law is normal.
+_NORMAL = 100
+
+
+class Counts(NamedTuple):
+    """Pair i was seen to lead to `place[begin[i]:begin[i + 1]]`, by its `own` steps that often.
+
+    Each pair also has a count that it shares with others (`pooled`), one for an outcome that was
+    not seen, and the degrees of `freedom` of its reward's error.
+    """
+
+    begin: np.ndarray
+    own: np.ndarray
+    place: np.ndarray
+    pooled: np.ndarray
+    unseen: np.ndarray
+    freedom: np.ndarray
+
+
+class Block(NamedTuple):
+    """What differs by lane. An array that does not apply has no rows.
+
+    For each seen outcome there is its `proportion` of the pooled count and its reward's
+    `deviation`, and for each pair the scale of its reward's `error`. `ahead` is the discounted
+    value of each place and then of each surprise. A row worth more than its pair's `limit` is kept
+    with the chance `leniency`.
+    """
+
+    seeds: np.ndarray
+    proportion: np.ndarray
+    deviation: np.ndarray
+    error: np.ndarray
+    ahead: np.ndarray
+    limit: np.ndarray
+    leniency: np.ndarray
 
 
 @part
@@ -73,6 +110,15 @@ def _gamma(shape: float, stream: Any) -> Any:
             return factor * d * v, stream
 
 
+@part
+def _student(freedom: float, stream: Any) -> Any:
+    x, stream = _normal(stream)
+    if freedom > _NORMAL:
+        return x, stream
+    half, stream = _gamma(freedom / 2, stream)
+    return x * math.sqrt(freedom / (2 * half)), stream
+
+
 @kernel
 def uniforms(seeds: np.ndarray, count: int) -> np.ndarray:
     """(count, seeds) uniform numbers, independent of those behind `draw_rows`."""
@@ -85,34 +131,76 @@ def uniforms(seeds: np.ndarray, count: int) -> np.ndarray:
 
 
 @kernel
-def draw_rows(
-    begin: np.ndarray,
-    count: np.ndarray,
-    pairs: np.ndarray,
-    shares: np.ndarray,
-    unseen: float,
-    surprises: int,
-    seeds: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Fill `out`, (·, LANES), with each pair's probabilities in turn, times the pair's share.
+def gammas(shapes: np.ndarray, seeds: np.ndarray, row: int) -> np.ndarray:
+    """(shapes, seeds) gamma numbers, from the streams of a row that is no pair's."""
+    result = np.zeros((len(shapes), len(seeds)))
+    for lane in range(len(seeds)):
+        stream = _stream(seeds[lane], row)
+        for index, shape in enumerate(shapes):
+            if shape > 0:
+                result[index, lane], stream = _gamma(shape, stream)
+    return result
 
-    A pair's rows are its outcomes, seen `count[begin[pair]:begin[pair + 1]]` times, and then the
-    `surprises`, of which one at random has the count `unseen`.
+
+@kernel
+def draw_rows(
+    counts: Counts,
+    block: Block,
+    pairs: np.ndarray,
+    surprises: int,
+    out: np.ndarray,
+    rewards: np.ndarray,
+) -> None:
+    """Fill `out`, (·, LANES), with each pair's probabilities in turn, and add to its reward.
+
+    A pair's rows are its seen outcomes and then the `surprises`, of which one at random has the
+    unseen count.
     """
+    begin, own, place, pooled, unseen, freedom = counts
+    seeds, proportion, deviation, error, ahead, limit, leniency = block
     row, total = 0, np.empty(LANES)
     for index, pair in enumerate(pairs):
-        seen = begin[pair + 1] - begin[pair]
+        first, seen = begin[pair], begin[pair + 1] - begin[pair]
         out[row + seen : row + seen + surprises] = 0
+        avoided = len(limit) > 0 and limit[pair, 0] < np.inf
         for lane in range(LANES):
-            which, stream = _uniform(_stream(seeds[lane], pair))
-            mass, stream = _gamma(unseen, stream)
-            out[row + seen + int(which * surprises), lane] = mass
-            for outcome in range(seen):
-                drawn, stream = _gamma(count[begin[pair] + outcome], stream)
-                out[row + outcome, lane] = drawn
-                mass += drawn
-            total[lane] = shares[index] / mass
+            stream = _stream(seeds[lane], pair)
+            for tries in range(_MOST_TRIES):
+                which, stream = _uniform(stream)
+                surprise = int(which * surprises)
+                stray, stream = _gamma(unseen[pair], stream)
+                mass, shift = stray, 0.0
+                for outcome in range(seen):
+                    drawn = 0.0
+                    if own[first + outcome] > 0:
+                        drawn, stream = _gamma(own[first + outcome], stream)
+                    out[row + outcome, lane] = drawn
+                    mass += drawn
+                if pooled[pair] > 0:
+                    drawn, stream = _gamma(pooled[pair], stream)
+                    mass, whole = mass + drawn, 0.0
+                    for outcome in range(seen):
+                        whole += proportion[first + outcome, lane]
+                    for outcome in range(seen):
+                        out[row + outcome, lane] += (
+                            drawn * proportion[first + outcome, lane] / whole
+                        )
+                for outcome in range(seen if len(deviation) else 0):
+                    shift += out[row + outcome, lane] * deviation[first + outcome, lane] / mass
+                if len(error) and error[pair, lane] > 0:
+                    drawn, stream = _student(freedom[pair], stream)
+                    shift += error[pair, lane] * drawn
+                if not avoided or tries == _MOST_TRIES - 1:
+                    break
+                value = stray * ahead[len(ahead) - surprises + surprise, lane]
+                for outcome in range(seen):
+                    value += out[row + outcome, lane] * ahead[place[first + outcome], lane]
+                chance, stream = _uniform(stream)
+                if shift + value / mass <= limit[pair, lane] or chance < leniency[lane]:
+                    break
+            out[row + seen + surprise, lane] = stray
+            rewards[index, lane] += shift
+            total[lane] = 1 / mass
         for entry in range(row, row + seen + surprises):
             for lane in range(LANES):
                 out[entry, lane] *= total[lane]

@@ -1,7 +1,9 @@
 """A log's columns as features of states and of pairs, including the pairs that it never shows.
 
 A column that the state settles, or the action, has that value for every pair. Any other is the
-mean over a pair's rows, and for an unseen pair its state's mean plus its action's mean excess.
+mean over a pair's rows, and for an unseen pair its state's mean plus its action's mean excess. Such
+a mean has a standard error. The part of its spread that goes with the next state is kept apart, as
+a feature of the transition, because its error is that of the counts.
 """
 
 from collections.abc import Iterator
@@ -24,11 +26,14 @@ MAX_INDICATORS = 200
 
 @dataclass(frozen=True, eq=False)
 class Feature:
-    """A value for each pair, then for each terminal state. `varies`: a pair's rows disagree."""
+    """A value for each pair, then for each terminal state.
+
+    Where those are estimates, `logged` has the value of each row that acts.
+    """
 
     name: str
     values: Floats
-    varies: bool = False
+    logged: Floats | None = None
 
 
 class LogFeatures:
@@ -36,7 +41,7 @@ class LogFeatures:
 
     def __init__(self, steps: Steps, moves: Moves, keys: Ints, discount: float) -> None:
         self.steps, self.moves, self.keys, self.discount = steps, moves, keys, discount
-        ends = np.flatnonzero(moves.terminal)
+        self.pair, ends = find(keys, moves.key), np.flatnonzero(moves.terminal)
         self.state = np.concatenate([keys // len(moves.actions), ends])
         self.action = np.concatenate([keys % len(moves.actions), np.full(len(ends), -1)])
 
@@ -126,11 +131,17 @@ class LogFeatures:
             excess = group_means(action, values - of_state[state], len(moves.actions))
             guess = of_state[self.state[:size]] + np.nan_to_num(excess)[self.action[:size]]
             guess = guess.clip(min(values.min(), of_state.min()), max(values.max(), of_state.max()))
-        pair = find(self.keys, moves.key)
+        pair = self.pair
         mean = group_means(pair, values, size)
         of_pair = np.where(np.isnan(mean), guess, mean)
-        varies = bool((mean[pair] != values).any())
-        return Feature(_name(name), np.concatenate([of_pair, of_end[self.state[size:]]]), varies)
+        # A column is exact if the state, the action or, with none unseen, the pair settles it.
+        repeated = len(values) > np.isfinite(mean).sum()
+        by_action = (of_action[action] == values).all() and len(values) > len(moves.actions)
+        by_state = (of_state[state] == values).all() and len(values) > len(np.unique(state))
+        by_pair = repeated and (mean[pair] == values).all() and np.isfinite(mean).all()
+        exact = by_action or by_state or by_pair
+        together = np.concatenate([of_pair, of_end[self.state[size:]]])
+        return Feature(_name(name), together, None if exact else values)
 
 
 def _cell_values(coding: Coding, column: str, indicators: bool) -> Iterator[tuple[str, Floats]]:
@@ -152,8 +163,8 @@ def _cell_values(coding: Coding, column: str, indicators: bool) -> Iterator[tupl
 
 
 def _name(column: str) -> str:
-    """`state` and `action` are the keys of the features table."""
-    return f"{column}_value" if column.lower() in ("state", "action") else column
+    """`state`, `action` and `next_state` are the keys of the features table."""
+    return f"{column}_value" if column.lower() in ("state", "action", "next_state") else column
 
 
 def _too_many(column: str, count: int) -> InputError:

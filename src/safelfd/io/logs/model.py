@@ -13,6 +13,7 @@ from safelfd.io.demos import write_demos
 from safelfd.io.files import PathLike, atomic, output_folder
 from safelfd.io.logs.cells import Bins, Resolution
 from safelfd.io.logs.coverage import Coverage, measure_coverage
+from safelfd.io.logs.errors import with_errors
 from safelfd.io.logs.features import LogFeatures
 from safelfd.io.logs.moves import Moves, count_moves, find_moves
 from safelfd.io.logs.sharing import SharedDynamics, reachable_values, share_moves
@@ -112,18 +113,24 @@ def model_from_log(
     rows = share_moves(count_moves(moves, only_seen), moves, shared)
     keys = np.unique(rows.state * rows.n_actions + rows.action)
     values, features = LogFeatures(steps, moves, keys, discount).collect()
-    start = np.bincount(moves.state[(steps.step == 0) & moves.acts], minlength=rows.n_states)
+    pooled = (
+        np.zeros(len(rows.state), dtype=bool) if rows.shared is None else rows.shared.source >= 0
+    )
+    sharing = np.isin(keys, (rows.state * rows.n_actions + rows.action)[pooled])
+    values, errors = with_errors(values, features, moves, keys, sharing)
     mdp = MDP(
         rows,
         values,
-        start / start.sum(),
+        moves.starts / moves.starts.sum(),
         discount,
         horizon,
         states=moves.states,
         actions=moves.actions,
         feature_names=[feature.name for feature in features],
+        sampling_error=errors,
     )
-    coverage = measure_coverage(steps, moves, mdp, tuple(f.name for f in features if f.varies))
+    averaged = tuple(feature.name for feature in features if feature.logged is not None)
+    coverage = measure_coverage(steps, moves, mdp, averaged)
     return LogModel(mdp, _demos(steps, moves, mdp), moves.mapping, coverage, steps.columns, seed)
 
 

@@ -31,7 +31,8 @@ class Moves:
     """Each row's state, action and next state, by index; −1 where it has none.
 
     An episode that ends in a state where others go on moves to an added terminal state, `end`.
-    `state_of[c]` is the state of the mapping's cell c, and `action_of` likewise.
+    `state_of[c]` is the state of the mapping's cell c, and `action_of` likewise. `starts` counts
+    the episodes that began in each state.
     """
 
     mapping: LogMapping
@@ -44,6 +45,7 @@ class Moves:
     next_state: Ints
     terminal: Bools
     measurements: Measurements
+    starts: Ints
 
     @property
     def acts(self) -> Bools:
@@ -112,6 +114,7 @@ def find_moves(
         next_state,
         is_terminal,
         Measurements(numbers, amounts, after),
+        np.bincount(state_of[cell[(steps.step == 0) & acts]], minlength=len(states)),
     )
 
 

@@ -1,0 +1,115 @@
+"""What a demonstrator's avoidance of an action says about its outcome.
+
+Four survivors of four do not show that a treatment beats one that saved 700 of 1,000, when those
+who chose between them nearly always chose the second. A pair is *avoided* if the demonstrator took
+it far less often than its state's *usual* pair. Then
+
+- drawn problems in which it is the better of the two are less likely (`drawn_problems`),
+- a planner takes it only if its counts show that it is significantly better, and
+- unless its counts differ significantly from the usual pair's, the demonstrator is not blamed, and
+  the reward is not bent, for passing it over.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse, special
+
+from safelfd.model.arrays import Floats, Ints
+from safelfd.model.mdp import MDP
+from safelfd.model.policy import Policy
+from safelfd.planning.evaluation import state_sums
+
+#: The level of every test here.
+SIGNIFICANCE = 0.01
+#: An avoided pair was taken at most this share of the usual one's times.
+_RARE = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Avoidance:
+    """The `avoided` pairs, each with its `usual` one, given how often each pair was `chosen`."""
+
+    mdp: MDP
+    chosen: Floats
+    avoided: Ints
+    usual: Ints
+
+    @classmethod
+    def of(cls, mdp: MDP, chosen: Floats | None) -> "Avoidance":
+        chosen = np.zeros(mdp.n_pairs) if chosen is None else np.asarray(chosen, dtype=float)
+        by_use = np.lexsort((chosen, mdp.pair_state))
+        usual = by_use[mdp.offsets[mdp.pair_state + 1] - 1]
+        rare = np.flatnonzero((chosen <= _RARE * chosen[usual]) & (chosen[usual] > 0))
+        by_chance = special.betainc(chosen[usual[rare]], chosen[rare] + 1, 0.5)  # A sign test.
+        avoided = rare[by_chance < SIGNIFICANCE]
+        return cls(mdp, chosen, avoided, usual[avoided])
+
+    @cached_property
+    def distinct(self) -> np.ndarray:
+        """For each avoided pair, whether its outcomes or features differ from the usual pair's.
+
+        This is a G-test on the counts, with a squared z for each uncertain feature added.
+        """
+        mdp, outcomes = self.mdp, self.mdp.outcomes
+        place = 2 * outcomes.next_state + outcomes.terminated
+        counts = sparse.csr_array((outcomes.count, (outcomes.pair, place)))
+        own, usual = counts[self.avoided], counts[self.usual]
+
+        def log_likelihood(table: sparse.csr_array) -> Floats:
+            terms, total = table.copy(), table.sum(axis=1)
+            terms.data = special.xlogy(table.data, table.data)
+            return terms.sum(axis=1) - special.xlogy(total, total)
+
+        statistic = 2 * (log_likelihood(own) + log_likelihood(usual) - log_likelihood(own + usual))
+        freedom = (own + usual > 0).sum(axis=1) - 1
+        if mdp.standard_errors is not None:
+            error = np.hypot(mdp.standard_errors[self.avoided], mdp.standard_errors[self.usual])
+            gap = mdp.step_features[self.avoided] - mdp.step_features[self.usual]
+            statistic += (np.divide(gap, error, where=error > 0, out=0 * gap) ** 2).sum(axis=1)
+            freedom += (error > 0).sum(axis=1)
+        differs = special.chdtrc(np.maximum(freedom, 1), np.maximum(statistic, 0)) < SIGNIFICANCE
+        return differs | ((mdp.seen[self.usual] == 0) & (mdp.seen[self.avoided] > 0))
+
+    def as_demonstrated(self) -> MDP:
+        """The problem in which an avoided pair that is not `distinct` acts as the usual one."""
+        if not len(self.avoided) or self.distinct.all():
+            return self.mdp
+        source = np.arange(self.mdp.n_pairs)
+        source[self.avoided[~self.distinct]] = self.usual[~self.distinct]
+        return self.mdp.with_outcomes_of(source)
+
+    @cached_property
+    def successor_features(self) -> Floats:
+        """(S, k) features to come on arriving in each state, acting as the demonstrator did."""
+        mdp, odds = self.mdp, self.chosen + 0.01  # Every action is possible, so episodes end.
+        cloned = Policy(mdp, odds / (mdp.by_state @ odds)[mdp.pair_state])
+        return state_sums(cloned, mdp.features) + mdp.arrival_features
+
+    def action_features(self, pairs: Ints) -> Floats:
+        """Features to come after these pairs, on the counted frequencies."""
+        mdp = self.mdp
+        ahead = mdp.transitions[pairs] @ self.successor_features
+        return mdp.step_features[pairs] + mdp.discount * ahead
+
+    def handicap(self, weights: Floats, values: Floats) -> Floats:
+        """By how much each pair must look better to be significantly so, given the states' values.
+
+        A rare pair's few steps may all agree, so its variance is at least the usual pair's.
+        """
+        mdp, outcomes, margin = self.mdp, self.mdp.outcomes, np.zeros(self.mdp.n_pairs)
+        if not len(self.avoided):
+            return margin
+        after = mdp.discount * values[outcomes.next_state] * ~outcomes.terminated
+        if mdp.deviations is not None:
+            after = after + mdp.deviations @ weights
+        spread = outcomes.expected((after - outcomes.expected(after)[outcomes.pair]) ** 2)
+        steps = np.maximum(mdp.seen, 1)
+        if mdp.standard_errors is not None:
+            noise = mdp.standard_errors * weights
+            spread += ((noise @ mdp.error_correlation) * noise).sum(axis=1).clip(0) * steps
+        own, usual = self.avoided, self.usual
+        variance = np.maximum(spread[own], spread[usual]) / steps[own] + (spread / steps)[usual]
+        margin[own] = -special.ndtri(SIGNIFICANCE) * np.sqrt(variance)
+        return margin

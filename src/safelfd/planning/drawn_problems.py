@@ -1,0 +1,147 @@
+"""Whole problems drawn around an estimated one, a block of lanes at a time.
+
+    outcomes of a pair    Dirichlet, as in `dirichlet`; pairs that share steps share their error
+    reward of a pair      its outcomes' features under those chances, plus a Student t error
+    starts                Dirichlet(the logged starts)
+
+A draw of an avoided pair that beats its state's usual pair is kept with the chance ε, and otherwise
+made again. That is Bayes' rule for a demonstrator who is ε times as likely to avoid a better action
+as a worse one. Each lane draws its ε from how often that happened where the counts can tell, so a
+careless demonstrator's avoidance says little.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from safelfd.model.arrays import Floats, Ints
+from safelfd.model.mdp import MDP
+from safelfd.model.sampling_error import degrees_of_freedom, variance_of_mean
+from safelfd.numerics.lanes import LANES, rows
+from safelfd.planning.avoidance import Avoidance
+from safelfd.planning.dirichlet import SURPRISES, Dynamics
+from safelfd.planning.drawn_kernels import Block, Counts, draw_rows, gammas, uniforms
+
+#: The prior counts of avoided pairs that were better, and worse: ε is about 0.05, and below 0.2.
+_BETTER, _WORSE = 0.5, 10.0
+#: Pairs have the streams from 0 up, and the surprises' destinations have −1.
+_SOURCES, _STARTS, _LENIENCY = -2, -3, -4
+_NONE = np.zeros((0, LANES))
+
+
+class Drawn(NamedTuple):
+    """One block of problems. Each array has a column for each lane.
+
+    `probability` has the pairs' entries, as in `Dynamics.places`. Then each surprise has an entry
+    for every state, divided by the discount because passing through it takes no time.
+    """
+
+    probability: Floats
+    rewards: Floats
+    start: Floats
+
+
+class DrawnProblems:
+    """With `counts_only`, nothing but each pair's own outcomes is drawn, as in format version 1."""
+
+    def __init__(
+        self,
+        mdp: MDP,
+        chosen: Floats | None = None,
+        dynamics: Dynamics | None = None,
+        *,
+        counts_only: bool = False,
+    ) -> None:
+        assert mdp.outcomes.count is not None
+        self.mdp, self.counts_only = mdp, counts_only
+        self.dynamics = dynamics = dynamics or Dynamics.of(mdp)
+        self._avoidance = avoidance = Avoidance.of(mdp, None if counts_only else chosen)
+        seen = np.flatnonzero(mdp.outcomes.count > 0)
+        self._pair, own, pooled = mdp.outcomes.pair[seen], dynamics.count, np.zeros(mdp.n_pairs)
+        self._shared = None if counts_only or not mdp.sharing else mdp.sharing.counts[seen]
+        if self._shared is not None:
+            share = self._shared.sum(axis=1) / mdp.outcomes.count[seen]
+            pooled = np.bincount(self._pair, own * share, mdp.n_pairs)
+            own = own * np.where(np.isclose(share, 1), 0, 1 - share)
+        self._deviations = None if counts_only or mdp.deviations is None else mdp.deviations[seen]
+        freedom = degrees_of_freedom(mdp.seen)
+        self._counts = Counts(dynamics.begin, own, dynamics.place, pooled, dynamics.unseen, freedom)
+        if len(avoidance.avoided):
+            usual = avoidance.action_features(avoidance.usual)
+            self._limits = usual - mdp.step_features[avoidance.avoided]
+            gains = avoidance.action_features(avoidance.avoided) - usual
+            self._gains = gains[avoidance.distinct]
+
+    def draw(self, pairs: Ints, weights: Floats, seeds: Ints, extremes: Ints) -> Drawn:
+        """These pairs' rows. `extremes` (·, LANES) are the first surprises' destinations."""
+        mdp, dynamics, size = self.mdp, self.dynamics, self.mdp.n_states
+        chosen = np.searchsorted(dynamics.popularity, uniforms(seeds, SURPRISES - len(extremes)))
+        destination = np.vstack([extremes, chosen])
+        block = Block(
+            seeds,
+            self._proportions(seeds),
+            _NONE if self._deviations is None else self._deviations @ weights.T,
+            self._errors(weights),
+            *self._conditions(weights, seeds, destination),
+        )
+        entries = int(np.diff(dynamics.begin)[pairs].sum()) + SURPRISES * len(pairs)
+        probability, rewards = (
+            rows(entries + SURPRISES * size),
+            mdp.step_features[pairs] @ weights.T,
+        )
+        draw_rows(self._counts, block, pairs, SURPRISES, probability, rewards)
+        surprise, lane = np.nonzero(destination < size)
+        state = destination[surprise, lane]
+        probability[entries:] = 0
+        probability[entries + surprise * size + state, lane] = dynamics.onward[state] / mdp.discount
+        start = mdp.start[:, None]
+        if mdp.start_count and not self.counts_only:
+            start = gammas(mdp.start * mdp.start_count, seeds, _STARTS)
+        return Drawn(probability, rewards, start / start.sum(axis=0))
+
+    def _proportions(self, seeds: Ints) -> Floats:
+        """Each seen outcome's part of its pair's shared count, up to a factor of the pair."""
+        if self._shared is None or not (sharing := self.mdp.sharing):
+            return _NONE
+        return self._shared @ (gammas(sharing.seen, seeds, _SOURCES) / sharing.seen[:, None])
+
+    def _errors(self, weights: Floats) -> Floats:
+        """The scale of the error in each pair's reward."""
+        mdp = self.mdp
+        if self.counts_only or mdp.feature_error is None:
+            return _NONE
+        between = ((weights @ mdp.outcome_covariance) * weights).sum(axis=1)
+        variance = variance_of_mean(0, mdp.seen[:, None], between) * self.dynamics.wariness[:, None]
+        if mdp.standard_errors is not None and mdp.error_correlation is not None:
+            noisy = np.flatnonzero(mdp.standard_errors.any(axis=0))
+            errors, correlation = (
+                mdp.standard_errors[:, noisy],
+                mdp.error_correlation[noisy][:, noisy],
+            )
+            for column, own in enumerate(weights.T[noisy]):
+                others = (errors * correlation[column]) @ weights.T[noisy]
+                variance += errors[:, column, None] * own * others
+        return np.sqrt(variance.clip(0))
+
+    def _conditions(
+        self, weights: Floats, seeds: Ints, destination: Ints
+    ) -> tuple[Floats, Floats, Floats]:
+        """`Block`'s `ahead`, `limit` and `leniency`."""
+        mdp, avoidance = self.mdp, self._avoidance
+        if not len(avoidance.avoided):
+            return _NONE, _NONE, np.ones(LANES)
+        values = mdp.discount * np.pad(avoidance.successor_features @ weights.T, ((0, 1), (0, 0)))
+        ahead = np.vstack([values, np.take_along_axis(values, destination, axis=0)])
+        limit, rounding = np.full((mdp.n_pairs, LANES), np.inf), 1e-9
+        limit[avoidance.avoided] = self._limits @ weights.T + rounding
+        gains = self._gains @ weights.T
+        counts = np.stack(
+            [_BETTER + (gains > rounding).sum(0), _WORSE + (gains < -rounding).sum(0)]
+        )
+        better, worse = np.hstack(
+            [
+                gammas(own, seed, _LENIENCY)
+                for own, seed in zip(counts.T.copy(), seeds[:, None], strict=True)
+            ]
+        )
+        return ahead, limit, better / worse
