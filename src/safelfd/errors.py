@@ -5,26 +5,55 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from inspect import currentframe
+from itertools import takewhile
+from traceback import walk_stack
 
 _notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
 
 
 class InputError(ValueError):
-    """The input is wrong. The message names the file, the row or state, and the remedy."""
+    """The input is wrong. The message names the file, the row or state, and the remedy.
+
+    Example:
+        >>> import safelfd as sl
+        >>> try:
+        ...     sl.read_problem("absent.toml")
+        ... except sl.InputError as error:
+        ...     print(str(error)[:23])
+        cannot read absent.toml
+    """
 
 
 class ConvergenceError(RuntimeError):
-    """A computation used up its budget, so there is no result to trust."""
+    """A computation used up its budget, so there is no result to trust.
+
+    Example:
+        >>> import safelfd as sl
+        >>> issubclass(sl.ConvergenceError, sl.InputError)  # More effort may help, unlike there.
+        False
+    """
 
 
 class InputWarning(UserWarning):
-    """The input was read, but some of it was left out or taken in a way worth checking."""
+    """The input was read, but some of it was left out or taken in a way worth checking.
+
+    Example:
+        >>> import safelfd as sl, warnings
+        >>> mdp = sl.random_grid(size=3, features=2, rng=0)
+        >>> with warnings.catch_warnings(record=True, action="always") as notes:
+        ...     demos = sl.read_demos({"state": [0], "action": ["up"], "shift": ["late"]}, mdp)
+        >>> print(notes[0].message)
+        the demonstrations: this column was not used: 'shift'
+    """
 
 
 def warn(message: str) -> None:
     """Give the user a note on their input: an `InputWarning`, unless it is being collected."""
     if (notes := _notes.get()) is None:
-        warnings.warn(message, InputWarning, stacklevel=2)
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe()))
+        inside = len([*takewhile(lambda name: name.startswith("safelfd."), modules)])
+        warnings.warn(message, InputWarning, stacklevel=inside + 1)  # At the user's own line.
     elif message not in notes:
         notes.append(message)
 

@@ -122,7 +122,7 @@ def test_a_script_without_a_main_guard_runs_once_on_a_loopback_cluster(tmp_path)
 
 @pytest.fixture
 def cluster(tmp_path):
-    """A scheduler and two workers, each its own process: the address, and the workers."""
+    """A scheduler and two workers, each its own process: a client, the workers, the scheduler."""
     from distributed import Client
 
     file = tmp_path / "scheduler.json"
@@ -143,11 +143,11 @@ def cluster(tmp_path):
             time.sleep(0.05)
         client = stack.enter_context(Client(scheduler_file=str(file), set_as_default=False))
         client.wait_for_workers(2, timeout=120)
-        yield client, workers
+        yield client, workers, scheduler
 
 
 def test_killing_a_worker_changes_no_result(cluster):
-    client, workers = cluster
+    client, workers, _ = cluster
     mdp, busy_at_the_kill = random_grid(4, 3, rng=0), []
 
     def study(runner):
@@ -164,3 +164,38 @@ def test_killing_a_worker_changes_no_result(cluster):
     assert busy_at_the_kill == [True, True]
     assert len(client.nthreads()) == 1
     assert found == study(Runner(workers=1))
+
+
+def test_after_losing_the_scheduler_the_run_resumes(cluster, tmp_path):
+    client, _, scheduler = cluster
+
+    def nap(number):
+        import time
+
+        time.sleep(0.2)
+        return {"number": number}
+
+    stages = []
+    with (
+        watching(lambda stage, fraction: fraction and scheduler.kill()),
+        pytest.raises(ConnectionError, match=r"scheduler was lost.*run it again to resume"),
+    ):
+        Runner(client.scheduler.address, keep=tmp_path).run(nap, JOBS)
+    with watching(lambda stage, fraction: stages.append(stage)):
+        assert Runner(workers=1, keep=tmp_path).run(nap, JOBS) == JOBS
+    assert "of 6 were already done" in stages[0]
+
+
+def test_a_replicate_that_keeps_killing_its_worker_is_named():
+    import dask
+
+    def die(number):
+        import os
+
+        return os._exit(1) if number == 1 else {}
+
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 1}),
+        pytest.raises(ChildProcessError, match=r"\{'number': 1\} killed 2 workers"),
+    ):
+        Runner(workers=2).run(die, JOBS[:2])

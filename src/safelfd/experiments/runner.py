@@ -8,6 +8,7 @@ import json
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from safelfd.errors import ConvergenceError, InputError, require
@@ -42,6 +43,18 @@ class Runner:
         workers: the local cluster's processes, by default one for each core. With 1, replicates
             run in this process, and Dask is not needed.
         keep: a folder for finished replicates. Any with the same settings and code are reused.
+
+    Raises:
+        InputError: for settings that conflict, or from `run` if the scheduler cannot be reached.
+        ConnectionError: from `run`, if the scheduler is lost.
+        ChildProcessError: from `run`, if one replicate keeps killing its worker.
+
+    Example:
+        >>> import safelfd as sl
+        >>> def square(number):
+        ...     return {"square": number**2}
+        >>> sl.Runner(workers=1).run(square, [{"number": 2}, {"number": 3}])
+        [{'square': 4}, {'square': 9}]
     """
 
     scheduler: str | None = None
@@ -98,21 +111,14 @@ class Runner:
                 yield key, _replicate(job, work, arguments)
             return
         require("distributed", "dask")
-        from distributed import as_completed
+        from safelfd.experiments.cluster import results
 
         assert self._session
         client = self._session.client(self.scheduler, workers)
-        # As a task, unlike scattered data, it is sent once and yet outlives any worker.
-        given = client.submit(Shared, arguments, None, pure=False)
-        futures = client.map(
-            _remote, list(jobs.values()), work=work, given=given, version=code_version(), pure=False
-        )
-        key_by_future = dict(zip(futures, jobs, strict=True))
-        try:
-            for future, text in as_completed(futures, with_results=True, loop=client.loop):
-                yield key_by_future[future], text
-        finally:
-            client.cancel([*futures, given])
+        kept = f"finished replicates are kept in {self.keep}, so run it again to resume"
+        task = partial(_remote, work=work, version=code_version())
+        advice = kept if self.keep else "run it again, with a folder to keep replicates in"
+        yield from results(client, task, Shared(arguments, None), jobs, advice)
 
 
 @dataclass

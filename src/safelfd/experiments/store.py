@@ -48,7 +48,6 @@ class Store:
 def open_store(folder: PathLike | None) -> Iterator[Store]:
     """The store in a folder, or with None one that lasts only for the block."""
     path = ":memory:" if folder is None else Path(folder, "replicates.sqlite")
-    advice = "delete that file, or keep them in another folder"
     try:
         if folder is not None:
             Path(folder).mkdir(parents=True, exist_ok=True)
@@ -60,4 +59,7 @@ def open_store(folder: PathLike | None) -> Iterator[Store]:
         with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as database:
             yield Store(database)
     except sqlite3.DatabaseError as error:
+        advice = "move that file away, or keep them in another folder"
+        if isinstance(error, sqlite3.OperationalError):  # Full, locked or read-only, but whole.
+            advice = "put that right and run it again to resume, or keep them in another folder"
         raise InputError(f"cannot keep replicates in {path}: {error}; {advice}") from None

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from safelfd.errors import InputError
-from safelfd.io.coding import LogMapping
+from safelfd.io.coding import Coding, LogMapping
+from safelfd.io.spaces import structured
 from safelfd.io.spelling import label_key
-from safelfd.model.arrays import ROUNDING, floats
+from safelfd.io.trajectories import flattened
+from safelfd.model.arrays import ROUNDING, Floats, floats
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.runtime import Seed
@@ -17,21 +19,42 @@ from safelfd.runtime import Seed
 class Agent:
     """A policy as a function: `agent(observation)` gives the action to take.
 
-    Without a mapping, observations and actions are the MDP's labels. With one they are raw, as in
-    the log. An observation in a cell where the policy has no action takes that of the nearest
-    cell that has one; `outside` counts these, since no bound speaks for them.
+    An observation in a cell where the policy has no action takes that of the nearest cell that has
+    one; `outside` counts these, since no bound speaks for them.
+
+    Args:
+        policy: the policy to follow.
+        mapping: with it, observations and actions are raw, as in the log. Without it they are the
+            MDP's labels.
+        space: Gymnasium's action space, to get its Dict, Tuple and typed arrays in place of one
+            flat array. `record` passes it by itself.
+        rng: seeds a policy that chooses at random.
+
+    Raises:
+        InputError: if the mapping belongs to another problem.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.grid_world(["..G"], {".": "floor", "G": "goal"}, 0.9, terminal="G")
+        >>> sl.Agent(sl.Policy.from_actions(mdp, {0: "right", 1: "right"}))(0)
+        'right'
     """
 
     def __init__(
-        self, policy: Policy, mapping: LogMapping | None = None, *, rng: Seed = None
+        self,
+        policy: Policy,
+        mapping: LogMapping | None = None,
+        *,
+        space: Any = None,
+        rng: Seed = None,
     ) -> None:
-        self.policy, self.mapping, self.outside = policy, mapping, 0
+        self.policy, self.mapping, self.space, self.outside = policy, mapping, space, 0
         self._generator, mdp = np.random.default_rng(rng), policy.mdp
         if mapping:
             self._states = _positions(mdp, mapping)
             self._covered = (mdp.by_state @ policy.probabilities.T > 0).T[:, self._states]
 
-    def __call__(self, observation: Any, step: int | None = None) -> Any:
+    def __call__(self, observation: Any, step: int | None = None, space: Any = None) -> Any:
         """`step` counts from 0, and is needed only if the policy depends on it."""
         policy, mapping = self.policy, self.mapping
         if policy.stationary:
@@ -52,22 +75,45 @@ class Agent:
         )
         action = list(chances)[pick]
         if mapping:
-            return mapping.actions.raw(mapping.actions.labels.position(action, "action"))
+            cell = mapping.actions.labels.position(action, "action")
+            return _raw(
+                mapping.actions, "action", cell, None, self.space if space is None else space
+            )
         return action
 
 
 def policy_from_function(
-    mdp: MDP, function: Callable[[Any], Any], mapping: LogMapping | None = None
+    mdp: MDP,
+    function: Callable[[Any], Any],
+    mapping: LogMapping | None = None,
+    *,
+    space: Any = None,
 ) -> Policy:
     """Tabulate a function from an observation to an action or to probabilities.
 
-    It may return an action, `{action: probability}`, or one probability for each action. It is
-    called with each state's label or, given a mapping, with a few raw observations from each
-    state, over which its answers are averaged. A function that draws at random should return its
-    probabilities instead.
+    Args:
+        mdp: the problem.
+        function: returns an action, `{action: probability}`, or one probability for each action.
+            One that draws at random should return its probabilities instead.
+        mapping: with it, the function is called with a few raw observations from each state, and
+            its answers are averaged. Without it, it is called with each state's label.
+        space: Gymnasium's observation space, to call the function with its Dict, Tuple and typed
+            arrays in place of one flat array.
+
+    Returns:
+        A stationary policy.
+
+    Raises:
+        InputError: if an answer is neither an available action nor probabilities.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.grid_world(["..G"], {".": "floor", "G": "goal"}, 0.9, terminal="G")
+        >>> sl.policy_from_function(mdp, lambda state: "right").action_probabilities(0)
+        {'right': 1.0}
     """
     chosen = []
-    for state, observations in _observations(mdp, mapping):
+    for state, observations in _observations(mdp, mapping, space):
         for observation in observations:
             answer = function(observation)
             try:
@@ -94,12 +140,21 @@ def _positions(mdp: MDP, mapping: LogMapping) -> list[int]:
     return [mdp.states.positions[text] for text in mapping.states.labels.positions]
 
 
-def _observations(mdp: MDP, mapping: LogMapping | None) -> Iterator[tuple[int, list[Any]]]:
+def _raw(coding: Coding, name: str, cell: int, numbers: Floats | None, space: Any) -> Any:
+    if space is None:
+        return coding.raw(cell, numbers)
+    return structured(space, name, coding.values(cell, numbers))
+
+
+def _observations(
+    mdp: MDP, mapping: LogMapping | None, space: Any
+) -> Iterator[tuple[int, list[Any]]]:
     for cell, state in enumerate(_positions(mdp, mapping) if mapping else range(mdp.n_states)):
         if mdp.terminal[state]:
             continue
         if mapping:
-            yield state, [mapping.states.raw(cell, row) for row in mapping.states.examples[cell]]
+            examples = mapping.states.examples[cell]
+            yield state, [_raw(mapping.states, "state", cell, row, space) for row in examples]
         else:
             yield state, [mdp.states[state]]
 
@@ -115,8 +170,10 @@ def _chances(mdp: MDP, mapping: LogMapping | None, answer: Any) -> list[tuple[in
 
     width = len(mapping.actions.cuts.columns) if mapping else 1
     if isinstance(answer, Mapping):
+        if mapping and mapping.actions.names_columns(answer):
+            return [(index(answer, True), 1.0)]
         raw, options = True, dict(answer)
-    elif np.size(answer) == width or str(answer) in mdp.actions.positions:
+    elif len(flattened("", answer)) == width or str(answer) in mdp.actions.positions:
         return [(index(answer, True), 1.0)]
     else:
         vector = floats(answer, "the probabilities").ravel().tolist()

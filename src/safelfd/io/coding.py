@@ -1,5 +1,6 @@
 """How raw observations, or raw actions, become the labels of a problem built from a log."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -86,17 +87,25 @@ class Coding:
             raise InputError(f"the log has no decision for anything like {raw!r}: log some there")
         return int(candidates[nearest(numbers, self.typical[candidates], cuts.scale)[0]]), False
 
-    def raw(self, cell: int, numbers: Floats | None = None) -> Any:
-        """A raw value in a cell: one value for one column, otherwise an array or a tuple."""
+    def values(self, cell: int, numbers: Floats | None = None) -> dict[str, Any]:
+        """A raw value in a cell, by column. Measurements are `numbers`, or the typical ones."""
         cuts = self.cuts
         numbers = self.typical[cell] if numbers is None else numbers
         values: dict[str, Any] = dict(zip(cuts.measured, numbers.tolist(), strict=True))
         for (column, labels), level in zip(cuts.levels.items(), self.cells[cell], strict=False):
             values[column] = _BOOLEANS.get(str(labels[level]).lower(), labels[level])
-        row = tuple(values[column] for column in cuts.columns)
-        if len(row) == 1 and not cuts.columns[0].endswith("_0"):
+        return {column: values[column] for column in cuts.columns}
+
+    def raw(self, cell: int, numbers: Floats | None = None) -> Any:
+        """A raw value in a cell: one value for one column, otherwise an array or a tuple."""
+        row = tuple(self.values(cell, numbers).values())
+        if len(row) == 1 and not self.cuts.columns[0].endswith("_0"):
             return row[0]
         return row if any(isinstance(value, str) for value in row) else np.array(row)
+
+    def names_columns(self, raw: Mapping[Any, Any]) -> bool:
+        """Whether a mapping's keys name every column, as those of a Dict action do."""
+        return len(self._named(raw)) == len(self.cuts.columns)
 
     @cached_property
     def _index(self) -> dict[tuple[int, ...], int]:
@@ -117,15 +126,15 @@ class Coding:
             )
         return index[_text(value)]
 
+    def _named(self, raw: Any) -> list[Any]:
+        named = {column_key(k): v for k, v in flattened("", dict(raw)).items()}
+        keys = map(column_key, self.cuts.columns)
+        found = [k if k in named else re.sub("^(state|action)", "", k) for k in keys]
+        return [named[key] for key in found if key in named]
+
     def _by_column(self, raw: Any) -> dict[str, Any]:
         columns = self.cuts.columns
-        if hasattr(raw, "keys"):
-            named = {column_key(k): v for k, v in flattened("", dict(raw)).items()}
-            keys = [column_key(column) for column in columns]
-            keys = [k if k in named else k.removeprefix("state") for k in keys]
-            values = [named[key] for key in keys if key in named]
-        else:
-            values = list(flattened("", raw).values())
+        values = self._named(raw) if hasattr(raw, "keys") else [*flattened("", raw).values()]
         if len(values) != len(columns):
             raise InputError(f"{raw!r} does not fit the log: give {', '.join(columns)}")
         return dict(zip(columns, values, strict=True))
@@ -133,7 +142,16 @@ class Coding:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LogMapping:
-    """From raw observations to a problem's states, and between raw actions and its actions."""
+    """From raw observations to a problem's states, and between raw actions and its actions.
+
+    `model_from_log` makes one, and `read_mapping` reads one that was saved.
+
+    Example:
+        >>> import safelfd as sl
+        >>> log = {"episode": [0] * 4, "state": [0.1, 0.2, 0.8, 0.9], "action": [0, 1, 0, 1]}
+        >>> sl.model_from_log(log, bins={"state": [0.5]}).mapping.state(0.7)
+        'state#1'
+    """
 
     states: Coding
     actions: Coding

@@ -8,6 +8,7 @@ import numpy as np
 from safelfd.errors import InputError, warn
 from safelfd.io.episodes.sources import steps_source
 from safelfd.io.files import PathLike
+from safelfd.io.forks import fork_safe
 from safelfd.io.tables import Source, Table, label_column, read_table, write_table
 from safelfd.model.arrays import Ints, Label
 from safelfd.model.demos import Demos
@@ -19,6 +20,7 @@ _OPTIONAL = "action", "episode", "step", "next_state", "outcome", "terminated"
 _GROUPINGS = "demonstrator", "task"
 
 
+@fork_safe
 def read_demos(source: Source, mdp: MDP) -> Demos:
     """Read demonstrations.
 
@@ -94,6 +96,7 @@ def _episodes(table: Table, step: Ints | None) -> tuple[Ints | None, Ints | None
     return episode, episode, names
 
 
+@fork_safe
 def write_demos(demos: Demos, path: PathLike) -> None:
     """Write demonstrations, so that `read_demos` gives them back.
 

@@ -9,6 +9,8 @@ import polars as pl
 
 from safelfd.errors import InputError, require
 from safelfd.io.agents import Agent
+from safelfd.io.forks import check_polars
+from safelfd.io.spaces import OneAtATime
 from safelfd.io.trajectories import Trajectory, flattened, trajectory_log
 from safelfd.model.arrays import Floats, floats
 from safelfd.model.mdp import MDP
@@ -29,9 +31,25 @@ def from_gymnasium(
 ) -> MDP:
     """The MDP of a toy-text environment, or of its id, such as "FrozenLake8x8-v1".
 
-    `features(state, action, next_state, reward, terminated)` gives a sequence of numbers or a
-    mapping from names to numbers, and a pair's features are their expectation. States and actions
-    are those of the unwrapped environment. Its time limit is not used: pass it as `horizon`.
+    Args:
+        env: its states and actions are those of the unwrapped environment.
+        features: `features(state, action, next_state, reward, terminated)` gives a sequence of
+            numbers or a mapping from names to numbers. A pair's features are their expectation.
+        discount: above 0, at most 1.
+        horizon: the number of decisions. The environment's time limit is not used.
+        feature_names: for a function that gives sequences.
+
+    Returns:
+        The MDP, with the environment's own numbers as labels.
+
+    Raises:
+        InputError: if the environment has no transition table, or does not follow it.
+
+    Example:
+        >>> import safelfd as sl
+        >>> lake = sl.from_gymnasium("FrozenLake-v1", lambda s, a, t, r, done: {"goal": r}, 0.9)
+        >>> lake.n_states, lake.feature_names
+        (16, ('goal',))
     """
     with opened(env) as made:
         core = made.unwrapped
@@ -45,16 +63,23 @@ def from_gymnasium(
             "a fickle passenger makes moves that Taxi's transition table calls impossible: pass "
             "fickle_passenger=False, or build the model from logs with `model_from_log`"
         )
-    n_states, n_actions = int(core.observation_space.n), int(core.action_space.n)
+    states, actions = (
+        range(space.start, space.start + space.n)
+        for space in (core.observation_space, core.action_space)
+    )
+    n_states, n_actions = len(states), len(actions)
     outcomes = [
         (chance, (int(state), int(action), int(arrived), float(reward), bool(ended)))
-        for state, actions in core.P.items()
-        for action, row in actions.items()
+        for state, rows in core.P.items()
+        for action, row in rows.items()
         for chance, arrived, reward, ended in row
         if chance > 0
     ]
     chance, steps = np.array([c for c, _ in outcomes]), [step for _, step in outcomes]
     state, action, arrived, _, ended = map(np.array, zip(*steps, strict=True))
+    if not (np.isin([state, arrived], states).all() and np.isin(action, actions).all()):
+        raise InputError(f"{type(core).__name__}'s P has states or actions outside its spaces")
+    state, action, arrived = state - states.start, action - actions.start, arrived - states.start
     values, names = _feature_table([features(*step) for step in steps], steps)
     keys, pair = np.unique(state * n_actions + action, return_inverse=True)
     expected = np.stack([np.bincount(pair, chance * column) for column in values.T], axis=1)
@@ -65,7 +90,9 @@ def from_gymnasium(
         core.initial_state_distrib,
         discount,
         horizon,
-        terminal=np.setdiff1d(arrived[ended], acted_in).tolist(),
+        states=states,
+        actions=actions,
+        terminal=(np.setdiff1d(arrived[ended], acted_in) + states.start).tolist(),
         feature_names=names or feature_names,
     )
 
@@ -78,27 +105,45 @@ def record(
     steps: int = 10_000,
     rng: Seed = None,
 ) -> pl.DataFrame:
-    """Run a policy, an `Agent` or a function of the observation in an environment, and log it.
+    """Run a policy in an environment, and log it.
 
-    The frame has `episode, step, state, action, terminated, reward`, and `read_demos` and
-    `model_from_log` take it as it is. An episode is cut after `steps`, or at a policy's horizon.
+    Args:
+        env: a Gymnasium environment, a vector environment, or an id.
+        policy: a `Policy`, an `Agent`, or a function of one observation.
+        episodes: how many to run.
+        steps: an episode is cut after this many, or at a policy's horizon.
+        rng: seeds the environment, its action space and a `Policy`.
+
+    Returns:
+        A frame of `episode, step, state, action, terminated, reward`, which `read_demos` and
+        `model_from_log` take as it is.
+
+    Raises:
+        InputError: if the environment cannot be made, or an `Agent` does not fit it.
+
+    Example:
+        >>> import safelfd as sl
+        >>> sl.record("CliffWalking-v1", lambda state: 0, 1, steps=2)["state"].to_list()
+        [36, 24, 12]
     """
     if episodes < 1 or steps < 1:
         raise InputError("record at least one episode and one step")
+    check_polars()
     generator = np.random.default_rng(rng)
     act = Agent(policy, rng=generator) if isinstance(policy, Policy) else policy
     if isinstance(act, Agent):
         steps = min(steps, act.policy.mdp.horizon or steps)
     with opened(env) as made:
         seeds = generator.integers(2**31, size=episodes).tolist()
+        made.action_space.seed(2**31 + seeds[0])  # No episode has this seed.
         return trajectory_log(_episode(made, act, steps, seed) for seed in seeds)
 
 
 @contextmanager
 def opened(env: Any) -> Iterator[Any]:
-    """An environment as it is, or one made from its id and closed afterwards."""
+    """A single environment: as given, from a vector one, or made from an id and then closed."""
     if not isinstance(env, str):
-        yield env
+        yield OneAtATime(env) if hasattr(env, "num_envs") else env
         return
     require("gymnasium", "gymnasium")
     import gymnasium
@@ -115,7 +160,7 @@ def _episode(env: Any, act: Callable[..., Any], limit: int, seed: int) -> Trajec
     observation, space = env.reset(seed=seed)[0], env.action_space
     states, actions, rewards = [flattened("", observation)], [], []
     for step in range(limit):
-        action = act(observation, step) if isinstance(act, Agent) else act(observation)
+        action = act(observation, step, space) if isinstance(act, Agent) else act(observation)
         if space.shape:
             action = np.asarray(action, dtype=space.dtype).reshape(space.shape)
         actions.append(flattened("", action))

@@ -4,6 +4,7 @@ import numpy as np
 
 from safelfd.errors import InputError
 from safelfd.io.files import PathLike
+from safelfd.io.forks import fork_safe
 from safelfd.io.tables import Source, Table, label_column, read_table, write_table
 from safelfd.model.arrays import Ints, first
 from safelfd.model.faults import Fault
@@ -11,6 +12,7 @@ from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 
 
+@fork_safe
 def read_policy(source: Source, mdp: MDP) -> Policy:
     """Read a policy.
 
@@ -63,6 +65,7 @@ def read_policy(source: Source, mdp: MDP) -> Policy:
         raise InputError(f"{table.name}: {fault}") from None
 
 
+@fork_safe
 def write_policy(policy: Policy, path: PathLike) -> None:
     """Write a policy, so that `read_policy` gives it back.
 

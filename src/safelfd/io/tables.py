@@ -14,6 +14,7 @@ from safelfd.io import files, spelling
 from safelfd.io.columns import Table
 from safelfd.io.delimited import Cells, check_size, split
 from safelfd.io.files import ARROW, JSON_LINES, PARQUET, WORKBOOKS, PathLike
+from safelfd.io.forks import check_polars
 from safelfd.io.frames import frame_cells
 from safelfd.io.numerals import decimal_marks
 from safelfd.model.arrays import Ints, Label
@@ -49,6 +50,7 @@ def read_table(
     that is nearly one of the `optional` ones is refused rather than ignored. `name` stands for a
     frame in errors, and `hints` are further columns that help to find the header.
     """
+    check_polars()
     if isinstance(source, Table):
         source.check_columns(required, optional)
         return source
@@ -77,6 +79,7 @@ def read_table(
 
 def label_column(labels: Sequence[Label], index: Ints) -> pl.Series:
     """The labels at these positions, for `write_table`. Position −1 is an empty cell."""
+    check_polars()
     if all(label is None or (type(label) is int and abs(label) < 10**15) for label in labels):
         return pl.Series([*labels, None], dtype=pl.Int64).gather(index)
     texts = [None if label is None else str(label) for label in labels]
@@ -86,6 +89,7 @@ def label_column(labels: Sequence[Label], index: Ints) -> pl.Series:
 def write_table(columns: Mapping[str, Any], path: PathLike) -> None:
     """Write in the format of the path's suffixes, or CSV. Text stays text in a spreadsheet."""
     files.check_table_name(path)
+    check_polars()
     frame, (kind, compression) = pl.DataFrame(dict(columns)), files.format_of(path)
     opener = files.COMPRESSED.get(compression, open)
     with files.atomic(path) as temporary, opener(temporary, "wb") as file:
