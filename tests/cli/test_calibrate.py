@@ -40,3 +40,10 @@ def test_bad_options(run, option, value, message):
     status, out, err = run(option, value)
     assert (status, out) == (2, "")
     assert message in err
+
+
+def test_without_a_cache_folder_it_runs_and_says_so(run, tmp_path):
+    (tmp_path / "safelfd").write_text("a file where the folder would be")
+    (note,) = json.loads(run("--json").out)["notes"]
+    assert "no cache folder" in note
+    assert run("--keep", tmp_path / "safelfd").status == 2

@@ -1,6 +1,8 @@
 """The `safelfd` command: one plain message and one exit status for each way that it can end."""
 
 import _thread
+import atexit
+import gc
 import re
 import sys
 import threading
@@ -13,6 +15,7 @@ from safelfd.errors import ConvergenceError, InputError, collecting_notes
 
 #: Seconds after which an interrupt that Python had to discard is raised again.
 _RETRY = 0.05
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 #: How loading a library, or starting a thread, fails under a limit on memory.
 _NO_MEMORY = re.compile("failed to map segment|Cannot allocate memory|can't start new thread")
 
@@ -21,6 +24,10 @@ def main(arguments: list[str] | None = None) -> None:
     """Run the command, and exit with a status that `safelfd --help` lists."""
     if isinstance(sys.stdout, TextIOWrapper):  # Its encoding may not hold the user's labels.
         sys.stdout.reconfigure(errors="backslashreplace")
+    if arguments is None:
+        # The libraries' many objects last as long as the process, so collecting them is wasted.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     hook, sys.unraisablehook = sys.unraisablehook, _keep_interrupt
     try:
         with collecting_notes() as notes:

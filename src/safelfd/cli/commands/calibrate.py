@@ -3,6 +3,7 @@
 import os
 from dataclasses import asdict
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Annotated
 
 from typer import Option
@@ -11,7 +12,7 @@ from safelfd.cli import options as o
 from safelfd.cli.console import progress_bar
 from safelfd.cli.inference import Caution
 from safelfd.cli.output import Output
-from safelfd.errors import InputError
+from safelfd.errors import InputError, warn
 from safelfd.report.document import Findings, Table
 
 
@@ -57,7 +58,6 @@ def command(
     except ValueError:
         raise InputError(f"--demos is {demos!r}: give whole numbers, such as 1,3,9") from None
     kinds = list(BEHAVIOURS) if demonstrators is None else demonstrators.replace(",", " ").split()
-    keep = keep or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "safelfd")
     output.check()
     with progress_bar():
         mdp = read_problem(problem)
@@ -72,7 +72,7 @@ def command(
             distinct=distinct,
             risk=caution.measure(),
             confidence=caution.confidence,
-            runner=Runner(scheduler, workers, keep),
+            runner=Runner(scheduler, workers, keep or _cache_folder()),
             rng=seed,
         )
     cells = [
@@ -90,3 +90,15 @@ def command(
     output.deliver(
         Findings("Calibration", found.verdict, summary=[Table(header, rows), key], fields=fields)
     )
+
+
+def _cache_folder() -> Path | None:
+    """The user's own, or None where there is none to write in, as in some containers."""
+    try:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "safelfd")
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except (OSError, RuntimeError):
+        warn("there is no cache folder to write in, so an interrupted run starts over: see --keep")
+        return None
+    return folder
