@@ -96,6 +96,15 @@ def test_a_workbook_with_a_title_notes_dates_and_a_failed_formula(tmp_path):
         table.failed()
 
 
+def test_in_a_workbook_only_text_can_hide_thousands(tmp_path):
+    cells = [990, 1.418, 2.619, 2.157]
+    pd.DataFrame({"x": cells, "y": map(str, cells)}).to_excel(path := tmp_path / "t.xlsx")
+    assert read_table(path, ["x"]).numbers("x").tolist() == cells
+    assert read_table({"x": cells}, ["x"]).numbers("x").tolist() == cells
+    with pytest.raises(InputError, match=r"row 3.*decimals or thousands"):
+        read_table(path, ["y"]).numbers("y")
+
+
 def test_two_sheets_that_both_fit_are_refused(tmp_path):
     with pd.ExcelWriter(path := tmp_path / "t.xlsx") as book:
         for name in "Monday", "Tuesday":

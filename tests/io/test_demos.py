@@ -51,6 +51,11 @@ def test_beside_an_outcome_a_status_is_only_named():
     assert demos.failed.tolist() == [False, False, True] and "'status'" in notes
 
 
+def test_one_word_among_the_numbers_of_episodes_is_pointed_out():
+    log = {"episode": ["1"] * 4 + ["ca. 1", "1"], "state": [0] * 6, "action": ["up"] * 6}
+    assert "row 4: 'ca. 1', among numbers" in noted(log)[1]
+
+
 def test_counts_are_frequency_weights():
     pairs = {"state": [0, 0, 1], "action": ["right", "up", "up"], "Count": [900, 100, 0]}
     demos, notes = noted(pairs)

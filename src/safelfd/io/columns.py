@@ -161,6 +161,8 @@ class Table:
                 series = dates.microseconds(series)
             except spelling.Unreadable as cell:
                 raise self._cell_error(cell.row, column, str(cell)) from None
+        elif series.dtype == pl.String and not series.cast(pl.Int64, strict=False).has_nulls():
+            series = series.cast(pl.Int64)  # Doubles would round a count of nanoseconds.
         elif not series.dtype.is_integer():
             series = pl.Series(self.parsed(column))
         wrong = ~series.is_finite().fill_null(False).to_numpy()
@@ -228,11 +230,18 @@ class Table:
             numbers, episode = np.unique(whole.to_numpy(), return_inverse=True)
             return episode, Labels(numbers.tolist())
         if series.dtype == pl.String:
-            stray = series.is_in(list(spelling.MISSING)) | series.str.contains("^#.*[!?]$")
+            stray = series.is_in(list(spelling.MISSING)) | series.str.contains(
+                "(?i)^(#.*[!?]|-?inf(inity)?)$"
+            )
             if (whole.is_not_null() | stray).all():
                 self.refuse(stray.fill_null(False).to_numpy(), column, "give the episode's number")
             if series[-1] and _SUMMARY.fullmatch(series[-1]) and (series == series[-1]).sum() == 1:
                 raise self.error(len(self) - 1, f"{series[-1]!r} is no episode: remove that row")
+            if whole.null_count() == 1 < whole.n_unique() < len(whole) / 2:
+                row = whole.is_null().arg_true()[0]
+                warn(
+                    f"{self.locate(row)}: {series[row]!r}, among numbers, is an episode of one row"
+                )
         names = self.labels(column)
         return self.indices(column, names), names
 

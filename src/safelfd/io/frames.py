@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import polars as pl
 from safelfd.errors import InputError
 from safelfd.io.delimited import Cells, check_size, stripped
 
-_ALIKE = {str}, {float}, {bool}, {dict}, {timedelta}
+_ALIKE = {str}, {bool}, {dict}, {timedelta}
 _MISSING = dict.fromkeys(["None", "nan", "<NA>", "NaT"])
 
 
@@ -55,12 +56,20 @@ def _series(name: str, title: str, values: Any) -> pl.Series:
     kinds = set(map(type, cells := list(values))) - {type(None)}
     if kinds & vectors:
         cells = [np.ravel(cell).tolist() if np.ndim(cell) else None for cell in cells]
-    elif kinds not in _ALIKE and not (
-        kinds == {int} and max(map(abs, filter(None, cells)), default=0) < 2**63
-    ):
+    elif _are_doubles(cells, kinds):
+        dtype = pl.Int64 if all(issubclass(kind, Integral) for kind in kinds) else pl.Float64
+        return pl.Series(title, np.array(cells, dtype=np.float64), nan_to_null=True).cast(dtype)
+    elif kinds not in _ALIKE:
         # Text loses nothing, whatever the mixture, and is then read as a file's would be.
         cells = [c if isinstance(c, str) else _MISSING.get(text := str(c), text) for c in cells]
     return pl.Series(title, cells, strict=False)
+
+
+def _are_doubles(numbers: list[Any], kinds: set[type]) -> bool:
+    """Whether doubles would hold these exactly."""
+    if not (kinds - {bool} and all(issubclass(kind, Real) for kind in kinds)):
+        return False
+    return kinds == {float} or max(map(abs, filter(None, numbers)), default=0) <= 2**53
 
 
 def _flat(name: str, column: pl.Series) -> Iterator[pl.Series]:

@@ -25,7 +25,7 @@ _REMEDY = (
 def parse(texts: pl.Series, separator: str, table_marks: Callable[[], Set[str]]) -> pl.Series:
     """The cells as numbers, with null for whatever is not one."""
     values = texts.cast(pl.Float64, strict=False)
-    doubtful = bool(separator) and _may_be_thousands(texts, separator)
+    doubtful = _may_be_thousands(texts, separator)
     if values.null_count() == texts.null_count() and not doubtful:
         return values
     seen = texts.drop_nulls().unique(maintain_order=True)

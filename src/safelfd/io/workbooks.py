@@ -30,18 +30,25 @@ def workbook_cells(name: str, wanted: Sequence[str]) -> Cells:
                 f"{name} has such a table on both {title!r} and {rivals[0]!r}: join them on one "
                 "sheet, or save the one that you mean as a file of its own"
             )
-        numbers = pl.DataFrame(_load(book, title, "float"))
+        # Only a cell that holds a number, and not text that spells one, can be read as a flag.
+        numbers, flags = (pl.DataFrame(_load(book, title, kind)) for kind in ("float", "boolean"))
     except fastexcel.FastExcelError as error:
         reason = str(error).splitlines()[0]
         raise InputError(f"{name} is not a workbook ({reason}): save it again") from None
     if others := [other for other, sheet in sheets.items() if other != title and sheet.width]:
         warn(f"{name}: sheet {title!r} was read, and not {', '.join(map(repr, others))}")
     cells, line, _ = headers[title]
-    columns = []
-    for text, number in zip(texts[title][line:], numbers[line:], strict=True):
-        rounded = text.cast(pl.Float64, strict=False) != number  # As text they have nine decimals.
-        columns.append(number.cast(pl.String).zip_with(rounded.fill_null(False), stripped(text)))
+    columns = list(map(_column, texts[title][line:], numbers[line:], flags[line:]))
     return Cells(cells, columns, np.arange(line, numbers.height) + 1)
+
+
+def _column(text: pl.Series, number: pl.Series, flag: pl.Series) -> pl.Series:
+    """Numbers if all its cells are, otherwise text. Calamine's own text keeps nine decimals."""
+    numeric = flag.is_not_null() & text.cast(pl.Float64, strict=False).is_not_null()
+    whole = (number == (integer := number.cast(pl.Int64, strict=False))).fill_null(False)
+    if numeric.any() and (numeric | text.is_null()).all():
+        return integer if (whole | ~numeric).all() else number
+    return number.cast(pl.String).zip_with(numeric & ~whole, stripped(text))
 
 
 def _load(book: Any, title: str, kind: str) -> Any:
