@@ -74,6 +74,8 @@ def _are_doubles(numbers: list[Any], kinds: set[type]) -> bool:
 
 def _flat(name: str, column: pl.Series) -> Iterator[pl.Series]:
     """A column `x` of vectors of one length as `x_0, x_1, ...`, and of records as `x_field`."""
+    if isinstance(column.dtype, pl.BaseExtension):
+        column = column.ext.storage()
     if isinstance(column.dtype, pl.Array):
         column = column.arr.to_list()
     if isinstance(column.dtype, pl.Struct):
