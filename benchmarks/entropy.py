@@ -13,7 +13,8 @@ import time
 
 import numpy as np
 
-from safelfd.infer.entropy import Learner, max_entropy
+from safelfd.infer.entropy import max_entropy
+from safelfd.infer.learner import Learner
 from safelfd.infer.soft_loss import SoftModel, Target
 from safelfd.model.simulation import simulate
 from safelfd.planning.evaluation import feature_counts, step_occupancies

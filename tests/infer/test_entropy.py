@@ -29,9 +29,9 @@ def keep(demos, mask, loose=False):
 
 def assert_recovers(expert, demos):
     """Twice an unbiased fit's gain in log-likelihood over the truth is at most about χ²(k + 1)."""
-    learned, weight = max_entropy(demos.mdp, demos).policy, step_weights(demos)
+    learned = max_entropy(demos.mdp, demos).policy
     ratio = np.log(learned.probabilities / expert.probabilities).ravel()[demos.decision]
-    assert abs(2 * weight @ ratio) < 30
+    assert abs(2 * ratio.sum()) < 30
 
 
 @pytest.mark.parametrize("time", TIMES)
@@ -39,11 +39,11 @@ def test_the_loss_is_the_likelihood_and_its_gradient_is_right(time):
     dense = Dense.random(*time)
     mdp = dense.mdp()
     demos = simulate(Policy.uniform(mdp), 20, 4, rng=0)
-    model, target, point = SoftModel(mdp), Target.from_demos(demos), np.append(WEIGHTS, 0)
+    model, target, point = SoftModel(mdp), Target.from_demos(demos, True), np.append(WEIGHTS, 0)
     tables = dense.soft(WEIGHTS)[1]
     chances = tables[(demos.step, demos.state, demos.action)[-tables.ndim :]]
     loss, gradient = model.loss(point, target)
-    assert loss == pytest.approx(-np.average(np.log(chances), weights=step_weights(demos)))
+    assert loss == pytest.approx(-np.average(np.log(chances), weights=step_weights(demos, True)))
     assert gradient == pytest.approx(slopes(lambda p: model.loss(p, target)[0], point), abs=1e-8)
 
 

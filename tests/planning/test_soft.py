@@ -30,7 +30,7 @@ def test_the_gradient_matches_finite_differences(time):
     found = planner.solve(rewards)
     mass = np.random.default_rng(0).normal(size=found.state_values.shape)
     expected = slopes(lambda r: np.vdot(mass, planner.solve(r).state_values), rewards)
-    assert planner.gradient(found, mass) == pytest.approx(expected, abs=1e-7)
+    assert planner.visits(found, mass)[1] == pytest.approx(expected, abs=1e-7)
 
 
 def test_one_decision_is_a_softmax_to_full_precision():

@@ -15,12 +15,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from safelfd.infer.entropy import Curve, Learner
+from safelfd.infer.features import Features
+from safelfd.infer.learner import Curve, Learner
+from safelfd.infer.likelihood import Likelihood
 from safelfd.infer.soft_loss import Target, step_weights
 from safelfd.model.arrays import Floats
 from safelfd.model.demos import Demos
-from safelfd.model.policy import Policy
-from safelfd.planning.evaluation import state_sums
 
 #: The evidence at which the failures count for half.
 _DOUBT = 2.0
@@ -63,10 +63,11 @@ class Contrast:
         return np.clip(scale * self.difference - self.endings, -1, 1) + 0.0
 
 
-def contrast(learner: Learner, alone: Curve, demos: Demos) -> Contrast:
+def contrast(learner: Learner, alone: Curve, demos: Demos, discounted: bool) -> Contrast:
     """Compare the two kinds of run. `alone` is the learner's fit to the successes."""
     failed, weight = demos.failed, np.empty(demos.n_steps)
-    weight[~failed], weight[failed] = step_weights(demos.successes), step_weights(demos.failures)
+    weight[~failed] = step_weights(demos.successes, discounted)
+    weight[failed] = step_weights(demos.failures, discounted)
 
     def fitting(count: Floats) -> Learner:
         return replace(learner, target=Target.from_counts(demos.mdp, demos.decision, count))
@@ -78,7 +79,7 @@ def contrast(learner: Learner, alone: Curve, demos: Demos) -> Contrast:
 
     shares = [weight * kind / (weight @ kind) for kind in (~failed, failed)]
     compromise = replace(fitting(np.mean(shares, axis=0)), regularisation=_SOFTNESS)
-    scores, room = _scores(compromise.policy(compromise.minimise()), demos)
+    scores, room = _scores(compromise.minimise().parameters[-1], demos)
     difference = (shares[0] - shares[1]) @ scores
     variance = sum(share**2 @ (scores - share @ scores) ** 2 for share in shares)
     # Scores of a feature that no choice changes are rounding error, however consistent.
@@ -95,22 +96,12 @@ def _endings(demos: Demos) -> Floats:
     return unseen * demos.mdp.arrival_features[last].sum(axis=0) / len(failures)
 
 
-def _scores(policy: Policy, demos: Demos) -> tuple[Floats, float]:
+def _scores(parameters: Floats, demos: Demos) -> tuple[Floats, float]:
     """Ψ(s, a) − Ψ(s) for each decision, where Ψ is the policy's successor features.
 
     Also their root mean square length for random actions in the same states.
     """
-    mdp, state = policy.mdp, demos.state
-    scores, squares = np.empty((demos.n_steps, mdp.n_features)), 0.0
-    ahead = np.zeros((mdp.n_states, mdp.n_features))
-    if mdp.horizon is None:
-        ahead = state_sums(policy, mdp.features)
-    for step in reversed(range(mdp.horizon or 1)):
-        gains = mdp.features + mdp.discount * (mdp.transitions @ ahead)
-        ahead = policy.choices(step) @ gains
-        gains -= ahead[mdp.pair_state]
-        now = demos.step == step if mdp.horizon else slice(None)
-        scores[now], here = gains[demos.pair[now]], state[now]
-        lengths = mdp.by_state @ np.einsum("pk,pk->p", gains, gains)
-        squares += (lengths[here] / np.diff(mdp.offsets)[here]).sum()
-    return scores, float(np.sqrt(squares / demos.n_steps))
+    likelihood = Likelihood(Features.of([demos.mdp]), [demos], False)
+    scores = likelihood.at(parameters, likelihood.count, None).scores[:, :-1]
+    squares = likelihood.totals(np.sum(scores**2, axis=1)) / likelihood.totals(np.ones(len(scores)))
+    return scores[likelihood.chosen], float(np.sqrt(squares[likelihood.chosen].mean()))

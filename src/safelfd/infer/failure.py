@@ -16,8 +16,11 @@ import numpy as np
 
 from safelfd.errors import InputError
 from safelfd.infer.contrast import Contrast, contrast
-from safelfd.infer.entropy import REGULARISATION, TOLERANCE, Curve, EntropyFit, Learner
-from safelfd.infer.soft_loss import Target
+from safelfd.infer.entropy import EntropyFit, successes_by_task
+from safelfd.infer.estimator import TOLERANCE, Estimator, Settings
+from safelfd.infer.features import Features
+from safelfd.infer.learner import Curve, Learner
+from safelfd.infer.soft_loss import SoftModel, Target
 from safelfd.model.arrays import Floats, first
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
@@ -31,6 +34,14 @@ class Repel:
     """Centre the penalty away from the failures, by `strength` on the most telling feature.
 
     This settles what the successes leave open, and gives way where they say otherwise.
+
+    Raises:
+        InputError: if `strength` is negative.
+
+    Example:
+        >>> import safelfd as sl
+        >>> sl.Repel(strength=3)
+        Repel(strength=3)
     """
 
     strength: float = 6.0
@@ -46,6 +57,11 @@ class Slack:
 
     Each is one number, one for each feature, or `{feature: number}` with 0 for the rest. The
     failures act only through the limits D s ± C, so with C far above D they change nothing.
+
+    Example:
+        >>> import safelfd as sl
+        >>> sl.Slack(C=5, D={"spill": 4.5})
+        Slack(C=5, D={'spill': 4.5})
     """
 
     C: float | Weights = 5.0
@@ -67,7 +83,7 @@ class Slack:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FailureFit(EntropyFit):
-    """An `EntropyFit`, and how the failures entered it.
+    """An `EntropyFit`, and how the failures entered it. With failures it has no standard errors.
 
     Attributes:
         push: how far they moved the centre of each weight's penalty (`Repel`) or box (`Slack`).
@@ -84,27 +100,59 @@ def learn_from_failure(
     demos: Demos,
     objective: Repel | Slack = Repel(),
     *,
-    regularisation: float = REGULARISATION,
+    regularisation: float | None = None,
     tolerance: float = TOLERANCE,
+    discounted: bool = False,
 ) -> FailureFit:
     """Learn to act like the successes and unlike the failures.
 
-    Without failures this is `max_entropy`, whose other arguments it shares.
+    Args:
+        mdp: one problem; of a map with goals, `mdp.goal(name)`.
+        demos: episodes with their outcomes. Without failures this is `max_entropy`.
+        objective: how the failures act: `Repel()`, or the paper's `Slack(C, D)`.
+        regularisation: the precision of the normal prior that the failures move; by default 0.003.
+        tolerance, discounted: as in `max_entropy`.
+
+    Returns:
+        The policy and its weights, and how far the failures pushed them.
+
+    Raises:
+        InputError: if there is no success, or the discount is 1 and a policy can loop for ever.
+        ConvergenceError: if the tolerance cannot be met.
+
+    Example:
+        >>> import safelfd as sl
+        >>> legend = {".": "floor", "g": "goal", "h": "hole"}
+        >>> mdp = sl.grid_world(["h..g"], legend, 0.9, terminal="gh")
+        >>> runs = [([2, 3], ["right"]), ([1, 0], ["left"])]
+        >>> demos = sl.Demos.from_episodes(mdp, runs, failed=[False, True])
+        >>> sl.learn_from_failure(mdp, demos).estimates["hole"] < 0
+        True
     """
-    learner = Learner.of_successes(mdp, demos, regularisation, tolerance)
+    if not isinstance(mdp, MDP) or mdp.goals:
+        raise InputError("learning from failure takes one problem with no goals: give only one")
+    settings = Settings(regularisation, tolerance, discounted=discounted)
+    features = Features.of([mdp], typical=regularisation is None and not demos.failed.any())
+    estimator = Estimator(features, successes_by_task(mdp, demos), settings)
     push, found = np.zeros(mdp.n_features), None
     prices = objective.prices(mdp) if isinstance(objective, Slack) else None
-    if prices and demos.failed.any():
-        curve, push = _alternate(learner, Target.from_demos(demos.failures), *prices)
+    if not demos.failed.any():
+        fit = EntropyFit.of(mdp, estimator)
+        return FailureFit(mdp, fit.path, estimator, fit.maximum, None, objective, push, found)
+    if mdp.loops:
+        raise InputError("learning from failure needs a horizon or a discount below 1: set one")
+    target = Target.from_demos(demos.successes, discounted)
+    learner = Learner(SoftModel(mdp), target, settings.precision, tolerance)
+    if prices:
+        curve, push = _alternate(learner, Target.from_demos(demos.failures, discounted), *prices)
     else:
         curve = learner.minimise()
-    if isinstance(objective, Repel) and demos.failed.any():
-        found = contrast(learner, curve, demos)
+    if isinstance(objective, Repel):
+        found = contrast(learner, curve, demos, discounted)
         push = objective.strength * found.direction
         if push.any():
             curve = learner.minimise(centre=np.append(push, 0))
-    policy = learner.policy(curve)
-    return FailureFit(policy, curve, regularisation, tolerance, objective, push, found)
+    return FailureFit(mdp, curve, estimator, None, None, objective, push, found)
 
 
 def _alternate(

@@ -11,9 +11,8 @@ are scored, so lucky transitions are not read as intended.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from safelfd.model.arrays import Floats, Ints
+from safelfd.model.arrays import Floats, Ints, ranges
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
 from safelfd.planning.soft import SoftPlan, SoftPlanner
@@ -25,8 +24,7 @@ class Target:
 
     Attributes:
         taken: each pair's share of the decisions. The shares sum to 1.
-        mass: shaped like the plan's values; the share that decides in each state, less the
-            discounted share that earlier decisions are expected to bring there.
+        mass: the `net_mass` of those shares.
         decisions: the weighted number of decisions.
     """
 
@@ -37,44 +35,61 @@ class Target:
     @classmethod
     def from_counts(cls, mdp: MDP, decision: Ints, count: Floats) -> "Target":
         """From weighted decisions, numbered as in `Demos.decision`."""
-        shape = mdp.horizon or 1, mdp.n_pairs
-        share = sparse.csr_array((count / count.sum(), np.divmod(decision, mdp.n_pairs)), shape)
-        mass = (share @ mdp.by_state.T).toarray()
-        brought = mdp.discount * (share @ mdp.transitions).toarray()
-        if mdp.horizon:
-            mass, brought = np.pad(mass, [(0, 1), (0, 0)]), np.pad(brought, [(1, 0), (0, 0)])
-        return cls(share.sum(axis=0), mass - brought, float(count.sum()))
+        share = count / count.sum()
+        taken = np.bincount(decision % mdp.n_pairs, share, mdp.n_pairs).astype(float)
+        return cls(taken, net_mass(mdp, decision, share, mdp.discount), float(count.sum()))
 
     @classmethod
-    def from_demos(cls, demos: Demos) -> "Target":
-        return cls.from_counts(demos.mdp, demos.decision, step_weights(demos))
+    def from_demos(cls, demos: Demos, discounted: bool = False) -> "Target":
+        decision, which = np.unique(demos.decision, return_inverse=True)
+        count = np.bincount(which, step_weights(demos, discounted)).astype(float)
+        return cls.from_counts(demos.mdp, decision, count)
 
 
-def step_weights(demos: Demos) -> Floats:
-    """γ^t + (1 − γ^t) / episodes for step t of an episode, and 1 for a loose pair.
+def net_mass(mdp: MDP, decision: Ints, count: Floats, discount: float) -> Floats:
+    """The count that decides in each state, less the discounted count that those bring there.
 
-    Any weights that depend only on the step leave the fit unbiased. With many episodes these tend
-    to γ^t, which matches discounted feature counts whatever the demonstrator's policy. With few,
-    γ^t alone would throw away most of a long episode.
+    It is shaped like a plan's values.
     """
-    if demos.loose:
+    moves, (step, pair) = mdp.transitions, np.divmod(decision, mdp.n_pairs)
+    cells = (mdp.horizon + 1 if mdp.horizon else 1) * mdp.n_states
+    begin, end = moves.indptr[pair], moves.indptr[pair + 1]
+    entry, later = ranges(begin, end), (step + bool(mdp.horizon)) * mdp.n_states
+    arriving = np.repeat(later, end - begin) + moves.indices[entry]
+    brought = np.bincount(arriving, np.repeat(count, end - begin) * moves.data[entry], cells)
+    deciding = np.bincount(step * mdp.n_states + mdp.pair_state[pair], count, cells)
+    return (deciding - discount * brought).reshape(-1, mdp.n_states)
+
+
+def step_weights(demos: Demos, discounted: bool = False) -> Floats:
+    """1 for every step; or if `discounted`, γ^t + (1 − γ^t) / episodes for step t of an episode.
+
+    Equal weights give the maximum-likelihood estimate. The others tend to γ^t with many episodes,
+    which matches discounted feature counts, as the papers do, whatever the demonstrator's policy.
+    """
+    if demos.loose or not discounted:
         return np.ones(demos.n_steps)
     decay = demos.mdp.discount ** (demos.step - demos.step[demos.offsets[:-1]][demos.episode])
     return decay + (1 - decay) / len(demos)
+
+
+def can_end(mdp: MDP) -> bool:
+    """Whether some step ends an episode, apart from the horizon."""
+    return bool((mdp.outcomes.terminated | mdp.terminal[mdp.outcomes.next_state]).any())
 
 
 class SoftModel:
     """Soft-optimal policies by parameter: the features' weights, then a reward for every step.
 
     Entropy pays an agent for staying alive. Where episodes can end, the last parameter offsets
-    that, so the features need not. Elsewhere it has no effect and stays at 0.
+    that, so the features need not. Elsewhere it has no effect and stays at 0. A parameter
+    times its `ratio` is the weight of a scaled feature.
     """
 
-    def __init__(self, mdp: MDP) -> None:
-        self.mdp, self._planner = mdp, SoftPlanner(mdp)
-        self._last: SoftPlan | None = None
-        outcomes = mdp.outcomes
-        self._ends = bool((outcomes.terminated | mdp.terminal[outcomes.next_state]).any())
+    def __init__(self, mdp: MDP, ratio: Floats | float = 1.0) -> None:
+        self.mdp, self._planner, self._ends = mdp, SoftPlanner(mdp), can_end(mdp)
+        self._ratio = ratio
+        self._last: Floats | None = None
 
     def plan(self, parameters: Floats) -> SoftPlan:
         return self._planner.solve(self._rewards(parameters))
@@ -85,10 +100,12 @@ class SoftModel:
         if not self._ends:  # A constant changes no choice, and small values round less.
             rewards -= target.taken @ rewards
         plan = self._planner.solve(rewards, self._last)
-        self._last = None if self.mdp.horizon else plan
-        excess = self._planner.gradient(plan, target.mass) - target.taken
+        self._last = None if self.mdp.horizon else plan.state_values[0]
+        excess = self._planner.visits(plan, target.mass)[1] - target.taken
         loss = np.vdot(target.mass, plan.state_values) - target.taken @ rewards
-        return float(loss), np.append(excess @ self.mdp.features, excess.sum() * self._ends)
+        gradient = np.append(excess @ self.mdp.features, excess.sum() * self._ends)
+        return float(loss), gradient * self._ratio
 
     def _rewards(self, parameters: Floats) -> Floats:
-        return self.mdp.features @ parameters[:-1] + parameters[-1]
+        weights = parameters * self._ratio
+        return self.mdp.features @ weights[:-1] + weights[-1]

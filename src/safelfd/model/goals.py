@@ -25,7 +25,15 @@ if TYPE_CHECKING:
 #: The attributes in which a goal's problem differs from its map.
 _DERIVED = frozenset(
     ("_keys", "pair_state", "pair_action", "offsets", "terminal", "outcomes", "transitions")
-) | {"start", "step_features", "arrival_features", "features", "feature_error"}
+) | {
+    "start",
+    "step_features",
+    "arrival_features",
+    "features",
+    "standard_errors",
+    "deviations",
+    "sharing",
+}
 
 
 class GoalMDP(MDP):
@@ -69,6 +77,11 @@ class GoalMDP(MDP):
 
     by_state = property(MDP.by_state.func)  # type: ignore[assignment]
 
+    @property
+    def kept(self) -> Bools:
+        """Which of the map's pairs this problem has."""
+        return np.bincount(self._removed, minlength=self.map.n_pairs) == 0
+
     def replace(self, **changes: Any) -> MDP:
         """This goal's problem on the map with those changes."""
         return self.map.replace(**{"prior": self.prior} | changes).goal(self.name)
@@ -81,9 +94,7 @@ class GoalMDP(MDP):
 
 @lru_cache(maxsize=4)
 def _arrays(goal: GoalMDP) -> dict[str, Any]:
-    whole = goal.map
-    kept = np.ones(whole.n_pairs, dtype=bool)
-    kept[goal._removed] = False
+    whole, kept = goal.map, goal.kept
     rows, source = kept[whole.outcomes.pair], whole.pair_state[kept]
     columns = {k: v[rows] for k, v in vars(whole.outcomes).items() if isinstance(v, np.ndarray)}
     columns["pair"] = (np.cumsum(kept) - 1)[columns["pair"]]
@@ -93,7 +104,6 @@ def _arrays(goal: GoalMDP) -> dict[str, Any]:
     start[goal._no_starts] = 0
     entered = goal._ends[~whole.terminal[goal._ends]]
     arrival[entered] = whole.step_features[whole.offsets[entered]] * _of_state_alone(whole)
-    error = getattr(whole, "feature_error", None)
     return {
         "_keys": whole._keys[kept],
         "pair_state": source,
@@ -106,8 +116,7 @@ def _arrays(goal: GoalMDP) -> dict[str, Any]:
         "step_features": step,
         "arrival_features": arrival,
         "features": step + whole.discount * (transitions @ arrival),
-        "feature_error": None if error is None else error[kept],
-    }
+    } | whole.errors_among(kept)
 
 
 @lru_cache(maxsize=1)

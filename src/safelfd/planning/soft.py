@@ -5,16 +5,24 @@
 With a horizon this is backward induction. Without one it is soft policy iteration, which is
 Newton's method, and stops when the equation holds to rounding error. The gradient of V(s) in the
 rewards is the occupancy of π from s.
+
+With discount 1 and loops, the values are finite only if loops cost more than their entropy. Policy
+iteration then starts from a policy that ends, and its values rise to the solution if there is one.
 """
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import linalg
 
-from safelfd.errors import ConvergenceError
+from safelfd.errors import ConvergenceError, InputError
 from safelfd.model.arrays import Floats
+from safelfd.model.goals import one_task
+from safelfd.model.loops import ending_pairs
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.planning.evaluation import Weights, discounted_sum, weight_vector
@@ -23,6 +31,21 @@ from safelfd.planning.soft_kernels import flow_forward, sweep_back
 _ROUNDS = 2000
 _SWEEPS = 8
 _ROUNDING = 2e-15
+#: With discount 1, a policy whose episodes are longer than this is taken never to end.
+_LONGEST = 1e7
+#: One factorisation beats iterating for each column below this many states, or above this many
+#: columns. Below the first number `discounted_sum` is dense, and quicker still.
+_FACTORISED_STATES, _FACTORISED_COLUMNS = range(201, 1000), 20
+
+
+class CheapLoops(InputError):
+    """With discount 1, the soft-optimal policy would never end, so there is none."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "under these weights loops are so cheap that a soft-optimal policy never ends, and "
+            "with discount 1 its value is infinite: make steps cost more, or lower the discount"
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,20 +66,64 @@ class SoftPlan:
 
 
 class SoftPlanner:
-    """Solves one MDP for many rewards, and differentiates the values."""
+    """Solves one MDP for many rewards, at its own discount or another."""
 
-    def __init__(self, mdp: MDP) -> None:
-        self.mdp, moves = mdp, mdp.transitions
+    def __init__(self, mdp: MDP, discount: float | None = None) -> None:
+        self.mdp, moves = one_task(mdp), mdp.transitions
+        self.discount = mdp.discount if discount is None else discount
+        self._loops = mdp.loops and self.discount == 1
         # Unsigned indices spare the kernels a test for wrapping round on every access.
         indices = (a.astype(np.uint64) for a in (mdp.offsets, moves.indptr, moves.indices))
-        self._model = (*indices, mdp.discount * moves.data)
+        self._model = (*indices, self.discount * moves.data)
 
-    def solve(self, rewards: Floats, near: SoftPlan | None = None) -> SoftPlan:
-        """The plan for a reward of each pair. A plan for a nearby reward speeds it up."""
+    def solve(self, rewards: Floats, near: Floats | None = None) -> SoftPlan:
+        """The plan for a reward of each pair. The values of a nearby reward speed it up."""
         mdp = self.mdp
         if mdp.horizon:
             return SoftPlan(mdp, *self._sweep(rewards, np.zeros(mdp.n_states), mdp.horizon))
-        values = np.zeros(mdp.n_states) if near is None else near.state_values[0]
+        if near is not None:
+            with suppress(CheapLoops):  # The policy that those values give may not end.
+                return self._iterate(rewards, near)
+        values = np.zeros(mdp.n_states)
+        if self._loops:
+            proper = np.bincount(ending_pairs(mdp), minlength=mdp.n_pairs).astype(float)
+            values = self.summing(proper)(mdp.by_state @ (proper * rewards), False)
+        return self._iterate(rewards, values)
+
+    def visits(self, plan: SoftPlan, mass: Floats) -> tuple[Floats, Floats]:
+        """The discounted visits to each state and pair, of signed `mass` shaped like the values.
+
+        Those of the pairs are the gradient of `sum(mass * plan.state_values)` in their rewards.
+        """
+        if self.mdp.horizon is None:
+            policy = plan.probabilities[0]
+            visits = self.summing(policy)(mass[0], True)
+            return visits[None], visits[self.mdp.pair_state] * policy
+        visits, taken = mass.copy(), np.zeros(self.mdp.n_pairs)
+        flow_forward(*self._model, plan.probabilities, visits, taken)
+        return visits, taken
+
+    def summing(self, policy: Floats, columns: int = 1) -> Callable[[Floats, bool], Floats]:
+        """A function that solves (I − γ P_π) x = b, or with True its transpose, for b."""
+        mdp, moves = self.mdp, self.mdp.transitions
+        size, chance = mdp.n_states, np.repeat(policy, np.diff(moves.indptr)) * moves.data
+        begin = moves.indptr[mdp.offsets]
+        many = columns > 1 and (size in _FACTORISED_STATES or columns > _FACTORISED_COLUMNS)
+        if not (self._loops or many):
+            chain = sparse.csr_array((chance, moves.indices, begin), (size, size), copy=True)
+            return lambda b, back: discounted_sum(chain.T if back else chain, self.discount, b)
+        diagonal = np.arange(size + 1)
+        entries = np.insert(-self.discount * chance, begin[:-1], 1.0)
+        parts = entries, np.insert(moves.indices, begin[:-1], diagonal[:-1]), begin + diagonal
+        try:
+            factors = linalg.splu(sparse.csc_array(parts, (size, size)), relax=1, panel_size=1)
+        except RuntimeError:  # It is singular.
+            raise CheapLoops from None
+        if self._loops and not (np.abs(factors.solve(np.ones(size), "T")) < _LONGEST).all():
+            raise CheapLoops
+        return lambda b, back: factors.solve(b, "N" if back else "T")
+
+    def _iterate(self, rewards: Floats, values: Floats) -> SoftPlan:
         before = np.inf
         for _ in range(_ROUNDS):
             # Sweeps carry news further than a Newton step does, at far less than a solve's cost.
@@ -64,23 +131,12 @@ class SoftPlanner:
             values, change = swept[1], swept[0] - swept[1]
             error = np.abs(change).max() / max(1, np.abs(values).max())
             if error <= _ROUNDING or before / 2 <= error <= 1000 * _ROUNDING:
-                return SoftPlan(mdp, swept[:1], policy[:1])
+                return SoftPlan(self.mdp, swept[:1], policy[:1])
             before = error
-            values = values + discounted_sum(self._moves(policy[0]), mdp.discount, change)
+            values = values + self.summing(policy[0])(change, False)
         raise ConvergenceError(
             f"soft planning did not converge in {_ROUNDS} rounds: lower the discount"
         )
-
-    def gradient(self, plan: SoftPlan, mass: Floats) -> Floats:
-        """The gradient of `sum(mass * plan.state_values)` in the reward of each pair."""
-        mdp = self.mdp
-        if mdp.horizon is None:
-            policy = plan.probabilities[0]
-            visits = discounted_sum(self._moves(policy).T, mdp.discount, mass[0])
-            return visits[mdp.pair_state] * policy
-        taken = np.zeros(mdp.n_pairs)
-        flow_forward(*self._model, plan.probabilities, mass.copy(), taken)
-        return taken
 
     def _sweep(self, rewards: Floats, last: Floats, steps: int) -> tuple[Floats, Floats]:
         values = np.zeros((steps + 1, self.mdp.n_states))
@@ -89,13 +145,25 @@ class SoftPlanner:
         sweep_back(*self._model, rewards, values, policy)
         return values, policy
 
-    def _moves(self, policy: Floats) -> sparse.csr_array:
-        mdp, moves = self.mdp, self.mdp.transitions
-        chance = np.repeat(policy, np.diff(moves.indptr)) * moves.data
-        parts = chance, moves.indices, moves.indptr[mdp.offsets]
-        return sparse.csr_array(parts, shape=(mdp.n_states, mdp.n_states), copy=True)
-
 
 def soft_policy(mdp: MDP, weights: Weights) -> Policy:
-    """The policy that maximises return plus causal entropy for the reward `weights · features`."""
+    """The policy that maximises return plus causal entropy for the reward `weights · features`.
+
+    Args:
+        mdp: the problem; of a map with goals, `mdp.goal(name)`.
+        weights: on the scaled features, as an array or by name. `mdp.scaled_weights` converts
+            weights that are in your own units.
+
+    Returns:
+        The stochastic policy, which depends on the step if there is a horizon.
+
+    Raises:
+        InputError: if the discount is 1 and loops are so cheap that the policy would never end.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.grid_world(["..G"], {".": "floor", "G": "goal"}, 0.9, terminal="G")
+        >>> round(sl.soft_policy(mdp, {"floor": -4}).action_probabilities(1)["right"], 2)
+        0.94
+    """
     return SoftPlanner(mdp).solve(mdp.features @ weight_vector(mdp, weights)).policy

@@ -1,21 +1,22 @@
 """`safelfd learn`."""
 
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from safelfd.cli import options as o
-from safelfd.cli.console import progress_bar, say, show_json, show_table
+from safelfd.cli.console import progress_bar
+from safelfd.cli.estimation import Estimation
 from safelfd.cli.inference import Sampling
+from safelfd.cli.output import Output
+from safelfd.cli.tasks import Tasks
 from safelfd.errors import InputError
-from safelfd.io.files import check_table_name, check_writable, is_posterior
 
 if TYPE_CHECKING:
-    from safelfd.infer.entropy import EntropyFit
-    from safelfd.infer.failure import FailureFit
-    from safelfd.model.demos import Demos
+    from safelfd.model.policy import Policy
+    from safelfd.report.document import Findings
 
 
 class Method(StrEnum):
@@ -25,116 +26,93 @@ class Method(StrEnum):
 
 
 _METHODS = (
-    "bayes: the best policy for the posterior; entropy: maximum causal entropy on the successes; "
-    "failure: that, kept away from the failures."
+    "bayes: the best policy for the posterior; entropy: maximum-likelihood estimates and their "
+    "soft policy; failure: that policy, kept away from the failures."
 )
 
 
 def command(
-    problem: o.Problem,
-    demos: o.Demonstrations,
-    out: o.Out,
+    tasks: Tasks,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Where to write the policy.")] = None,
     method: Annotated[Method, Option(case_sensitive=False, help=_METHODS)] = Method.BAYES,
     *,
+    estimation: Estimation,
     sampling: Sampling,
-    json: o.Json = False,
+    output: Output,
 ) -> None:
-    """Learn a policy from demonstrations and write it to a file."""
+    """Learn a reward and its policy from demonstrations."""
     from safelfd.io.policies import write_policy
-    from safelfd.io.problems import problem_files, read_problem
 
-    if method != Method.BAYES:
-        _refuse_sampling(method, sampling, demos)
-    check_writable(out, [*problem_files(problem), demos])
-    check_table_name(out)
-    if method == Method.BAYES:
-        from safelfd.cli import results
-
-        with progress_bar():
-            posterior = sampling.posterior(read_problem(problem), demos)
-            write_policy(posterior.policy, out)
-        if json:
-            show_json({"method": method, **results.posterior_fields(posterior)})
+    _refuse_other_methods_options(method, sampling, estimation)
+    output.check(out=out)
+    with progress_bar():
+        if method == Method.BAYES:
+            found, policy = _sample(tasks, sampling)
         else:
-            results.show_posterior(posterior)
-    else:
-        from safelfd.infer.entropy import max_entropy
-        from safelfd.infer.failure import learn_from_failure
-        from safelfd.io.demos import read_demos
-
-        with progress_bar():
-            mdp = read_problem(problem)
-            shown = sampling.counted(read_demos(demos, mdp))
-            learn = max_entropy if method == Method.ENTROPY else learn_from_failure
-            try:
-                fit = learn(mdp, shown)
-            except InputError as error:
-                raise InputError(f"{demos}: {error}") from None
-            write_policy(fit.policy, out)
-        if json:
-            show_json({"method": method, **_fields(fit)})
-        else:
-            _show(fit, shown)
-    if not json:
-        say(f"Wrote the policy to {out}. To bound its loss, give it to certify with --policy.")
+            found, policy = _fit(method, tasks, sampling, estimation, out is not None)
+        if out and policy:
+            write_policy(policy, out)
+    step = f"Wrote the policy to {out}. To bound its loss, give it to certify with --policy."
+    fields = {"method": method, **found.fields}
+    output.deliver(replace(found, next_step=[step] * bool(out), fields=fields))
 
 
-def _refuse_sampling(method: Method, sampling: Sampling, demos: Path) -> None:
-    if is_posterior(demos):
-        raise InputError(f"{demos} is a saved posterior: give --method {method} the demonstrations")
-    given = {
+def _refuse_other_methods_options(
+    method: Method, sampling: Sampling, estimation: Estimation
+) -> None:
+    sampled = {
         "--rationality": sampling.rationality is not None,
         "--draws": sampling.draws != Sampling.draws,
         "--failures": sampling.use_failures is True,
         "--ignore-failures": sampling.use_failures is False,
     }
-    for option in filter(given.get, given):
-        raise InputError(f"{option} has no meaning with --method {method}: leave it out")
+    given = [] if method == Method.BAYES else list(filter(sampled.get, sampled))
+    if method != Method.ENTROPY:
+        given += [x for x in estimation.given() if (method, x) != (Method.FAILURE, "--discounted")]
+    if given:
+        raise InputError(f"{given[0]} has no meaning with --method {method}: leave it out")
 
 
-def _fields(fit: "EntropyFit") -> dict[str, Any]:
-    from safelfd.infer.failure import FailureFit
+def _sample(tasks: Tasks, sampling: Sampling) -> "tuple[Findings, Policy | None]":
+    from safelfd.report.document import Findings
+    from safelfd.report.posteriors import posterior_fields, posterior_sections
 
-    mdp = fit.policy.mdp
-    fields = {
-        "weights": dict(zip(mdp.feature_names, fit.weights, strict=True)),
-        "dropped_features": mdp.dropped_features,
-        "step_reward": fit.step_reward,
-        "iterations": fit.iterations,
-        "feature_error": fit.feature_error,
-    }
-    if isinstance(fit, FailureFit):
-        fields["push"] = dict(zip(mdp.feature_names, fit.push, strict=True))
-        fields["trust"] = fit.contrast and fit.contrast.trust
-    return fields
-
-
-def _show(fit: "EntropyFit", demos: "Demos") -> None:
-    from safelfd.infer.failure import FailureFit
-
-    columns = {"Weight": fit.weights}
-    if isinstance(fit, FailureFit) and fit.push.any():
-        columns["Push from failures"] = fit.push
-    cells = ([f"{value:+.2f}" for value in column] for column in columns.values())
-    show_table(("Feature", *columns), zip(demos.mdp.feature_names, *cells, strict=True))
-    if fit.step_reward:
-        say(f"Every step also earns {fit.step_reward:+.2f}, which sets how soon episodes end.")
-    if isinstance(fit, FailureFit):
-        say(_reading(fit))
-    elif demos.failed.any():
-        say("The failures were ignored; --method failure learns from them too.")
-    say(f"Converged in {fit.iterations} iterations, to a feature error of {fit.feature_error:.1e}.")
-
-
-def _reading(fit: "FailureFit") -> str:
-    if fit.contrast is None:
-        return "There are no failures, so this is the same as --method entropy."
-    trust = fit.contrast.trust
-    reading = (
-        f"The failures' choices differ from the successes', and count at {trust:.0%} strength."
-        if trust
-        else "The failures' choices do not clearly differ from the successes', and were not used."
+    posterior = tasks.posterior(sampling)
+    found = Findings(
+        "The learned reward",
+        "Learned a posterior over rewards, and the best policy for it.",
+        sections=posterior_sections(posterior),
+        fields=posterior_fields(posterior),
     )
-    if fit.contrast.endings.any():
-        reading += " Ends that only failures reach are avoided."
-    return reading
+    return found, posterior.policy
+
+
+def _fit(
+    method: Method, tasks: Tasks, sampling: Sampling, estimation: Estimation, wanted: bool
+) -> "tuple[Findings, Policy | None]":
+    from safelfd.infer.entropy import max_entropy
+    from safelfd.infer.failure import learn_from_failure
+    from safelfd.report.results.estimates import Given, fit_findings, with_counterfactual
+
+    arguments, changes = estimation.arguments(), estimation.changes()
+    target = tasks.target if wanted or tasks.goal else tasks.whole
+    shown = [sampling.counted(demos) for demos in tasks.shown]
+    if method == Method.FAILURE and tasks.also:
+        raise InputError("--method failure learns from one problem: leave out --also")
+    try:
+        if method == Method.ENTROPY:
+            fit = max_entropy([demos.mdp for demos in shown], shown, **arguments)
+        else:
+            fit = learn_from_failure(shown[0].mdp, shown[0], discounted=estimation.discounted)
+    except InputError as error:
+        raise error if tasks.also else InputError(f"{tasks.demos}: {error}") from None
+    found = fit_findings(fit, Given())
+    if method == Method.ENTROPY:
+        found = estimation.extended(found, fit)
+        if any(demos.failed.any() for demos in shown):
+            ignored = "The failures were ignored; --method failure learns from them too."
+            found = replace(found, summary=[*found.summary, ignored])
+    if changes or (tasks.on and fit.maximum):
+        changed = fit.counterfactual(**changes, on=target)
+        return with_counterfactual(found, changed), changed.policy if wanted else None
+    return found, fit.policy_on(target) if wanted else None

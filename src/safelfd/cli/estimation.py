@@ -1,0 +1,112 @@
+"""The options of `learn` that shape a table of estimates."""
+
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from safelfd.errors import InputError, warn
+
+if TYPE_CHECKING:
+    from safelfd.infer.fit import EntropyFit
+    from safelfd.report.document import Findings
+
+
+def _option(*names: str, **settings: Any) -> Any:
+    return Option(*names, rich_help_panel="With --method entropy", **settings)
+
+
+Fix = Annotated[
+    list[str] | None, _option(metavar="NAME=VALUE", help="Hold a weight fixed; repeatable.")
+]
+StepReward = Annotated[
+    float | None, _option(metavar="X", help="Fix the reward for every step, such as at 0.")
+]
+EstimateDiscount = Annotated[
+    bool, _option("--estimate-discount", help="Estimate the discount with the weights.")
+]
+ClusterDemonstrators = Annotated[
+    bool, _option("--cluster-demonstrators", help="Cluster errors by demonstrator, not episode.")
+]
+Discounted = Annotated[
+    bool, _option("--discounted", help="Count late steps for less, as the papers do.")
+]
+Groups = Annotated[
+    bool, _option("--groups", help="Fit each demonstrator, however many; up to 6 always are.")
+]
+Ratio = Annotated[
+    list[tuple[str, str]] | None,
+    _option(metavar="TOP BOTTOM", help="Also estimate one weight over another; repeatable."),
+]
+Set = Annotated[
+    list[str] | None,
+    _option("--set", metavar="NAME=VALUE", help="Predict with this weight instead; repeatable."),
+]
+Times = Annotated[
+    list[str] | None,
+    _option(metavar="NAME=FACTOR", help="Predict with this weight multiplied; repeatable."),
+]
+
+
+@dataclass(frozen=True)
+class Estimation:
+    """Each field is one option."""
+
+    fix: Fix = None
+    step_reward: StepReward = None
+    estimate_discount: EstimateDiscount = False
+    cluster_demonstrators: ClusterDemonstrators = False
+    discounted: Discounted = False
+    groups: Groups = False
+    ratio: Ratio = None
+    set: Set = None
+    times: Times = None
+
+    def given(self) -> list[str]:
+        """The options that were used."""
+        used = (f.name for f in fields(self) if getattr(self, f.name) is not f.default)
+        return [f"--{name.replace('_', '-')}" for name in used if getattr(self, name) != []]
+
+    def arguments(self) -> dict[str, Any]:
+        """Those of `max_entropy`."""
+        names = "step_reward", "estimate_discount", "cluster_demonstrators", "discounted"
+        return {"fixed": _numbers("--fix", self.fix)} | {n: getattr(self, n) for n in names}
+
+    def changes(self) -> dict[str, Any]:
+        """The arguments of `EntropyFit.counterfactual` that change weights; none without any."""
+        found = {"weights": _numbers("--set", self.set), "times": _numbers("--times", self.times)}
+        return {name: change for name, change in found.items() if change}
+
+    def extended(self, found: "Findings", fit: "EntropyFit") -> "Findings":
+        """The findings with the ratios and the groups."""
+        from safelfd.report.results.estimates import MOST_GROUPS, with_groups, with_ratios
+
+        if self.ratio:
+            found = with_ratios(found, {f"{a} / {b}": fit.ratio(a, b) for a, b in self.ratio})
+        labels = {
+            str(x) for d in fit.estimator.tasks for x in d.demonstrator or () if x is not None
+        }
+        if len(labels) > 1 and (self.groups or (len(labels) <= MOST_GROUPS and fit.maximum)):
+            return with_groups(found, fit)
+        if self.groups:
+            raise InputError("--groups needs a `demonstrator` column with two or more labels")
+        if len(labels) > 1 and not self.cluster_demonstrators:
+            warn(
+                f"the {len(labels):,} demonstrators were pooled: --groups fits each, and "
+                "--cluster-demonstrators allows for their differences in the standard errors"
+            )
+        return found
+
+
+def _numbers(option: str, items: list[str] | None) -> dict[str, float]:
+    found = {}
+    for item in items or ():
+        name, _, number = item.rpartition("=")
+        try:
+            value = float(number)
+        except ValueError:
+            name = ""
+        if not name or name in found:
+            raise InputError(f"{option} {item}: give each feature once, as NAME=NUMBER")
+        found[name] = value
+    return found

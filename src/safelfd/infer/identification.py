@@ -1,0 +1,64 @@
+"""The directions that the data leave open, as combinations of weights that a person can read."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from safelfd.infer.newton import STRAY
+from safelfd.model.arrays import Floats
+from safelfd.model.labels import Labels
+
+
+@dataclass(frozen=True)
+class Unidentified:
+    """What the data leave open. It is false if they leave nothing.
+
+    Attributes:
+        combinations: changes of the weights, in your own units, that change no choice's chance.
+        unbounded: the weights that have no finite estimate, because some options were never taken.
+    """
+
+    combinations: tuple[dict[str, float], ...]
+    unbounded: tuple[str, ...]
+
+    def __bool__(self) -> bool:
+        return bool(self.combinations or self.unbounded)
+
+    def sentences(self) -> list[str]:
+        """What is open, and what to do about it."""
+        alone = Labels(name for change in self.combinations if len(change) == 1 for name in change)
+        lines = [f"Not identified, since no logged choice depends on it: {alone.preview()}."]
+        lines *= bool(alone)
+        for change in self.combinations:
+            if len(change) > 1:
+                terms = Labels(f"{name} {size:+.3g}" for name, size in change.items()).preview()
+                lines.append(
+                    f"Not identified: the weights can move together ({terms}) with no effect on "
+                    "any choice. Fix one of them to read the others against it."
+                )
+        if self.unbounded:
+            lines.append(
+                f"No finite estimate for {Labels(self.unbounded).preview()}: some options were "
+                "never taken, and ever larger weights explain that ever better. A weak prior "
+                "set the values shown."
+            )
+        return lines
+
+
+def open_weights(flat: Floats, unbounded: Floats, names: Labels, scale: Floats) -> Unidentified:
+    """Name directions that are given as orthonormal columns in the scaled parameters."""
+    if flat.size:  # In reduced echelon form, unrelated causes come apart.
+        pivots = np.sort(linalg.qr(flat.T, pivoting=True)[2][: flat.shape[1]])
+        flat = flat @ np.linalg.inv(flat[pivots])
+    combinations = []
+    for direction in flat.T:
+        used = np.flatnonzero(np.abs(direction) > STRAY)
+        sizes = direction[used] / scale[used]
+        combinations.append(
+            {str(names[k]): float(x / sizes[0]) for k, x in zip(used, sizes, strict=True)}
+        )
+    moved = [str(names[k]) for k in np.flatnonzero(np.linalg.norm(unbounded, axis=1) > STRAY)]
+    moved = [name for name in moved if {name: 1} not in combinations]
+    combinations = [change for change in combinations if not set(change) <= set(moved)]
+    return Unidentified(tuple(combinations), tuple(moved))
