@@ -38,13 +38,6 @@ def test_it_names_states_that_differ_only_in_case(cli, tmp_path):
     assert "'Mild' and 'mild' count as different" in cli("model", log, "--out", tmp_path).out
 
 
-def test_a_date_in_another_form_is_told_the_right_one(cli, tmp_path):
-    log = tmp_path / "log.csv"
-    log.write_text("episode,step,state,action\n1,28/03/2024,a,go\n1,29/03/2024,b,\n")
-    run = cli("model", log, "--out", tmp_path)
-    assert run.status == 2 and "line 2" in run.err and "like 2024-03-31" in run.err
-
-
 def test_labels_that_the_output_cannot_encode_are_escaped(cli, tmp_path):
     log, output = tmp_path / "log.csv", io.TextIOWrapper(io.BytesIO(), "cp1252")
     log.write_text("episode,state,action\n1,北,go\n1,南,\n", encoding="utf-8")

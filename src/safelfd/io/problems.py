@@ -4,11 +4,16 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 import tomli_w
 
 from safelfd.errors import InputError
-from safelfd.io.files import PathLike, atomic, output_folder
+from safelfd.io.delimited import check_size
+from safelfd.io.files import MAX_BYTES, PathLike, atomic, output_folder
+from safelfd.io.forks import fork_safe
 from safelfd.io.goals import goal_files, goal_settings, parse_goals
+from safelfd.io.logs.raw_steps import Cells
+from safelfd.io.mappings import write_mapping
 from safelfd.io.priors import parse_prior, prior_table
 from safelfd.io.problem_tables import (
     ERRORS,
@@ -23,11 +28,29 @@ from safelfd.io.tables import write_table
 from safelfd.model.mdp import MDP, checked_time
 from safelfd.worlds.grid import grid_world
 
-_ESTIMATES = ERRORS, "error_correlation", "start_count"
+_ESTIMATES = ERRORS, "error_correlation", "start_count", "cells"
+_CELLS = {"mapping": "mapping.json", "steps": "raw_steps.parquet"}
 
 
+@fork_safe
 def read_problem(path: PathLike) -> MDP:
-    """Read a problem's TOML file. Its `[prior]`, if it has one, becomes the MDP's `prior`."""
+    """Read a problem's TOML file and the tables that it names.
+
+    Args:
+        path: the TOML file.
+
+    Returns:
+        The problem. The file's `[prior]`, if it has one, is its `prior`.
+
+    Raises:
+        InputError: naming the file, the row and the remedy.
+
+    Example:
+        >>> import safelfd as sl, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     sl.read_problem(sl.write_problem(sl.random_grid(3, 2, rng=0), folder)).n_states
+        9
+    """
     settings = Settings.read(path)
     form = ("grid",) if "grid" in settings else (*TABLES, "states", "actions", *_ESTIMATES)
     settings.allow("discount", "horizon", "prior", "goals", *form)
@@ -42,6 +65,8 @@ def read_problem(path: PathLike) -> MDP:
         mdp = _drawn(settings.table("grid"), *time)
     else:
         mdp = mdp_from_tables(settings, _table_paths(settings), *time)
+        if paths := _cell_paths(settings):
+            mdp.cells = Cells(*paths)
     prior = parse_prior(settings.table("prior"), mdp.feature_names)
     goals = parse_goals(settings, mdp.states)
     try:
@@ -54,17 +79,37 @@ def problem_files(path: PathLike) -> list[Path]:
     """The problem file and the tables that it names: inputs that no output may replace."""
     settings = Settings.read(path)
     tables = [] if "grid" in settings else _table_paths(settings).values()
-    return [Path(path), *tables, *goal_files(settings)]
+    return [Path(path), *tables, *_cell_paths(settings), *goal_files(settings)]
 
 
+@fork_safe
 def write_problem(mdp: MDP, folder: PathLike) -> Path:
-    """Write `problem.toml` and its three tables, and return the path of `problem.toml`."""
+    """Write `problem.toml` and its tables, all or none. A table too large for CSV is Parquet.
+
+    Args:
+        mdp: the problem. Features are written in the units in which they were given.
+        folder: it is made if need be, and files of the same names in it are replaced.
+
+    Returns:
+        The path of `problem.toml`.
+
+    Raises:
+        InputError: if a file cannot be written, or would be too large to read.
+
+    Example:
+        >>> import safelfd as sl, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     sl.write_problem(sl.random_grid(3, 2, rng=0), folder).name
+        'problem.toml'
+    """
     settings: dict[str, Any] = {"discount": mdp.discount}
     if mdp.horizon:
         settings["horizon"] = mdp.horizon
     tables = mdp_tables(mdp)
-    settings |= {name: f"{name}.csv" for name in tables} | label_lists(mdp) | goal_settings(mdp)
-    settings |= error_settings(mdp)
+    settings |= {name: _file_name(name, columns) for name, columns in tables.items()}
+    settings |= label_lists(mdp) | goal_settings(mdp) | error_settings(mdp)
+    if mdp.cells:
+        settings["cells"] = _CELLS
     if mdp.prior is not None:
         settings["prior"] = prior_table(mdp.prior)
     with output_folder(folder) as out, ExitStack() as files:
@@ -72,7 +117,33 @@ def write_problem(mdp: MDP, folder: PathLike) -> Path:
         problem.write_text(tomli_w.dumps(settings), encoding="utf-8")
         for name, columns in tables.items():
             write_table(columns, files.enter_context(atomic(out / settings[name])))
+        if mdp.cells:
+            mapping, steps = (files.enter_context(atomic(out / name)) for name in _CELLS.values())
+            write_mapping(mdp.cells.mapping, mapping)
+            write_table(mdp.cells.table.frame.to_dict(), steps)
     return out / "problem.toml"
+
+
+def readable_name(stem: str, rows: int, columns: int, row_bytes: float) -> str:
+    """The name of a file that can be read again: CSV, unless that would be too large."""
+    check_size(f"the table of {stem}", rows, columns)
+    return f"{stem}.csv" if rows * row_bytes < MAX_BYTES else f"{stem}.parquet"
+
+
+def _file_name(stem: str, columns: dict[str, Any]) -> str:
+    """A number takes at most 25 bytes, and a label at most twice its own in quotes."""
+    frame = pl.DataFrame(columns)
+    longest = (
+        2 * (c.str.len_bytes().max() or 0) + 4 if c.dtype == pl.String else 25 for c in frame
+    )
+    return readable_name(stem, *frame.shape, sum(longest))  # type: ignore[arg-type]
+
+
+def _cell_paths(settings: Settings) -> list[Path]:
+    if "cells" not in settings:
+        return []
+    (cells := settings.table("cells")).allow(*_CELLS)
+    return [settings.path.parent / cells.get(name, str) for name in _CELLS]
 
 
 def _table_paths(settings: Settings) -> dict[str, Path]:

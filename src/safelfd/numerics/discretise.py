@@ -1,12 +1,12 @@
 """Cutting measurements into cells: quantile bins of one column, or k-means over several."""
 
-import warnings
-
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from safelfd.model.arrays import Floats, Ints
 
 _SAMPLE_FOR_EACH = 30  # Rows for each cluster from which k-means finds the centres.
+_ROUNDS = 10
 _CHUNK = 100_000  # Distances held at once.
 
 
@@ -26,19 +26,16 @@ def quantile_edges(values: Floats, bins: int) -> Floats:
 
 def cluster_centres(points: Floats, scale: Floats, clusters: int, seed: int) -> Floats:
     """At most `clusters` k-means centres, with each column in units of its `scale`."""
-    from scipy.cluster.vq import kmeans2
+    from sklearn.cluster import KMeans  # It takes a second to import.
 
     generator = np.random.default_rng(seed)
     size = min(len(points), max(_SAMPLE_FOR_EACH * clusters, 5000))
     sample = points[generator.choice(len(points), size, replace=False)]
     if len(distinct := np.unique(sample, axis=0)) <= clusters:
         return distinct
-    origin = sample.mean(axis=0)
-    sample = (sample - origin) / scale
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "One of the clusters is empty")
-        centres, used = kmeans2(sample, _spread_out(sample, clusters, generator), minit="matrix")
-    return np.unique(centres[np.unique(used)] * scale + origin, axis=0)
+    k_means = KMeans(clusters, max_iter=_ROUNDS, random_state=generator.integers(2**32))
+    with threadpool_limits(1):  # Threads would add up in another order each time.
+        return np.unique(k_means.fit(sample / scale).cluster_centers_ * scale, axis=0)
 
 
 def nearest(points: Floats, centres: Floats, scale: Floats) -> Ints:
@@ -58,12 +55,3 @@ def group_means(group: Ints, values: Floats, size: int) -> Floats:
     anchor[group] = values
     count = np.bincount(group, minlength=size)
     return anchor + np.bincount(group, values - anchor[group], size) / np.maximum(count, 1)
-
-
-def _spread_out(points: Floats, clusters: int, generator: np.random.Generator) -> Floats:
-    """The k-means++ start, in time proportional to the clusters rather than to their square."""
-    chosen, distance = [int(generator.integers(len(points)))], np.full(len(points), np.inf)
-    while len(chosen) < clusters:
-        distance = np.minimum(distance, ((points - points[chosen[-1]]) ** 2).sum(axis=1))
-        chosen.append(generator.choice(len(points), p=distance / distance.sum()))
-    return points[chosen]

@@ -1,52 +1,34 @@
 """`safelfd model`: a problem and its demonstrations from a log."""
 
-import dataclasses
-import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from safelfd.cli import options
-from safelfd.cli.console import say, show_json
+from safelfd.cli.episode_options import EpisodeOptions
+from safelfd.cli.output import Output
 from safelfd.errors import InputError
-
-
-def _column(text: str) -> Any:
-    return Option(metavar="COLUMN", help=text)
-
-
-def _columns(text: str, *names: str) -> Any:
-    return Option(*names, metavar="A,B,...", help=text)
 
 
 def command(
     log: Annotated[
-        Path, Argument(metavar="LOG", help="A table of logged steps, or a Minari dataset's folder.")
+        Path,
+        Argument(
+            metavar="LOG",
+            help="A table of logged steps, a LeRobot or Minari folder, a robomimic file, or a "
+            "quoted pattern of files.",
+        ),
     ],
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write the problem in.")],
-    state: Annotated[list[str] | None, _columns("The state's columns; * matches any text.")] = None,
-    action: Annotated[list[str] | None, _columns("The action's columns.")] = None,
-    episode: Annotated[str | None, _column("Tells episodes apart.")] = None,
-    step: Annotated[str | None, _column("Orders an episode's rows: a number or a date.")] = None,
-    next_state: Annotated[list[str] | None, _columns("By default the episode's next row.")] = None,
-    terminated: Annotated[str | None, _column("True where an episode ended by itself.")] = None,
-    truncated: Annotated[str | None, _column("True where an episode was cut short.")] = None,
-    outcome: Annotated[str | None, _column("Success or failure.")] = None,
-    features: Annotated[
-        list[str] | None,
-        _columns(
-            "What the reward depends on; by default the state and the action.",
-            "--features",
-            "--feature",
-        ),
-    ] = None,
-    indicators: Annotated[list[str] | None, _columns("Features: one for each value.")] = None,
+    *,
+    reading: EpisodeOptions,
     bins: Annotated[
         list[str] | None,
         Option(
             metavar="[COLUMN=]N",
-            help="Quantile bins for one column or every state column, or edges: speed=0,2.5,5.",
+            help="Quantile bins for one column or every state column, edges (speed=0,2.5,5), "
+            "or each value as it is (shop=all).",
         ),
     ] = None,
     clusters: Annotated[
@@ -77,13 +59,14 @@ def command(
         ),
     ] = None,
     along: Annotated[
-        list[str] | None, _columns("The columns that increment or reset; by default all numbers.")
-    ] = None,
+        str,
+        Option(metavar="A,B,...", help="The columns that increment or reset; by default all can."),
+    ] = "",
     discount: Annotated[float, Option(help="What a step's delay leaves of a reward.")] = 0.95,
     horizon: Annotated[int | None, Option(metavar="N", help="The number of decisions.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier problem.")] = False,
     seed: options.Seed = 0,
-    json: options.Json = False,
+    output: Output,
 ) -> None:
     """Build an editable problem and its demonstrations from a log.
 
@@ -91,10 +74,11 @@ def command(
     step, next_state, terminated, truncated, outcome.
     """
     from safelfd.io.files import check_writable
-    from safelfd.io.logs.model import FILES, check_unused, model_from_log, write_model
+    from safelfd.io.logs.model import FILES, check_unused, demos_name, model_from_log, write_model
     from safelfd.io.logs.sharing import SharedDynamics
-    from safelfd.io.logs.steps import LogColumns
+    from safelfd.report.results.model import model_findings
 
+    output.check()
     if out.is_dir():
         for name in FILES:
             check_writable(out / name, [log])
@@ -102,21 +86,9 @@ def command(
         check_unused(out)
     if all_ended and terminal:
         raise InputError("--all-ended already makes the last states terminal: leave out --terminal")
-    columns = LogColumns(
-        state=_split(state),
-        action=_split(action),
-        episode=episode,
-        step=step,
-        next_state=_split(next_state),
-        terminated=terminated,
-        truncated=truncated,
-        outcome=outcome,
-        features=_split(features),
-        indicators=_split(indicators),
-    )
+    columns = [name.strip() for name in along.split(",") if name.strip()]
     model = model_from_log(
-        log,
-        columns,
+        *reading.open(log),
         discount=discount,
         horizon=horizon,
         bins=_bins(bins or []),
@@ -124,22 +96,11 @@ def command(
         action_clusters=action_clusters,
         terminal=all_ended or terminal or (),
         only_seen=only_seen,
-        shared=SharedDynamics(increment or (), _resets(reset or []), _split(along)),
+        shared=SharedDynamics(increment or (), _resets(reset or []), columns),
         rng=seed,
     )
-    problem, demos = write_model(model, out, overwrite=overwrite), out / "demos.csv"
-    if json:
-        mdp = model.mdp
-        files = {"problem": str(problem), "demos": str(demos), "mapping": str(out / "mapping.json")}
-        sizes = {"states": mdp.n_states, "actions": mdp.n_actions, "features": mdp.feature_names}
-        show_json(files | sizes | {"coverage": dataclasses.asdict(model.coverage)})
-    else:
-        say(*repr(model).splitlines(), "", f"Wrote the problem in {out}. Next:")
-        print("  " + shlex.join(["safelfd", "certify", str(problem), str(demos)]))
-
-
-def _split(given: list[str] | None) -> list[str]:
-    return [name.strip() for names in given or () for name in names.split(",") if name.strip()]
+    problem = write_model(model, out, overwrite=overwrite)
+    output.deliver(model_findings(model, problem, out / demos_name(model.demos)))
 
 
 def _resets(given: list[str]) -> dict[Any, list[float] | None]:
@@ -153,15 +114,16 @@ def _resets(given: list[str]) -> dict[Any, list[float] | None]:
     return resets
 
 
-def _bins(given: list[str]) -> int | dict[str, int | list[float]] | None:
+def _bins(given: list[str]) -> int | dict[str, Any] | None:
+    def cut(text: str) -> int | str | list[float]:
+        if text.isdecimal():
+            return int(text)
+        return text if text == "all" else [float(edge) for edge in text.rstrip(",").split(",")]
+
     try:
         if len(given) == 1 and "=" not in given[0]:
             return int(given[0])
-        pairs = [text.rsplit("=", 1) for text in given]
-        return {
-            name: int(cut) if cut.isdecimal() else [float(e) for e in cut.rstrip(",").split(",")]
-            for name, cut in pairs
-        } or None
+        return {name: cut(text) for name, text in (one.rsplit("=", 1) for one in given)} or None
     except ValueError:
         raise InputError(
             f"cannot read --bins {' '.join(given)}: give one number, or repeat the option with "

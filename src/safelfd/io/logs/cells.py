@@ -3,10 +3,12 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
+import polars as pl
 
-from safelfd.errors import InputError
+from safelfd.errors import InputError, warn
 from safelfd.io.coding import Coding, Cuts
 from safelfd.io.spelling import label_key, vocabulary
 from safelfd.io.tables import Table
@@ -14,15 +16,22 @@ from safelfd.model.arrays import Bools, Floats, Ints, floats, offsets_of
 from safelfd.model.labels import Labels
 from safelfd.numerics.discretise import cluster_centres, group_means, quantile_edges
 
-#: A number of quantile bins, or the edges between bins.
-Bins = int | Sequence[float]
+#: A number of quantile bins, or the edges between bins, or `ALL`.
+Bins = int | Sequence[float] | Literal["all"]
 
 MAX_BINS = 100_000
 MAX_CLUSTERS = 2_000
 _EXAMPLES = 5
 _FEW_VALUES = 30  # A column with no more fractions than this keeps each of them.
 _MOST_BINNED = 3  # More measured columns than this are clustered, unless bins are given.
-_IDENTIFIER = re.compile(r"(.*[ _-])?(s|state|obs|observation|node|cell|room|location|id)", re.I)
+_IDENTIFIER = re.compile(
+    r"(.*[ _.-])?(s|state|obs|observation|node|cell|room|location|link|a|act|action|choice|arm|item"
+    r"|id|key|code|no|sku)|(?-i:.*[a-z](Id|ID))",
+    re.I,
+)
+_COORDINATES = r"^-?\d+,\d+$"
+#: For a column's bins: one for each of its values.
+ALL = "all"
 
 
 @dataclass(frozen=True)
@@ -62,7 +71,7 @@ def encode(
     levels, codes, measured = {}, [], {}
     for column, names in alike.items():
         values = np.concatenate([parsed[n][keep] for n, keep in zip(names, present, strict=True)])
-        if column in how.bins or _is_measured(column, values, how):
+        if _is_measured(table, column, values, how):
             for name, keep in zip(names, present, strict=True):
                 table.refuse(keep & ~np.isfinite(parsed[name]), name, "give a finite number")
             measured[column] = values
@@ -110,16 +119,35 @@ def _present(table: Table, group: Sequence[str], parsed: Mapping[str, Floats], m
     return ~absent
 
 
-def _is_measured(column: str, values: Floats, how: Resolution) -> bool:
+def _is_measured(table: Table, column: str, values: Floats, how: Resolution) -> bool:
+    if column in how.bins:
+        return not (isinstance(bins := how.bins[column], str) and bins == ALL)
     numbers = values[np.isfinite(values)]
-    if len(numbers) <= len(values) / 2:
+    if len(numbers) <= len(values) / 2 or _are_coordinates(table, column):
         return False
-    distinct = len(np.unique(numbers))
-    if how.clusters or ((numbers % 1).any() and len(numbers) == len(values)):
-        return True
     if (numbers % 1).any():
-        return distinct > _FEW_VALUES
-    return not is_identifier(column) and distinct > max(100, 4 * how.cells)
+        clean = how.clusters or len(numbers) == len(values)
+        return bool(clean) or len(np.unique(numbers)) > _FEW_VALUES
+    if how.clusters or is_identifier(column):
+        return bool(how.clusters)
+    if many := (distinct := len(np.unique(numbers))) > max(100, 8 * len(table) ** 0.5):
+        warn(
+            f"{table.name}: the {distinct:,} whole numbers of {column} were cut into cells as "
+            f"amounts. If they are names, keep each one with --bins {column}={ALL}"
+        )
+    return many
+
+
+def _are_coordinates(table: Table, column: str) -> bool:
+    """`1,1` and `1,10` are two places, where as decimals they would be one number."""
+    texts = table[column]
+    if (
+        table.separator == ";"
+        or texts.dtype != pl.String
+        or not texts.str.contains(_COORDINATES).all()
+    ):
+        return False
+    return is_identifier(column) or texts.n_unique() > len(np.unique(table.parsed(column)))
 
 
 def _cuts(

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from safelfd.errors import InputError
 from safelfd.io.coding import Coding
@@ -22,6 +23,10 @@ from safelfd.model.rows import FeatureRows
 from safelfd.numerics.discretise import group_means
 
 MAX_INDICATORS = 200
+#: By default, an action of more whole numbers than this is an amount, unless they are ids.
+_MANY_AMOUNTS = 100
+#: Words in at most this share of a column of numbers are taken for slips.
+_STRAY = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +46,14 @@ class LogFeatures:
 
     def __init__(self, steps: Steps, moves: Moves, keys: Ints, discount: float) -> None:
         self.steps, self.moves, self.keys, self.discount = steps, moves, keys, discount
+        self.found: dict[str, Feature] = {}
         self.pair, ends = find(keys, moves.key), np.flatnonzero(moves.terminal)
         self.state = np.concatenate([keys // len(moves.actions), ends])
         self.action = np.concatenate([keys % len(moves.actions), np.full(len(ends), -1)])
 
     def collect(self) -> tuple[FeatureRows, list[Feature]]:
         """The named features or, if none is named, those of the state and the action."""
-        columns, found = self.steps.columns, {}
+        columns, found = self.steps.columns, self.found
         asked = [(c, False) for c in columns.features] + [(c, True) for c in columns.indicators]
         for feature in (f for one in asked for f in self._of(*one)) if asked else self._defaults():
             found[feature.name] = feature
@@ -66,12 +72,18 @@ class LogFeatures:
         for column in moves.mapping.states.cuts.columns:
             labels = moves.mapping.states.cuts.levels.get(column)
             named = labels is not None and (is_identifier(column) or type(labels[0]) is not int)
+            if not is_identifier(column):
+                self._refuse_stray_words(column)
             counts_steps |= named
             yield from self._of(column, named)
         # Costs are relative to the commonest action: a constant would only dilute the prior.
         usual = np.bincount(moves.action[moves.acts]).argmax()
         columns = moves.mapping.actions.cuts.columns
-        if len(moves.actions) > 12 and moves.mapping.actions.cuts.measured:
+        levels = moves.mapping.actions.cuts.levels
+        amounts = len(moves.actions) > _MANY_AMOUNTS and all(
+            type(labels[0]) is int and not is_identifier(c) for c, labels in levels.items()
+        )
+        if amounts or (len(moves.actions) > 12 and moves.mapping.actions.cuts.measured):
             yield from (feature for column in columns for feature in self._of(column, False))
         elif len(moves.actions) > MAX_INDICATORS:
             raise _too_many("the action", len(moves.actions))
@@ -92,6 +104,8 @@ class LogFeatures:
             (moves.mapping.actions, moves.action_of, self.action),
         ):
             if column in coding.cuts.columns:
+                if not indicators:
+                    self._refuse_stray_words(column)
                 for name, of_cell in _cell_values(coding, column, indicators):
                     values = np.zeros(len(place) + 1)  # 0 for the added end, and for no action.
                     values[place] = of_cell
@@ -109,6 +123,15 @@ class LogFeatures:
         level = table.indices(column, labels, optional=True)
         for number, label in enumerate(labels):
             yield self._averaged(f"{column}={label}", 1.0 * (level == number))
+
+    def _refuse_stray_words(self, column: str) -> None:
+        """One slip of the keyboard must not turn an amount into an indicator for each value."""
+        table, acts = self.steps.table, self.moves.acts
+        if table[column].dtype == pl.String:
+            words = np.isnan(table.parsed(column)) & acts
+            if words.sum() <= max(1, _STRAY * acts.sum()) < acts.sum() / 2:
+                remedy = "give a number or, if these are names, ask for --indicators"
+                table.refuse(words, column, remedy)
 
     def _averaged(self, name: str, logged: Floats) -> Feature:
         moves, acts = self.moves, self.moves.acts
@@ -141,19 +164,19 @@ class LogFeatures:
         by_pair = repeated and (mean[pair] == values).all() and np.isfinite(mean).all()
         exact = by_action or by_state or by_pair
         together = np.concatenate([of_pair, of_end[self.state[size:]]])
-        return Feature(_name(name), together, None if exact else values)
+        return Feature(feature_name(name), together, None if exact else values)
 
 
 def _cell_values(coding: Coding, column: str, indicators: bool) -> Iterator[tuple[str, Floats]]:
     cuts = coding.cuts
     if column in cuts.measured and not indicators:
-        yield _name(column), coding.typical[:, cuts.measured.index(column)]
+        yield feature_name(column), coding.typical[:, cuts.measured.index(column)]
         return
     parts = [*cuts.levels, *cuts.edges]
     level = coding.cells[:, parts.index(column) if column in parts else -1]
     labels = cuts.levels.get(column)
     if labels and not indicators and type(labels[0]) is int:
-        yield _name(column), np.array(labels, dtype=np.float64)[level]
+        yield feature_name(column), np.array(labels, dtype=np.float64)[level]
         return
     if len(seen := np.unique(level)) > MAX_INDICATORS:
         raise _too_many(column, len(seen))
@@ -162,7 +185,7 @@ def _cell_values(coding: Coding, column: str, indicators: bool) -> Iterator[tupl
         yield f"{stem}={labels[number]}" if labels else f"{stem}#{number}", 1.0 * (level == number)
 
 
-def _name(column: str) -> str:
+def feature_name(column: str) -> str:
     """`state`, `action` and `next_state` are the keys of the features table."""
     return f"{column}_value" if column.lower() in ("state", "action", "next_state") else column
 

@@ -1,6 +1,6 @@
 """A problem and its demonstrations from one table of logged steps."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,33 +9,58 @@ import numpy as np
 
 from safelfd.errors import InputError
 from safelfd.io.coding import LogMapping
+from safelfd.io.columns import COUNTS
 from safelfd.io.demos import write_demos
 from safelfd.io.files import PathLike, atomic, output_folder
+from safelfd.io.forks import fork_safe
 from safelfd.io.logs.cells import Bins, Resolution
 from safelfd.io.logs.coverage import Coverage, measure_coverage
 from safelfd.io.logs.errors import with_errors
 from safelfd.io.logs.features import LogFeatures
 from safelfd.io.logs.moves import Moves, count_moves, find_moves
+from safelfd.io.logs.raw_steps import sample_cells
 from safelfd.io.logs.sharing import SharedDynamics, reachable_values, share_moves
 from safelfd.io.logs.steps import LogColumns, Steps, read_steps
 from safelfd.io.mappings import write_mapping
-from safelfd.io.problems import write_problem
+from safelfd.io.problems import readable_name, write_problem
 from safelfd.io.spelling import column_key, lookalikes
 from safelfd.io.tables import Source
-from safelfd.model.arrays import Label
+from safelfd.model.arrays import Bools, Label, offsets_of, ranges
 from safelfd.model.demos import Demos
 from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP, checked_time
 from safelfd.model.steps import StepRows
 from safelfd.runtime import Seed, resolve_seed
 
-FILES = "problem.toml", "transitions.csv", "features.csv", "start.csv", "demos.csv", "mapping.json"
+_TABLES = "transitions", "features", "start", "standard_errors", "demos"
+#: Every file that `write_model` may write.
+FILES = (
+    "problem.toml",
+    *(f"{stem}.{suffix}" for stem in _TABLES for suffix in ("csv", "parquet")),
+    "mapping.json",
+    "raw_steps.parquet",
+)
+#: The demonstrations of a longer log would be past the limit on a table's cells.
+MAX_ROWS = 12_000_000
 _ACTION_CELLS = 7
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LogModel:
-    """A problem whose transitions are counts, with the `columns` that it was built from."""
+    """A problem whose transitions are counts, from `model_from_log`.
+
+    Attributes:
+        mdp, demos: the problem, and the log's steps as demonstrations in it.
+        mapping: from raw observations to its states, and between raw actions and its actions.
+        coverage: what the log shows and what it does not.
+        columns: the columns that it was built from, spelt as in the log.
+
+    Example:
+        >>> import safelfd as sl
+        >>> log = {"episode": [0, 0, 0], "state": ["dry", "wet", "dry"], "action": [0, 1, None]}
+        >>> sl.model_from_log(log).coverage.unseen_pairs
+        2
+    """
 
     mdp: MDP
     demos: Demos
@@ -72,6 +97,7 @@ class LogModel:
         return "\n".join([*lines, str(self.coverage)])
 
 
+@fork_safe
 def model_from_log(
     log: Source,
     columns: LogColumns | None = None,
@@ -89,17 +115,34 @@ def model_from_log(
     """Estimate a problem from a table, a frame, a Minari dataset or imitation's trajectories.
 
     Args:
-        bins: for a state or action column, a number of quantile bins or the edges between bins;
-            one number cuts every state column that holds numbers. Measurements that have no bins
-            are cut at a resolution that suits the length of the log.
+        log: one row a step. A `count` column repeats episodes or loose steps, and a
+            `demonstrator` column goes on to the demonstrations.
+        columns: which columns hold what; by default those with the roles' own names.
+        discount, horizon: as for `MDP`.
+        bins: for a state or action column, a number of quantile bins, the edges between bins, or
+            "all" to keep each value; one number cuts every state column that holds numbers.
+            Measurements that have no bins are cut at a resolution that suits the log's length.
         clusters, action_clusters: cluster the numeric columns that have no bins, by k-means.
         terminal: labels of states that end an episode, or True if every episode ended by itself.
         only_seen: an action that the log never shows in a state is unavailable there. Otherwise
             it is available with count 0, and its outcome is unknown.
         shared: the actions that add an increment to the state or reset it, in every state alike.
+        rng: the seed of the clusters, and of the raw steps that are kept to test the cells on.
+
+    Returns:
+        The problem, its demonstrations, the mapping and the coverage.
+
+    Raises:
+        InputError: naming the row or the option, and the remedy; or past 12,000,000 rows.
+
+    Example:
+        >>> import safelfd as sl
+        >>> log = {"episode": [0] * 4, "wear": [0.1, 0.4, 0.9, 0.2], "action": [0, 0, 1, 0]}
+        >>> sl.model_from_log(log, sl.LogColumns(state="wear"), bins=2).mdp
+        MDP(2 states, 2 actions, 2 features, discount 0.95)
     """
     discount, horizon = checked_time(discount, horizon)
-    steps, seed = read_steps(log, columns or LogColumns()), resolve_seed(rng)
+    steps, seed = _weighted_steps(log, columns or LogColumns()), resolve_seed(rng)
     cut = _bins_by_column(steps, bins)
     of_states = Resolution(cut, clusters, int(2 * len(steps.table) ** 0.5), seed)
     of_actions = Resolution(cut, action_clusters, _ACTION_CELLS, seed)
@@ -112,11 +155,10 @@ def model_from_log(
         moves = find_moves(steps, replace(of_states, values=reachable), of_actions, terminal)
     rows = share_moves(count_moves(moves, only_seen), moves, shared)
     keys = np.unique(rows.state * rows.n_actions + rows.action)
-    values, features = LogFeatures(steps, moves, keys, discount).collect()
-    pooled = (
-        np.zeros(len(rows.state), dtype=bool) if rows.shared is None else rows.shared.source >= 0
-    )
-    sharing = np.isin(keys, (rows.state * rows.n_actions + rows.action)[pooled])
+    of_log = LogFeatures(steps, moves, keys, discount)
+    values, features = of_log.collect()
+    pooled = np.zeros(0, dtype=int) if rows.shared is None else rows.shared.source >= 0
+    sharing = np.isin(keys, rows.state[pooled] * rows.n_actions + rows.action[pooled])
     values, errors = with_errors(values, features, moves, keys, sharing)
     mdp = MDP(
         rows,
@@ -131,17 +173,60 @@ def model_from_log(
     )
     averaged = tuple(feature.name for feature in features if feature.logged is not None)
     coverage = measure_coverage(steps, moves, mdp, averaged)
-    return LogModel(mdp, _demos(steps, moves, mdp), moves.mapping, coverage, steps.columns, seed)
+    outcome = steps.columns.outcome
+    failed = steps.table.failed(outcome, steps.episode) if outcome else None
+    mdp.cells, mapping = sample_cells(steps, moves, of_log, failed, seed), moves.mapping
+    logged, locate = _logged(steps, moves, failed)
+    columns = steps.columns
+    del steps, moves, features, of_log  # They take as much memory as checking the steps will.
+    return LogModel(mdp, Demos.from_rows(mdp, logged, locate), mapping, coverage, columns, seed)
 
 
+@fork_safe
 def write_model(model: LogModel, folder: PathLike, *, overwrite: bool = False) -> Path:
-    """Write the problem, `demos.csv` and `mapping.json`, and return the path of `problem.toml`."""
+    """Write the problem, the demonstrations and `mapping.json`, all or none.
+
+    Args:
+        model: from `model_from_log`. A table too large to read as CSV is written as Parquet.
+        folder: it is made if need be.
+        overwrite: replace an earlier model's files, which may have been edited.
+
+    Returns:
+        The path of `problem.toml`.
+
+    Raises:
+        InputError: if the folder already has a model, or a file cannot be written.
+
+    Example:
+        >>> import safelfd as sl, tempfile
+        >>> model = sl.model_from_log({"episode": [0, 0], "state": [0, 1], "action": [0, 1]})
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     sl.write_model(model, folder).name
+        'problem.toml'
+    """
     if not overwrite:
         check_unused(folder)
+    name = demos_name(model.demos)
     with output_folder(folder) as out, ExitStack() as files:
-        write_demos(model.demos, files.enter_context(atomic(out / "demos.csv")))
-        write_mapping(model.mapping, files.enter_context(atomic(out / "mapping.json")))
-        return write_problem(model.mdp, out)
+        write_demos(model.demos, files.enter_context(atomic(out / name)))
+        if not model.mdp.cells:  # Otherwise it is one of the problem's files.
+            write_mapping(model.mapping, files.enter_context(atomic(out / "mapping.json")))
+        problem = write_problem(model.mdp, out)
+    for stale in {"demos.csv", "demos.parquet"} - {name}:
+        (out / stale).unlink(missing_ok=True)
+    return problem
+
+
+def demos_name(demos: Demos) -> str:
+    """The file in which `write_model` puts these demonstrations."""
+
+    def longest(labels: Iterable[Label]) -> int:
+        texts = [*map(str, labels)]
+        return 4 + max((len(text.encode()) + text.count('"') for text in texts), default=0)
+
+    mdp, names = demos.mdp, () if demos.loose else demos.names
+    labels = names, mdp.states, mdp.actions, mdp.states, demos.demonstrator or ()
+    return readable_name("demos", demos.n_steps, 7, sum(map(longest, labels)) + 18)
 
 
 def check_unused(folder: PathLike) -> None:
@@ -168,15 +253,47 @@ def _bins_by_column(steps: Steps, bins: int | Mapping[str, Bins] | None) -> dict
     return {known[column_key(name)]: value for name, value in bins.items()}
 
 
-def _demos(steps: Steps, moves: Moves, mdp: MDP) -> Demos:
-    table, outcome, rows = steps.table, steps.columns.outcome, np.flatnonzero(moves.acts)
+def _weighted_steps(log: Source, columns: LogColumns) -> Steps:
+    """The log, with each episode or loose step as often as a column of counts says."""
+    steps = read_steps(log, columns, keep=(*COUNTS, "demonstrator"))
+    table, offsets = steps.table, offsets_of(steps.episode, steps.episode[-1] + 1)
+    roles = [v for value in vars(steps.columns).values() for v in np.ravel(value or ())]
+    free = replace(table, frame=table.frame.drop(set(roles)))
+    times = free.counts(steps.episode if steps.names else None)
+    size = len(table) if times is None else np.diff(offsets) @ times.astype(float)
+    if not 0 < size <= MAX_ROWS:
+        raise InputError(
+            f"{table.name} comes to {size:,.0f} rows: give from 1 to the limit of {MAX_ROWS:,}, "
+            "such as a random sample of its episodes"
+        )
+    if times is None:
+        return steps
+    source = np.repeat(np.arange(len(times)), times)
+    rows = ranges(offsets[source], offsets[source + 1])
+    episode = np.repeat(np.arange(len(source)), np.diff(offsets)[source])
+    names = steps.names and Labels(range(len(source)))
+    return Steps(
+        table.take(rows), steps.columns, episode, names, steps.step[rows], steps.follows[rows]
+    )
+
+
+def _logged(
+    steps: Steps, moves: Moves, failed: Bools | None
+) -> tuple[StepRows, Callable[[int], str]]:
+    """The rows that act, and where each one is in the log."""
+    table, rows = steps.table, np.flatnonzero(moves.acts)
+    people = None
+    if "demonstrator" in table and table["demonstrator"].name != steps.columns.episode:
+        people = table.episode_labels("demonstrator", steps.episode)
     logged = StepRows(
         moves.state[rows],
         moves.action[rows],
         episode=steps.episode[rows] if steps.names else None,
         step=steps.step[rows] if steps.names else None,
         next_state=moves.next_state[rows],
-        failed=table.failed(outcome, steps.episode)[rows] if outcome else None,
+        failed=None if failed is None else failed[rows],
         names=steps.names,
+        demonstrator=people if steps.names or not people else [people[row] for row in rows],
     )
-    return Demos.from_rows(mdp, logged, lambda row: table.locate(rows[row]))
+    lines = replace(table, frame=table.frame.clear(), lines=table.lines[rows])
+    return logged, lines.locate
