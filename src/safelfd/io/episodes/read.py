@@ -10,6 +10,7 @@ from safelfd.errors import InputError, collecting_notes, warn
 from safelfd.io.episodes.options import open_log
 from safelfd.io.episodes.recording import Recording
 from safelfd.io.episodes.selection import Ids, Selection
+from safelfd.io.forks import fork_safe
 from safelfd.io.logs.steps import LogColumns, Steps, read_steps
 from safelfd.io.tables import Source, Table
 from safelfd.model.arrays import Bools, Label, first, offsets_of
@@ -19,6 +20,7 @@ from safelfd.model.episodes import Episodes, Frames
 MAX_LEVELS = 100
 
 
+@fork_safe
 def read_episodes(
     source: Source,
     columns: LogColumns | None = None,

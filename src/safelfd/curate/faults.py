@@ -1,0 +1,133 @@
+"""A score for each kind of fault, on one scale, and the score that a clean episode rarely passes.
+
+Each statistic becomes a z-score against the bulk of the set. Clean episodes have long tails in
+some statistics and not in others, so z is drawn in to a · asinh(z / a), which is normal if z
+follows Johnson's S_U law. An episode's score is the largest of its faults' scores.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from safelfd.curate import consensus, statistics
+from safelfd.curate.motion import Motion
+from safelfd.curate.statistics import Statistic
+from safelfd.model.arrays import Bools, Floats, Ints
+
+#: The `a` above: for what only a fault causes, for what good episodes sometimes show, and for mere
+#: difference. These and the other constants were set on the tuning sets of benchmarks/ranking.
+_SHARP, _MILD, _VAGUE = 8.0, 2.0, 1.2
+#: The bulk is the episodes that score at most this, and at least this share of the set.
+_BULK, _LEAST_BULK = 3.3, 0.72
+#: The tail of clean episodes' scores in a large set, as Student's degrees of freedom.
+_DEGREES = 14
+
+
+@dataclass(frozen=True, eq=False)
+class Faults:
+    """Each fault's score in every episode, the most specific fault first.
+
+    `waste` is the mean z-score of time, travel, jerk and disagreement with the others' policy.
+    `columns` has the worst column of the faults that have one, and `trusted` the positions of
+    the episodes that were compared against.
+    """
+
+    scores: dict[str, Floats]
+    waste: Floats
+    columns: dict[str, Ints]
+    trusted: Ints
+
+    @property
+    def worst(self) -> Floats:
+        return np.max(list(self.scores.values()), axis=0)
+
+    @property
+    def overall(self) -> Floats:
+        """The worst fault's score, or among episodes of the bulk a blend of it with their waste.
+
+        A skilled operator is unusual too, and would otherwise come out below an average one.
+        """
+        return self.worst + 1.5 * np.maximum(1 - self.worst / _BULK, 0) * self.waste
+
+    def threshold(self, false_alarm_rate: float) -> float:
+        """Bonferroni's limit on the largest score, with a wider tail where episodes are few."""
+        degrees = 1 / (1 / _DEGREES + 1 / (len(self.worst) - 1))
+        return -float(stdtrit(degrees, false_alarm_rate / len(self.scores)))
+
+
+def find_faults(motion: Motion, eligible: Bools, rng: np.random.Generator) -> Faults:
+    """Score against all `eligible` episodes, and then again against the best of them."""
+    candidates = np.flatnonzero(eligible)
+    others = consensus.references(candidates)
+    rough = statistics.of_motion(motion, others) | statistics.of_paths(motion, others, 8)
+    others = consensus.references(np.flatnonzero(_bulk(_scored(rough, eligible, others), eligible)))
+    found = statistics.of_motion(motion, others) | statistics.of_paths(motion, others, 24)
+    return _scored(found | statistics.of_basis(motion, others, rng), eligible, others)
+
+
+def _scored(found: dict[str, Statistic], eligible: Bools, trusted: Ints) -> Faults:
+    """Bad episodes inflate the spread that should show them, so it is taken again without them."""
+    bulk = eligible
+    for _ in range(3):
+        z = {name: _standardised(statistic, bulk) for name, statistic in found.items()}
+        columns = {name: values.argmax(1) for name, values in z.items() if values.ndim > 1}
+        z |= {name: _standardised(Statistic(z[name].max(1), 1), bulk) for name in columns}
+        costs = [z[name] for name in ("long", "much travel", "jerk", "policy") if name in z]
+        faults = Faults(
+            _combined(z, bulk), np.clip(np.mean(costs, axis=0), -1.5, 1.5), columns, trusted
+        )
+        bulk = _bulk(faults, eligible)
+    return faults
+
+
+def _bulk(faults: Faults, eligible: Bools) -> Bools:
+    least = np.quantile(faults.worst[eligible], _LEAST_BULK, method="higher")
+    return eligible & (faults.worst <= max(_BULK, least))
+
+
+def _combined(z: dict[str, Floats], bulk: Bools) -> dict[str, Floats]:
+    def together(*names: str, scale: float = 3) -> Floats:
+        """Stouffer's sum of signs that a fault shows at once. It must show the first."""
+        total = sum(_drawn_in(z[name], scale) for name in names) / np.sqrt(len(names))
+        return np.minimum(_standardised(Statistic(total, 1), bulk), 2 + 2 * z[names[0]])
+
+    backward = np.maximum(z["backward path"], 0) + np.maximum(z["backward dynamics"], 0)
+    ending = [_drawn_in(z[name], _MILD) for name in ("end", "end pose", "end move", "last move")]
+    # An episode that is short and follows the whole path may be merely quick.
+    finished = np.clip(-z["prefix"], 0, 1.5)
+    vague = "policy", "dynamics", "path", "occupancy"
+    return {
+        "freeze": _drawn_in(z["freeze"], _SHARP),
+        "jerk": _drawn_in(z["jerk"], _SHARP),
+        "reversed": _drawn_in(backward, _SHARP),
+        "early": together("short", "little travel", "prefix") - finished,
+        "short": _drawn_in(z["short"], _SHARP) - finished,
+        "dead": _drawn_in(z["dead"], _MILD),
+        "slow": np.maximum(
+            together("long", "low speed", "low jerk", scale=_SHARP),
+            together("long", "idle", scale=_SHARP),
+        ),
+        "stall": _drawn_in(z["stall"], _MILD),
+        "long": _drawn_in(z["long"], _SHARP),
+        "clumsy": together("long", "much travel", "dynamics"),
+        "ending": np.max([*ending, together("end move", "end pose", "last move")], axis=0),
+        "column jerk": _drawn_in(z["column jerk"], _MILD),
+        "jump": _drawn_in(z["jump"], _MILD),
+        "stuck": _drawn_in(z["stuck"], _VAGUE),
+        "idle": _drawn_in(z["idle"], _VAGUE),
+    } | {name: _drawn_in(z[name], _VAGUE) for name in vague if name in z}
+
+
+def _standardised(statistic: Statistic, bulk: Bools) -> Floats:
+    """z-scores by the bulk's median and its standard deviation winsorised at 2."""
+    centre = np.median(statistic.values[bulk], axis=0)
+    off = np.abs(statistic.values[bulk] - centre)
+    limit = 2 * np.maximum(1.4826 * np.median(off, axis=0), statistic.resolution)
+    spread = np.sqrt(np.mean(np.minimum(off, limit) ** 2, axis=0) / 0.9205)  # E min(Z², 4).
+    origin = np.maximum(centre, 0) if statistic.signed else centre
+    return (statistic.values - origin) / np.maximum(spread, statistic.resolution)
+
+
+def _drawn_in(z: Floats, scale: float) -> Floats:
+    return scale * np.arcsinh(z / scale)
