@@ -7,16 +7,16 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
 
 from safelfd.errors import InputError
+from safelfd.infer.directions import STRAY, null_directions
 from safelfd.infer.discount import Profile
 from safelfd.infer.features import Features
 from safelfd.infer.learner import Curve, Learner
 from safelfd.infer.likelihood import Likelihood, Point
-from safelfd.infer.newton import STRAY, Maximum, Newton, null_directions
+from safelfd.infer.newton import Maximum, Newton
 from safelfd.infer.soft_loss import SoftModel, Target, can_end
-from safelfd.model.arrays import Floats, Label, floats
+from safelfd.model.arrays import Bools, Floats, Label, floats
 from safelfd.model.demos import Demos
 from safelfd.planning.soft import CheapLoops
 
@@ -79,6 +79,8 @@ class Estimator:
     def fit(self) -> tuple[Curve, Maximum | None, Profile | None]:
         """The path of the fit, its end unless that is past the limit of work, and its profile."""
         settings, demos = self.settings, self.tasks[0]
+        if settings.fixed and self.free[-1] and self.affordable:  # Or it would undo the fixing.
+            self.free[-1] = self._step_by_features(np.ones_like(self.free), None) is None
         alone = len(self.tasks) == 1 and self.features.names == demos.mdp.feature_names
         if alone and not demos.mdp.loops:
             target = Target.from_demos(demos, settings.discounted)
@@ -148,16 +150,21 @@ class Estimator:
         point, newton = found.point, self.newton
         if not np.linalg.norm(newton.flat(point)[-1]) > STRAY:
             return found
-        curvature = self.likelihood.everywhere(point.discount)[np.ix_(self.free, self.free)]
-        flat = np.eye(len(self.free))[:, self.free] @ null_directions(curvature)
-        if not np.linalg.norm(flat[-1]) > STRAY:
+        if (way := self._step_by_features(self.free, point.discount)) is None:
             return found
-        way = flat @ flat[-1] / (flat[-1] @ flat[-1])
-        way[-1], parameters = 1, point.parameters
+        parameters = point.parameters
         moved = self.likelihood.at(parameters - way * parameters[-1], point.count, point.discount)
         free = np.append(self.free[:-1], False)
-        unbounded = linalg.orth(found.unbounded - np.outer(way, found.unbounded[-1]), rcond=1e-8)
+        unbounded = found.unbounded - np.outer(way, found.unbounded[-1])
         return Maximum(moved, found.penalty, unbounded, free)
+
+    def _step_by_features(self, among: Bools, discount: float | None) -> Floats | None:
+        """A change that adds 1 to the reward for a step and alters no choice, if there is one."""
+        curvature = self.likelihood.everywhere(discount)[np.ix_(among, among)]
+        flat = np.eye(len(among))[:, among] @ null_directions(curvature)
+        if np.linalg.norm(flat[-1]) < STRAY:
+            return None
+        return np.append((flat @ flat[-1] / (flat[-1] @ flat[-1]))[:-1], 1)
 
     def _first_point(self) -> Point:
         """At weights of 0, or where loops need a cost, at the least tried that is enough."""

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
 
-from safelfd.infer.newton import STRAY
+from safelfd.infer.directions import STRAY, echelon
 from safelfd.model.arrays import Floats
 from safelfd.model.labels import Labels
 
@@ -35,7 +34,8 @@ class Unidentified:
                 terms = Labels(f"{name} {size:+.3g}" for name, size in change.items()).preview()
                 lines.append(
                     f"Not identified: the weights can move together ({terms}) with no effect on "
-                    "any choice. Fix one of them to read the others against it."
+                    f"any choice. Fix one, as with --fix {next(iter(change))}=0, to read the "
+                    "others against it."
                 )
         if self.unbounded:
             lines.append(
@@ -47,13 +47,10 @@ class Unidentified:
 
 
 def open_weights(flat: Floats, unbounded: Floats, names: Labels, scale: Floats) -> Unidentified:
-    """Name directions that are given as orthonormal columns in the scaled parameters."""
-    if flat.size:  # In reduced echelon form, unrelated causes come apart.
-        pivots = np.sort(linalg.qr(flat.T, pivoting=True)[2][: flat.shape[1]])
-        flat = flat @ np.linalg.inv(flat[pivots])
+    """Name directions that are given as columns in the scaled parameters."""
     combinations = []
-    for direction in flat.T:
-        used = np.flatnonzero(np.abs(direction) > STRAY)
+    for direction in echelon(flat).T:
+        used = np.flatnonzero(direction)
         sizes = direction[used] / scale[used]
         combinations.append(
             {str(names[k]): float(x / sizes[0]) for k, x in zip(used, sizes, strict=True)}

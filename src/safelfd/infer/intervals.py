@@ -14,9 +14,10 @@ import numpy as np
 from scipy import linalg, sparse, special
 
 from safelfd.errors import check_fraction
+from safelfd.infer.directions import STRAY, complement
 from safelfd.infer.first_stage import gradient_covariance
 from safelfd.infer.likelihood import Likelihood
-from safelfd.infer.newton import STRAY, Maximum, Newton, complement, inverse
+from safelfd.infer.newton import Maximum, Newton, inverse
 from safelfd.model.arrays import Floats, Ints
 
 #: Below this many effective clusters, their spread alone is not trusted.
@@ -81,7 +82,7 @@ class Sandwich:
             point = likelihood.at(point.parameters, point.count, point.discount, True)
         self._point, self._likelihood, self.clusters = point, likelihood, int(cluster.max()) + 1
         self.flat, self.unbounded = newton.flat(point), np.pad(found.unbounded, [pad, (0, 0)])
-        self._open = linalg.orth(np.hstack([self.flat, self.unbounded]))
+        self._open = linalg.orth(np.hstack([self.flat, self.unbounded]), rcond=STRAY)
         closed = complement(self._open, np.pad(newton.free, pad, constant_values=True))
         penalty = np.pad(newton.ridge * penalised, pad)
         self.bread = inverse(point.hessian + penalty, point.information + penalty, closed)

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg
 
 from safelfd.errors import ConvergenceError
+from safelfd.infer.directions import beyond, complement, null_directions
 from safelfd.infer.likelihood import Likelihood, Point
 from safelfd.model.arrays import Bools, Floats
 from safelfd.planning.soft import CheapLoops
@@ -22,10 +22,6 @@ _ITERATIONS, _HALVINGS = 100, 30
 _DECREMENT = 1e-9
 #: An option that the fit expects to be taken less often than this, in all the data, is ruled out.
 _NEVER = 1e-7
-#: A squared change of log-odds, for a unit of scaled weight, that rounding could account for.
-_ROUNDING = 1e-12
-#: An entry of a unit direction that is smaller than this is rounding error.
-STRAY = 1e-4
 #: A change of log-odds whose square is negligible in a mean score.
 _SMALL_CHANGE = 0.05
 #: Along an exponential tail a Newton step gains 1 − 1/e of the decrement, and on a parabola half.
@@ -36,7 +32,7 @@ _TAIL = 0.58
 class Maximum:
     """A fit of the `free` parameters.
 
-    `penalty` is the precision matrix of the prior that acted, and `unbounded` has orthonormal
+    `penalty` is the precision matrix of the prior that acted, and `unbounded` has
     columns for the directions in which the likelihood rises for ever.
     """
 
@@ -74,11 +70,13 @@ class Newton:
             left = self.flat(point, (point.expected > _NEVER) | (point.count > 0))
         except ConvergenceError:
             left = axes
-        if left.shape[1] <= flat.shape[1]:
-            return Maximum(point, self.regularisation * flat @ flat.T, flat[:, :0], self.free)
-        penalty = self.ridge * (np.linalg.norm(left, axis=1) > STRAY)
-        unbounded = left @ linalg.null_space(flat.T @ left) if flat.size else left
-        return Maximum(self.minimum(penalised, penalty), penalty, unbounded, self.free)
+        unbounded = beyond(flat, left)
+        penalty = self.regularisation * flat @ flat.T + self.ridge * unbounded.any(axis=1)
+        if left is axes:
+            penalty = self.ridge
+        if unbounded.size or left is axes:
+            point = self.minimum(penalised, penalty)
+        return Maximum(point, penalty, unbounded, self.free)
 
     def minimum(self, point: Point, penalty: Floats) -> Point:
         """The end of `steps`."""
@@ -154,19 +152,6 @@ class Newton:
         alike = np.abs(point.scores - point.scores[best]).max(axis=1) < 1e-9
         worse = point.log_chance < point.log_chance[best] - 1e-6
         return bool((alike | (worse & (point.count == 0)) | (point.expected == 0)).all())
-
-
-def null_directions(squares: Floats) -> Floats:
-    """Orthonormal columns for the directions in which a sum of squared scores is only rounding."""
-    shrink = 1 / np.sqrt(np.maximum(np.diag(squares), 1))
-    sizes, directions = np.linalg.eigh(squares * np.outer(shrink, shrink))
-    return np.linalg.qr((shrink[:, None] * directions)[:, sizes < _ROUNDING])[0]
-
-
-def complement(directions: Floats, free: Bools) -> Floats:
-    """Orthonormal columns for the free directions that are at right angles to these."""
-    axes = np.eye(len(free))[:, free]
-    return axes @ linalg.null_space(directions.T @ axes) if directions.size else axes
 
 
 def inverse(hessian: Floats, information: Floats, basis: Floats) -> Floats:

@@ -8,7 +8,8 @@ the goal can be reached.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import add
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -186,6 +187,36 @@ def split_goals(problems: MDP | Sequence[MDP], demos: "Demos | Sequence[Demos]")
             warn("the demonstrations name several tasks but the problem has no goals: pooled them")
         tasks.append(shown if shown.mdp is mdp else replace(shown, mdp=mdp))
     return tasks
+
+
+def on_map(trips: "Sequence[Demos]") -> "Demos":
+    """Episodes from goals' problems as one set on their map, with the goals as their tasks.
+
+    Args:
+        trips: sets of episodes, each in some `problem.goal(name)` of one map.
+
+    Returns:
+        The episodes in that order, as `read_demos` would give them from a `task` column.
+
+    Raises:
+        InputError: if a set does not belong to a goal of the same map.
+
+    Example:
+        >>> import safelfd as sl
+        >>> town = sl.road_network(3, 2, rng=0)
+        >>> plans = [sl.soft_policy(town.goal(g), {"minutes": -6}) for g in town.goals]
+        >>> sl.on_map([sl.simulate(policy, 1, rng=0) for policy in plans]).task == (*town.goals,)
+        True
+    """
+    sets = []
+    for demos in trips:
+        if not isinstance(goal := demos.mdp, GoalMDP):
+            raise InputError("these episodes belong to no goal: make them in problem.goal(name)")
+        pair = np.flatnonzero(goal.kept)[demos.pair]
+        sets.append(replace(demos, mdp=goal.map, pair=pair, task=(goal.name,) * len(demos)))
+    if not sets:
+        raise InputError("there are no episodes: give at least one set")
+    return reduce(add, sets)
 
 
 def _by_goal(whole: MDP, demos: "Demos") -> "list[Demos]":
