@@ -16,7 +16,7 @@ from scipy import stats
 import safelfd as sl
 from safelfd.experiments.ranks import posterior_ranks
 from safelfd.experiments.trial import from_distinct_starts
-from safelfd.sampler.target import uniform_weights
+from safelfd.numerics.sphere import uniform_weights
 from safelfd.worlds.demonstrators import BEHAVIOURS
 
 PROBLEMS = (

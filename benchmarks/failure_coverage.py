@@ -20,7 +20,7 @@ from safelfd.planning.optimal import plan
 from safelfd.posterior.failures import read_failures
 from safelfd.posterior.priors import UNIFORM
 from safelfd.posterior.sampling import posterior_from_chains, success_chains
-from safelfd.sampler.target import uniform_weights
+from safelfd.numerics.sphere import uniform_weights
 from safelfd.worlds.demonstrators import slipping
 from safelfd.worlds.grid import random_grid
 

@@ -23,7 +23,7 @@ from safelfd.numerics.risk import CVaR, VaR
 from safelfd.planning.optimal import plan
 from safelfd.posterior.sampling import sample_rewards
 from safelfd.runtime import watching
-from safelfd.sampler.target import uniform_weights
+from safelfd.numerics.sphere import uniform_weights
 from safelfd.worlds.graph import random_graph
 from safelfd.worlds.grid import random_grid
 

@@ -11,7 +11,7 @@ from numba import njit
 
 import safelfd as sl
 from safelfd.evidence.choices import ChoiceLikelihood
-from safelfd.sampler.target import uniform_weights
+from safelfd.numerics.sphere import uniform_weights
 
 
 @njit(cache=True)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 import safelfd as sl
-from safelfd.sampler.target import uniform_weights
+from safelfd.numerics.sphere import uniform_weights
 
 
 def per_state(side, rng):

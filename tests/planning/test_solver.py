@@ -8,7 +8,7 @@ import safelfd as sl
 from safelfd.numerics import lanes
 from safelfd.numerics.lanes import from_blocks
 from safelfd.planning.solver import optimal_values, solver_for
-from safelfd.sampler.target import uniform_weights
+from safelfd.numerics.sphere import uniform_weights
 
 
 def weights_for(mdp, count=40):

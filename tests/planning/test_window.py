@@ -4,14 +4,14 @@ from scipy import sparse
 import safelfd as sl
 from safelfd.planning.solver import solver_for
 from safelfd.planning.window import Windows
-from safelfd.sampler.target import uniform_weights
+from safelfd.numerics.sphere import uniform_weights
 
 
 def windowed(mdp, state, weights):
     """How many states the window has, and its largest error in the state's Q*."""
     whole = solver_for(mdp).within(1e-4)
     pairs = np.arange(*mdp.offsets[state : state + 2])
-    solver, queries = Windows.of(mdp, whole, whole.queries(pairs, 0 * pairs)).near(weights)
+    solver, queries = Windows.of(whole, whole.queries(pairs, 0 * pairs)).near(weights)
     exact = sl.plan(mdp, weights[0]).action_values[0, pairs]
     return len(solver.model.start), np.abs(
         solver.action_values(weights, queries)[0, :-1, 0] - exact

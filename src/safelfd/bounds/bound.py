@@ -7,9 +7,11 @@ The probability is over the sampler's randomness.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from safelfd.bounds.grounds import objection
 from safelfd.errors import ConvergenceError, InputError, check_fraction
 from safelfd.model.arrays import Floats
 from safelfd.model.policy import Policy
@@ -20,16 +22,14 @@ from safelfd.sampler.stream import Draws, Stream
 DEFAULT_RISK = VaR(0.95)
 #: The budget: give up when this many draws have been made for each effective one wanted.
 _MOST_DRAWS_EACH = 100
-#: Chains fill a tail's outlying modes slowly, which no spread between them shows. Against long runs
-#: they miss up to about this share of the tail, divided by the number of chains: 8% with 256.
-_UNSEEN = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Bound:
     """An upper confidence bound (`value`) and a point `estimate` of a risk measure of the loss.
 
-    `effective_draws` is what the `losses`, (chains, draws), are worth for the tail.
+    `effective_draws` is what the `losses`, (chains, draws), are worth for the tail. `objection`
+    gives, for a margin to the tolerance, any reason why no verdict may rest on the bound.
     """
 
     value: float
@@ -39,11 +39,21 @@ class Bound:
     confidence: float
     normalised: bool
     losses: Floats
+    objection: Callable[[float], str | None] | None = None
 
     def certifies(self, tolerance: float) -> bool:
-        """Whether the loss is within the tolerance."""
+        """Whether the loss is within the tolerance, and nothing speaks against the bound."""
         check_tolerance(tolerance)
-        return self.value <= tolerance
+        return self.value <= tolerance and not self.reason(tolerance)
+
+    def reason(self, tolerance: float | None = None) -> str | None:
+        """Why a verdict at this tolerance is withheld, with the remedy."""
+        margin = 0.0 if tolerance is None else tolerance - self.value
+        return (
+            self.objection(margin if self.normalised else min(margin, 0))
+            if self.objection
+            else None
+        )
 
     def __repr__(self) -> str:
         return (
@@ -69,12 +79,34 @@ def bound(
 ) -> Bound:
     """Bound the policy's loss, drawing more rewards if this policy or level needs them.
 
-    With `normalised`, the loss is a share of the uniformly random policy's.
+    Args:
+        policy: one for the posterior's problem.
+        posterior: from `sample_rewards`.
+        risk: `VaR(level)` or `CVaR(level)`.
+        confidence: the chance, over the sampler's randomness, that the risk is within the bound.
+        normalised: measure the loss as a share of the uniformly random policy's, and not in the
+            paper's units.
+
+    Returns:
+        The bound, its estimate and the losses that it rests on. `certify` gives a verdict.
+
+    Raises:
+        InputError: if the policy is for another problem.
+        ConvergenceError: if the budget of draws is too small for this level.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.random_grid(5, 3, rng=0)
+        >>> demos = sl.simulate(sl.plan(mdp, [0.6, -0.3, 0.1]).policy, 3, 20, rng=0)
+        >>> posterior = sl.sample_rewards(mdp, demos, rng=0)
+        >>> sl.bound(sl.Policy.uniform(mdp), posterior, normalised=True).value
+        1.0
     """
     loss = posterior.loss_function(policy, normalised)
-    return bound_loss(
+    found = bound_loss(
         loss, posterior.stream, risk, confidence, posterior.effective_draws, normalised
     )
+    return replace(found, objection=partial(objection, policy, posterior))
 
 
 def compare(
@@ -119,9 +151,9 @@ def bound_loss(
         if not np.isfinite(losses).all():
             raise ConvergenceError("some losses are not finite numbers, so there is no bound")
         size = risk.tail_size(losses, draws.weights[..., 0])
-        if size >= wanted or (not stream.chains and draws is stream.largest and size >= least / 4):
+        if size >= wanted or (not stream.grow and draws is stream.largest and size >= least / 4):
             estimate = float(risk.estimate(losses.ravel()))
-            cautious = replace(risk, level=risk.level + (1 - risk.level) * _UNSEEN / len(losses))
+            cautious = replace(risk, level=risk.level + (1 - risk.level) * stream.missed)
             value = max(cautious.upper(losses, size, confidence), estimate)
             if value < np.inf:
                 return Bound(value, estimate, size, risk, confidence, normalised, losses)

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 
+from safelfd.bounds import cells
 from safelfd.bounds.baselines import feature_count_bound, hoeffding_bound
 from safelfd.bounds.bound import DEFAULT_RISK, Bound, bound
 from safelfd.model.demos import Demos
-from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.numerics.risk import Risk, VaR
-from safelfd.planning.dirichlet import pair_counts
 from safelfd.posterior.posterior import Posterior
 
 
@@ -17,7 +16,8 @@ class Certificate:
     """Everything that `safelfd certify` prints. `certified` is None without a tolerance.
 
     `bound` is the one that the verdict rests on, and `other` is on the other scale: normalised if
-    `bound` is not. The baselines are None where they do not apply.
+    `bound` is not. The baselines are None where they do not apply. `reason` says why a verdict
+    is withheld, and what to do; `certified` is then False, with or without a tolerance.
     """
 
     bound: Bound
@@ -26,10 +26,13 @@ class Certificate:
     certified: bool | None
     feature_count_bound: float | None
     hoeffding_bound: float | None
+    reason: str | None = None
 
     @property
     def verdict(self) -> str:
-        """One sentence."""
+        """One sentence, or the reason why there is no verdict."""
+        if self.reason:
+            return f"Not certified. {self.reason}"
         loss = f"the {'normalised ' * self.bound.normalised}loss"
         if self.certified is None:
             return f"The bound on {loss} is {self.bound.value:.3g}."
@@ -50,25 +53,50 @@ def certify(
     risk: Risk = DEFAULT_RISK,
     confidence: float = 0.95,
     *,
-    normalised: bool = False,
+    normalised: bool = True,
     episodes: Demos | None = None,
 ) -> Certificate:
     """Bound the loss on both scales, and judge one of them against the tolerance.
 
-    The baselines use `episodes`, if the posterior was sampled from their distinct pairs.
+    Args:
+        policy: one for the posterior's problem.
+        posterior: from `sample_rewards`.
+        tolerance: the largest acceptable loss, where 0 is the ideal and 1 is no better than random.
+        risk: `VaR(level)` or `CVaR(level)`.
+        confidence: the chance, over the sampler's randomness, that the risk is within the bound.
+        normalised: False puts the tolerance in the paper's units.
+        episodes: for the baselines, if the posterior was sampled from their distinct pairs.
+
+    Returns:
+        The verdict with its bounds, or the reason why it is withheld.
+
+    Raises:
+        InputError: for a negative tolerance, or a policy for another problem.
+        ConvergenceError: if the budget of draws is too small for this level.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.random_grid(5, 3, rng=0)
+        >>> demos = sl.simulate(sl.plan(mdp, [0.6, -0.3, 0.1]).policy, 9, 20, rng=0)
+        >>> posterior = sl.sample_rewards(mdp, demos, rng=0)
+        >>> sl.certify(posterior.policy, posterior, 0.1).certified
+        True
     """
     episodes = episodes or posterior.demos
     main, other = (
         bound(policy, posterior, risk, confidence, normalised=scale)
         for scale in (normalised, not normalised)
     )
+    certified = None if tolerance is None else main.certifies(tolerance)
+    reason = main.reason(tolerance)
     return Certificate(
         main,
         other,
         tolerance,
-        None if tolerance is None else main.certifies(tolerance),
+        False if reason else certified,
         feature_count_bound(policy, episodes),
         hoeffding_bound(episodes, confidence),
+        reason,
     )
 
 
@@ -97,17 +125,26 @@ def assumptions(posterior: Posterior) -> list[str]:
     """What every bound from this posterior takes for granted."""
     mdp = posterior.mdp
     lines = [
-        f"The reward is a weighted sum of the {mdp.n_features} features, each scaled to at most 1.",
-        f"The demonstrator {posterior.demonstrator}.",
+        f"The reward is a weighted sum of the {mdp.n_features} features.",
+        *posterior.rewards.assumptions,
         f"Before the demonstrations, {posterior.prior}.",
-        *(_counted(mdp) if mdp.estimated else ["The transitions and starts are right as given."]),
+        *(
+            cells.assumptions(mdp)
+            if mdp.estimated
+            else ["The transitions and starts are right as given."]
+        ),
     ]
     if posterior.failures.runs and posterior.failures.used:
         lines.append(
             "The failed runs share one cause: they sought the opposite of the reward, or they say "
             "nothing about it."
         )
-    if mdp.horizon and posterior.demos.step.min() == 1:
+    if not mdp.goals and posterior.catastrophe:
+        lines.append(
+            "Random actions meet a catastrophe here, beside which any other fault would look "
+            "small. So a normalised loss of 1 is twice the loss of random actions that avoid it."
+        )
+    if mdp.horizon and posterior.demos and posterior.demos.step.min() == 1:
         lines.append(
             "Steps count from 0, so no demonstration shows the first decision. If yours count "
             "from 1, subtract 1: the best action depends on how many steps are left."
@@ -115,24 +152,5 @@ def assumptions(posterior: Posterior) -> list[str]:
     if mdp.dropped_features:
         lines.append(
             f"Features that are 0 everywhere are left out: {', '.join(mdp.dropped_features)}."
-        )
-    return lines
-
-
-def _counted(mdp: MDP) -> list[str]:
-    """What a bound on estimated dynamics allows for, and what it does not."""
-    lines = [
-        "The transitions are estimated from counts, and their uncertainty is part of the bound. "
-        "The starts are right as given."
-    ]
-    if unseen := int((pair_counts(mdp) == 0).sum()):
-        lines.append(
-            f"The counts never show {unseen:,} of the {mdp.n_pairs:,} available pairs. These may "
-            "lead anywhere, which widens the bound even for a policy that avoids them."
-        )
-    if absent := int((~mdp.terminal).sum()) * mdp.n_actions - mdp.n_pairs:
-        lines.append(
-            f"{absent:,} pairs have no row in the counts, so no policy can take them, not even the "
-            "best. If one is possible but was never seen, give it a row with count 0."
         )
     return lines

@@ -1,123 +1,201 @@
-"""The likelihood of demonstrations: plan for each reward, then score the choices."""
+"""Demonstrated choices as evidence: plan for each reward, then score the choices."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy import special
 
-from safelfd.evidence.choice_kernels import Tally, log_likelihood, slopes, tally
-from safelfd.evidence.demonstrators import Demonstrator, Traits
-from safelfd.model.arrays import Floats
+from safelfd.evidence import choice_kernels as kernels
+from safelfd.evidence.base import Evidence
+from safelfd.evidence.demonstrators import Demonstrator, Imperfect, Softmax, planned_discount
+from safelfd.evidence.tally import Tally, people, tally
+from safelfd.model.arrays import Floats, Ints, Label
 from safelfd.model.demos import Demos
-from safelfd.numerics.lanes import block_of, from_blocks, to_blocks
-from safelfd.planning.bellman import Queries
-from safelfd.planning.scale import Scale, scale_of
-from safelfd.planning.solver import Solver, solver_for
-from safelfd.planning.window import Windows
+from safelfd.numerics.lanes import LANES, block_of, from_blocks, rows, to_blocks
+from safelfd.planning.action_values import ActionValues
+from safelfd.planning.task import Task
 
-_NOISE = "rationality", "slip", "concentration"
-_LOOSER = 32, 16, 8, 4
 _NUDGE = 1e-6
-_COSTLY = 1e-5  # Seconds for a solve.
+#: Q* is solved to this share of the typical gap, which the sharpest demonstrator can just tell.
+_ACCURACY = 4e-3
 
 
 @dataclass(frozen=True, eq=False)
-class ChoiceLikelihood:
-    """log P(demonstrations | weights, the demonstrator's parameters)."""
+class Choices(Evidence):
+    """log P(the steps in every task | weights, the demonstrator's traits).
+
+    Attributes:
+        who: the people whose choices are counted apart.
+        decisions: those of each task, in the order of its action `values`.
+    """
 
     demonstrator: Demonstrator
-    scale: Scale
+    who: tuple[Label, ...]
+    errors: kernels.Errors
     counted: Tally
-    solver: Solver
-    queries: Queries
-    windows: Windows | None
-    care: float
+    decisions: list[Ints]
+    values: tuple[ActionValues, ...]
 
     @classmethod
-    def of(cls, demos: Demos, demonstrator: Demonstrator) -> Self:
+    def of(
+        cls,
+        tasks: Sequence[Task],
+        shown: Sequence[Demos],
+        demonstrator: Demonstrator,
+        pooled: bool = False,
+    ) -> Self:
         """The likelihood of all of these steps, whatever their outcome."""
-        counted, scale = tally(demos), scale_of(demos.mdp)
-        # Many steps resolve Q* more finely than the noise in any one of them.
-        care = max(1, demos.n_steps / 1000) ** 0.5
-        solver = solver_for(demos.mdp).within(demonstrator.accuracy(scale) / care)
-        queries = solver.queries(counted.pair, counted.step)
-        windows = Windows.of(demos.mdp, solver, queries)
-        return cls(demonstrator, scale, counted, solver, queries, windows, care)
+        who = (None,) if pooled or isinstance(demonstrator, Softmax) else people(shown)
+        counted, decisions = tally(shown, who)
+        values = tuple(map(ActionValues.of, tasks, decisions))
+        return cls(demonstrator, who, demonstrator.errors(len(who)), counted, decisions, values)
 
     @property
-    def n_parameters(self) -> int:
-        return self.demonstrator.n_parameters
+    def parameters(self) -> tuple[str, ...]:
+        return self.demonstrator.parameters
+
+    @cached_property
+    def length(self) -> float:
+        """The longest expected discounted episode in any task."""
+        return max(values.solver.length for values in self.values)
+
+    @property
+    def cuts(self) -> Mapping[str, tuple[float, ...]]:
+        if isinstance(self.demonstrator, Imperfect) and "discount" in self.parameters:
+            return {"discount": self.demonstrator.cuts(self.length)}
+        return {}
 
     @property
     def cost(self) -> float:
-        return self.solver.cost + 1e-9 * len(self.counted.pair) + 3e-7
+        scoring = 1e-9 * len(self.counted.row) * max(len(self.errors.levels), 1)
+        return sum(values.cost for values in self.values) + scoring + 3e-7
 
-    def __call__(self, weights: Floats, parameters: Floats) -> Floats:
-        traits = self.demonstrator.traits(parameters, self.scale)
-        solver = self._sufficient(self.solver, traits)
-        values = solver.action_values(weights, self.queries, traits.get("discount"))
-        return self.given(values, traits)[: len(weights)]
+    def log_likelihood(self, weights: Floats, parameters: Floats) -> Floats:
+        noise = self.demonstrator.noise(parameters)
+        return self.scored(weights, noise)[:, 0]
 
-    def given(self, action_values: Floats, traits: Traits) -> Floats:
-        """The log-likelihood from blocks of solved action values, for whole blocks."""
-        return log_likelihood(self.counted, action_values, _noise(traits))
+    def scored(self, weights: Floats, noise: Floats) -> Floats:
+        """For each row, the log-likelihood and the typical gap."""
+        acted = judged = self.action_values(weights)
+        if len(short := self._myopic(noise)):
+            (block, lane), acted = np.divmod(short, LANES), judged.copy()
+            myopic = self.action_values(weights[short], noise[short, 3])
+            acted[block, :, lane] = from_blocks(myopic, len(short))
+        return self._score(acted, judged, noise)
 
-    def tracking(self, count: int) -> Self:
-        """A copy for one trajectory of `count` rows, in which each solve starts from the last."""
-        return replace(self, solver=self.solver.tracking(count))
+    def action_values(self, weights: Floats, foresight: Floats | None = None) -> Floats:
+        """Blocks of every task's Q*, as the demonstrator plans if their `foresight` is given."""
+        parts = [values(weights, self._discount(values, foresight)) for values in self.values]
+        return np.concatenate(parts, axis=1)
+
+    def regrets(self, values: Floats, count: int) -> tuple[Floats, Floats, Floats]:
+        """For each reward: its typical gap, and what each person and random actions gave away."""
+        found = np.empty((len(values), 1 + 2 * len(self.who), LANES))
+        kernels.regrets(self.counted, values, rows(len(self.counted.begin) - 1), found)
+        found = from_blocks(found, count)
+        return found[:, 0], found[:, 1::2], found[:, 2::2]
+
+    def at_random(self) -> float:
+        """The log-probability of the same steps, from people who act at random but keep habits."""
+        grid = special.ndtri((np.arange(LANES) + 0.5) / LANES)
+        noise = self.demonstrator.noise(np.tile(grid[:, None], len(self.parameters)))
+        flat = np.zeros((1, sum(map(len, self.decisions)), LANES))
+        return float(special.logsumexp(self._score(flat, flat, noise)[:, 0], b=1 / LANES))
 
     def gradient(self, weights: Floats, parameters: Floats) -> Floats:
-        """The derivatives in the weights and then the parameters."""
-        solver = (
-            self.solver if self.solver.history is not None else self.solver.tracking(len(weights))
-        )
-        traits = self.demonstrator.traits(parameters, self.scale)
-        discount = traits.get("discount")
-        values = self._sufficient(solver, traits).action_values(weights, self.queries, discount)
-        by_value, by_noise = slopes(self.counted, values, _noise(traits))
-        by_input = solver.pull_back(weights, self.queries, discount, by_value)
-        if not self.n_parameters:
-            return by_input[:, :-1]
+        """Regret is taken at the demonstrator's own discount here, which saves a solve."""
+        noise = self.demonstrator.noise(parameters)
+        by_weight, by_noise = self.noise_gradient(weights, noise)
         # Each trait depends on one parameter alone, so one nudge of all finds every derivative.
-        nudged = self.demonstrator.traits(parameters + _NUDGE, self.scale)
-        rates = np.array([nudged[name] - traits[name] for name in (*_NOISE, "discount")]).T / _NUDGE
-        by_trait = np.hstack([from_blocks(by_noise, len(weights)), by_input[:, -1:]])
-        return np.hstack([by_input[:, :-1], by_trait * rates])
+        rates = (self.demonstrator.noise(parameters + _NUDGE) - noise) / _NUDGE
+        order = [
+            ("rationality", "slip", "concentration", "discount").index(n) for n in self.parameters
+        ]
+        return np.hstack([by_weight, (np.pad(by_noise, ((0, 0), (0, 1))) * rates)[:, order]])
 
-    def _sufficient(self, solver: Solver, traits: Traits) -> Solver:
-        """Noisy demonstrators cannot tell fine differences, so costly solves may stop sooner."""
-        if solver.cost < _COSTLY:
-            return solver
-        return solver.no_finer(
-            0.1 / self.care / max(traits["rationality"].max(), 1 / self.scale.gap)
+    def noise_gradient(self, weights: Floats, noise: Floats) -> tuple[Floats, Floats]:
+        """The derivatives in the weights, and in the kernels' three numbers."""
+        foresight = noise[:, 3] if len(self._myopic(noise)) else None
+        acted, blocks = self.action_values(weights, foresight), to_blocks(noise[:, :3])
+        by_value, by_noise = np.zeros_like(acted), np.zeros_like(blocks)
+        kernels.gradient(self.counted, self.errors, acted, blocks, self._work(), by_value, by_noise)
+        seeds = np.split(by_value, np.cumsum(list(map(len, self.decisions)))[:-1], axis=1)
+        by_weight = sum(
+            values.pull_back(weights, self._discount(values, foresight), own)
+            for values, own in zip(self.values, seeds, strict=True)
         )
+        return np.asarray(by_weight), from_blocks(by_noise, len(weights))
+
+    def traits(self, weights: Floats, parameters: Floats) -> dict[str, Floats]:
+        model, noise = self.demonstrator, self.demonstrator.noise(parameters)
+        if isinstance(model, Softmax):
+            return {"rationality": noise[:, 0]}
+        gap = self.regrets(self.action_values(weights, noise[:, 3]), len(weights))[0]
+        sharpness = noise[:, 0] * (1 if self.errors.relative else gap)
+        return {
+            "rationality": sharpness / gap,
+            "slip": noise[:, 1],
+            "concentration": noise[:, 2],
+            "foresight": noise[:, 3],
+            "drift": model.drift_size(sharpness, noise[:, 2], self.length),
+        }
+
+    def assumptions(self) -> list[str]:
+        if len(self.who) > 1:
+            return [
+                f"The {len(self.who):,} demonstrators share one reward, and differ in how careful "
+                f"they are. Each {self.demonstrator}."
+            ]
+        return [f"The demonstrator {self.demonstrator}."]
+
+    def tracking(self, count: int) -> Self:
+        return replace(self, values=tuple(values.tracking(count) for values in self.values))
 
     def near(self, weights: Floats) -> Self:
-        accuracy = self.demonstrator.accuracy(self.scale) / self.care
-        if self.windows:
-            solver, queries = self.windows.near(weights)
-        else:
-            solver, queries = self.solver.within(accuracy).near(weights), self.queries
-        near = replace(self, solver=solver, queries=queries)
-        if solver.cost < _COSTLY or solver.model.horizon or not len(queries.pair):
-            return near
-        return near._loosened(block_of(weights), accuracy)
+        sample = block_of(weights)
+        gap = np.sort(self.regrets(self.action_values(sample), LANES)[0])[LANES // 8]
+        accuracy = _ACCURACY * gap
+        if rationality := self.demonstrator.rationality:
+            accuracy = min(accuracy, 0.1 / rationality)
+        # Many steps resolve Q* more finely than the noise in any one of them.
+        accuracy /= max(1, self.counted.chosen.sum() / 1000) ** 0.5
+        values = tuple(values.near(weights, accuracy) for values in self.values)
+        return replace(self, values=values)
 
-    def _loosened(self, sample: Floats, accuracy: float) -> Self:
-        """Stop as soon as the sample's advantages allow, long before every V has settled."""
-        begin = self.counted.begin
+    def _myopic(self, noise: Floats) -> Ints:
+        """The rows in which the demonstrator plans with another discount than the task's."""
+        return np.flatnonzero((noise[:, 3] < 1) | (self._known_discount is not None))
 
-        def advantages(solver: Solver) -> Floats:
-            values = solver.action_values(sample, self.queries)[0, :-1]
-            return values - np.repeat(values[begin[:-1]], np.diff(begin), axis=0)
+    @property
+    def _known_discount(self) -> float | None:
+        known = getattr(self.demonstrator, "discount", None)
+        return None if known is False else known
 
-        exact = advantages(self.solver)
-        for factor in _LOOSER:
-            solver = self.solver.no_finer(factor * accuracy)
-            if np.abs(advantages(solver) - exact).max() <= accuracy / 2:
-                return replace(self, solver=solver)
-        return self
+    def _discount(self, values: ActionValues, foresight: Floats | None) -> Floats | None:
+        if foresight is None:
+            return None
+        return planned_discount(foresight, self._known_discount, values.solver)
+
+    def _score(self, acted: Floats, judged: Floats, noise: Floats) -> Floats:
+        found, blocks = np.empty((len(acted), 2, LANES)), to_blocks(noise[:, :3])
+        kernels.log_likelihood(
+            self.counted, self.errors, acted, judged, blocks, self._work(), found
+        )
+        return from_blocks(found, len(noise))
+
+    def _work(self) -> Floats:
+        return rows(len(self.counted.begin) - 1 + len(self.errors.levels) + 2 * self._widest)
+
+    @cached_property
+    def _widest(self) -> int:
+        return int(np.diff(self.counted.begin).max(initial=1))
 
 
-def _noise(traits: Traits) -> Floats:
-    return to_blocks(np.array([traits[name] for name in _NOISE if name in traits]).T)
+def best_regret(lost: Floats, at_random: Floats) -> Floats:
+    """The regret of the best third of the people, from `Choices.regrets`."""
+    ratio = np.where(at_random > 2 * kernels.LEAST_GAP, lost / at_random, np.inf)
+    best = np.argsort(ratio, axis=1)[:, : -(-lost.shape[1] // 3)]
+    return np.divide(*(np.take_along_axis(x, best, 1).sum(axis=1) for x in (lost, at_random)))

@@ -16,6 +16,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import expit
 
+from safelfd.evidence.base import Evidence
 from safelfd.model.arrays import Bools, Floats, Ints
 from safelfd.numerics.lanes import (
     LANES,
@@ -87,7 +88,7 @@ class Judgements:
 
 
 @dataclass(frozen=True, eq=False)
-class OutcomeLikelihood:
+class OutcomeLikelihood(Evidence):
     """log P(labels, preferences | weights, parameters).
 
     Attributes:
@@ -107,7 +108,7 @@ class OutcomeLikelihood:
         varies = np.ptp(totals, axis=0) > 1e-9 * np.abs(totals).max(axis=0)
         centred, sign = (totals - totals.mean(axis=0)) * varies, np.where(succeeded, 1.0, -1.0)
         labels = pairs = None
-        if not succeeded.all():
+        if succeeded.any() and not succeeded.all():
             labels = Judgements(sign[:, None] * centred, sign, slice(0, 3))
         if len(preferences):
             better, worse = preferences.T
@@ -116,21 +117,22 @@ class OutcomeLikelihood:
         return cls(centred, centred.T @ centred / len(centred), labels, pairs)
 
     @property
-    def n_parameters(self) -> int:
-        return self._parts[-1].columns.stop
+    def parameters(self) -> tuple[str, ...]:
+        labels = ("slope", "wrong_labels", "threshold") if self.labels else ()
+        return labels + (("preference_slope", "wrong_preferences") if self.preferences else ())
 
     @property
     def cost(self) -> float:
         return 3e-7 + sum(1e-9 * len(p.sign) + 4e-11 * p.contrast.size for p in self._parts)
 
-    def __call__(self, weights: Floats, parameters: Floats) -> Floats:
+    def log_likelihood(self, weights: Floats, parameters: Floats) -> Floats:
         standard, total = weights / self.spread(weights)[:, None], np.zeros(len(weights))
         for part in self._parts:
             total += part.score(standard, Link.of(parameters[:, part.columns]), False)[0]
         return total
 
     def gradient(self, weights: Floats, parameters: Floats) -> Floats:
-        """(rows, k + n_parameters): the derivatives, with the weights taken as free."""
+        """The derivatives, with the weights taken as free."""
         spread = self.spread(weights)[:, None]
         standard, by_standard, columns = weights / spread, np.zeros(weights.shape), []
         for part in self._parts:
@@ -148,9 +150,6 @@ class OutcomeLikelihood:
                 columns.append(by_offset * link.reach * _THRESHOLD)
         radial = np.vecdot(by_standard, standard)[:, None] * (standard @ self.covariance)
         return np.column_stack([(by_standard - radial) / spread, *columns])
-
-    def near(self, weights: Floats) -> Self:
-        return self
 
     def transformed(self, matrix: Floats) -> "OutcomeLikelihood":
         """The likelihood of v, where w = matrix @ v."""
@@ -170,7 +169,7 @@ class OutcomeLikelihood:
         """The standard deviation of the runs' returns under each row of weights."""
         return np.sqrt(np.maximum(np.vecdot(weights @ self.covariance, weights), 1e-60))
 
-    def traits(self, parameters: Floats) -> dict[str, Floats]:
+    def traits(self, weights: Floats, parameters: Floats) -> dict[str, Floats]:
         """Slopes and the threshold in standard deviations of the returns, and error rates."""
         found: dict[str, Floats] = {}
         if self.labels:
@@ -181,6 +180,15 @@ class OutcomeLikelihood:
             link = Link.of(parameters[:, self.preferences.columns])
             found |= {"preference_slope": link.slope, "wrong_preferences": link.wrong}
         return found
+
+    def assumptions(self) -> list[str]:
+        kinds = {"success": self.labels, "being preferred": self.preferences}
+        return [
+            f"The chance of {kind} rises with an episode's return, and some of these judgements "
+            "are wrong at random."
+            for kind, part in kinds.items()
+            if part
+        ]
 
     def standard_returns(self, weights: Floats) -> Floats:
         """(rows, runs): u under each row of weights."""

@@ -14,8 +14,7 @@ from scipy import special
 
 from safelfd.bounds.bound import DEFAULT_RISK, bound
 from safelfd.errors import InputError, check_fraction
-from safelfd.evidence.choices import ChoiceLikelihood
-from safelfd.evidence.demonstrators import Demonstrator, Imperfect, Softmax
+from safelfd.evidence.demonstrators import Demonstrator, Imperfect
 from safelfd.experiments.runner import Record, Runner, Shared
 from safelfd.experiments.trial import Coverage, true_loss
 from safelfd.model.arrays import Floats
@@ -24,11 +23,11 @@ from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
 from safelfd.numerics.risk import Risk
+from safelfd.numerics.sphere import uniform_weights
 from safelfd.posterior.priors import UNIFORM
 from safelfd.posterior.sampling import sample_rewards
-from safelfd.runtime import Seed, resolve_seed, serial_blas
-from safelfd.sampler.target import Target, uniform_weights
-from safelfd.sampler.warmup import temper
+from safelfd.posterior.target import prior_draws
+from safelfd.runtime import Seed, resolve_seed
 from safelfd.worlds.demonstrators import BEHAVIOURS
 
 _PRIOR_DRAWS = 1024
@@ -175,11 +174,7 @@ def _true_rewards(mdp: MDP, count: int, seed: int) -> Floats:
     rng = np.random.default_rng([seed, 0, 1])
     if not (mdp.prior and mdp.prior.parts):
         return uniform_weights(count, mdp.n_features, rng)
-    # At rationality 0 a demonstration says nothing, so the posterior is the prior.
-    silent = ChoiceLikelihood.of(simulate(Policy.uniform(mdp), 1, 1, rng=seed), Softmax(0))
-    target = Target(Labels(mdp.feature_names), mdp.prior, silent)
-    with serial_blas():
-        draws, _ = target.split(temper(target, _PRIOR_DRAWS, rng)[0].position)
+    draws = prior_draws(mdp.prior, Labels(mdp.feature_names), _PRIOR_DRAWS, rng)
     return np.resize(rng.permutation(draws), (count, mdp.n_features))
 
 

@@ -15,9 +15,9 @@ from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
+from safelfd.numerics.sphere import uniform_weights
 from safelfd.planning.optimal import plan, plan_rewards, state_maxima
 from safelfd.posterior.sampling import sample_rewards
-from safelfd.sampler.target import uniform_weights
 from safelfd.worlds.demonstrators import BEHAVIOURS, Behaviour, optimal
 from safelfd.worlds.graph import random_graph
 from safelfd.worlds.grid import grid_world, random_grid

@@ -13,13 +13,13 @@ from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
+from safelfd.numerics.sphere import uniform_weights
 from safelfd.planning.evaluation import evaluate
 from safelfd.planning.optimal import plan, plan_rewards
 from safelfd.planning.scale import scale_of
 from safelfd.posterior.drift import drifted
 from safelfd.posterior.priors import UNIFORM
 from safelfd.posterior.sampling import sample_rewards
-from safelfd.sampler.target import uniform_weights
 from safelfd.worlds.demonstrators import softmax_policy
 
 

@@ -1,12 +1,14 @@
 """Accepting a new policy only when draws that did not choose it confirm that it is safer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import special
 
 from safelfd.bounds.bound import DEFAULT_RISK, Bound, bound_loss
 from safelfd.bounds.gain import Gain, paired_gain
+from safelfd.bounds.grounds import objection
 from safelfd.improvement.search import NEGLIGIBLE, by_state, pair_visits
 from safelfd.model.arrays import Label
 from safelfd.model.policy import Policy
@@ -48,6 +50,7 @@ class Improvement:
         gain: how far the best candidate's risk is below the given policy's, accepted or not.
         changes: where `policy` acts differently, the most visited first.
         method: what found the best candidate.
+        reason: why no improvement may be claimed, with the remedy.
     """
 
     policy: Policy
@@ -58,6 +61,7 @@ class Improvement:
     changes: tuple[Change, ...]
     method: str | None
     seed: int
+    reason: str | None = None
 
     @property
     def changed(self) -> tuple[Label, ...]:
@@ -67,6 +71,8 @@ class Improvement:
     @property
     def verdict(self) -> str:
         """One or two sentences."""
+        if self.reason:
+            return f"Not improved: the policy is unchanged. {self.reason}"
         before, count = self.before, len(self.changed)
         measure = f"{before.risk} of the {'normalised ' * before.normalised}loss"
         sure = f"with {100 * before.confidence:.4g}% confidence"
@@ -111,8 +117,9 @@ class Trial:
         old, new = (posterior.loss_function(p, self.normalised) for p in (given, candidate))
         settings = self.risk, self.confidence, posterior.effective_draws, self.normalised
         before = bound_loss(old, self.confirming, *settings)
-        if not (changes := _changes(given, candidate)):
-            return Improvement(given, False, before, before, _NO_GAIN, (), None, seed)
+        before = replace(before, objection=partial(objection, given, posterior))
+        if (reason := posterior.check.objection) or not (changes := _changes(given, candidate)):
+            return Improvement(given, False, before, before, _NO_GAIN, (), None, seed, reason)
         after = bound_loss(new, self.confirming, *settings)
         progress("Confirming")
         margin = max(LEAST_GAIN * before.estimate, 100 * NEGLIGIBLE)
@@ -125,9 +132,11 @@ class Trial:
                 break
         progress("Confirming")
         gain = paired_gain(old(draws), new(draws), self.risk, self.confidence, seed)
-        if gain.lower > margin and after.value < before.value:
+        safer = gain.lower > margin and after.value < before.value
+        if safer and not (reason := objection(candidate, posterior, old=given)):
+            after = replace(after, objection=partial(objection, candidate, posterior))
             return Improvement(candidate, True, before, after, gain, changes, method, seed)
-        return Improvement(given, False, before, before, gain, (), method, seed)
+        return Improvement(given, False, before, before, gain, (), method, seed, reason)
 
     def _size_for(self, pilot: Gain) -> float:
         """The draws that would very likely confirm such a gain, if hopeful and affordable."""

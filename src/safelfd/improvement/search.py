@@ -18,7 +18,7 @@ from safelfd.model.arrays import Floats
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.numerics.risk import Risk, VaR
-from safelfd.planning.evaluation import feature_counts, occupancy, step_occupancies
+from safelfd.planning.evaluation import occupancy, step_occupancies
 from safelfd.planning.optimal import best_pairs, plan_rewards
 from safelfd.posterior.posterior import Posterior
 from safelfd.sampler.stream import Draws
@@ -84,14 +84,14 @@ class Search:
         mdp = posterior.mdp
         if given:
             mdp.check_same(given.mdp, "the policy")
-        trusted = trust(mdp, posterior.mean_weights, given, min_count)
+        trusted = trust(mdp, posterior.mean_reward, given, min_count, posterior.chosen)
         draws = draws or posterior.stream.split()[0]
         features, weights, optimal = mdp.features, draws.flat(), draws.flat("optimal_value")
         targets = optimal - weights @ (mdp.start @ mdp.arrival_features)
         scale = np.ones(draws.count)
         if normalised:
-            random_loss = optimal - weights @ feature_counts(Policy.uniform(mdp))
-            scale = (random_loss > NEGLIGIBLE) / np.maximum(random_loss, NEGLIGIBLE)
+            normaliser = posterior.normaliser(draws).ravel()
+            scale = (normaliser > 1e-6 * np.median(normaliser)) / normaliser
         if mdp.estimated:
             features = np.column_stack([features, trusted.penalty])
             weights = np.column_stack([weights, -np.ones(draws.count)])

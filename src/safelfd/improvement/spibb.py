@@ -36,7 +36,9 @@ def check_min_count(min_count: float) -> None:
         raise InputError(f"min_count is {min_count}: give a number above 0, such as {MIN_COUNT}")
 
 
-def trust(mdp: MDP, weights: Floats, given: Policy | None, min_count: float) -> Trust:
+def trust(
+    mdp: MDP, weights: Floats, given: Policy | None, min_count: float, chosen: Floats | None = None
+) -> Trust:
     """Judge every pair. The penalty is what that chance costs under `weights`."""
     check_min_count(min_count)
     if not mdp.estimated:
@@ -49,4 +51,4 @@ def trust(mdp: MDP, weights: Floats, given: Policy | None, min_count: float) -> 
     # A state with no other choice gets one that does not depend on how its samples turned out.
     stand_in = best_pairs(mdp, habit + 1e-3 * count / min_count * thin)
     allowed[stand_in[(mdp.by_state @ allowed)[~mdp.terminal] == 0]] = True
-    return Trust(thin, allowed, caution(mdp, weights))
+    return Trust(thin, allowed, caution(mdp, weights, chosen))

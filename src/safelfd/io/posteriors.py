@@ -4,17 +4,24 @@
 |---|---|
 | root attributes | `format`, `format_version`, the problem's fingerprint, and `settings` as JSON |
 | `posterior` | `weights` (chain, draw, feature) and the draws' extras |
-| `observed_data` | the demonstrations, by index |
+| `rewards` | the same draws in the reward space's coordinates, apart from any problem |
+| `space` | the entries of that space's sparse basis |
+| `observed_data` | the demonstrations in this problem, by index |
 
-On estimated dynamics the extras hold a seed for each draw, from which its dynamics are made again.
+In an estimated problem the extras hold a seed for each draw, from which its problem is made again.
 The file ends with the SHA-256 of all that comes before, which netCDF readers pass over. It is
 checked first, because HDF5 can loop for ever on a damaged file.
+
+Version 1 has no `rewards` and no `space`: its space is the problem's own scale.
 """
 
 import hashlib
 import io
 import json
-from dataclasses import asdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -22,71 +29,177 @@ from typing import Any
 import h5netcdf
 import h5py
 import numpy as np
+from scipy import sparse
 
 from safelfd import __version__
-from safelfd.errors import InputError
-from safelfd.evidence.demonstrators import Imperfect, Softmax
+from safelfd.errors import InputError, warn
 from safelfd.io.files import atomic
-from safelfd.model.arrays import Floats
+from safelfd.io.saved_settings import decode, decode_check, encode, plain, statement
 from safelfd.model.demos import Demos
+from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP
-from safelfd.posterior import priors
+from safelfd.planning.reward_space import RewardSpace
+from safelfd.posterior.check import ModelCheck
 from safelfd.posterior.failures import FailureReading
 from safelfd.posterior.posterior import Posterior
-from safelfd.posterior.reopened import reopened
+from safelfd.posterior.priors import LogDensity, Product
+from safelfd.posterior.rewards import Data, Rewards, examined, infer
+from safelfd.posterior.transfer import transferred
+from safelfd.runtime import resolve_seed
 from safelfd.sampler.stream import Draws, Stream
 
-FORMAT, VERSION = "safelfd posterior", 1
+FORMAT, VERSION = "safelfd posterior", 2
 _CHECKSUM_BYTES = 32
 _AXES = "chain", "draw", "feature"
 _STEPS = "episode", "step", "pair", "next_state"
 _FLAGS = "terminated", "failed"
-_KINDS = {
-    kind.__name__: kind
-    for kind in (Softmax, Imperfect, priors.Signs, priors.Gaussian, priors.Sparse)
-}
+#: The extras of version 1 that do not belong to its problem.
+_TRAITS = "acted_weights", "rationality", "slip", "concentration", "drift", "log_density"
+#: The sampler that wrote version 1 missed up to this share of a tail, divided by its chains.
+_MISSED = 20
 
 
 def write_posterior(posterior: Posterior, path: str | PathLike[str]) -> None:
-    """Save every draw made so far, with the demonstrations and settings."""
-    draws, demos = posterior.stream.largest, posterior.demos
+    """Save every draw made so far, with the demonstrations in its problem and the settings.
+
+    Args:
+        posterior: from `sample_rewards`, or from its `on`.
+        path: a `.nc` file, which `arviz.from_netcdf` opens too.
+
+    Raises:
+        InputError: if the file cannot be written.
+
+    Example:
+        >>> import tempfile, safelfd as sl
+        >>> mdp = sl.random_grid(3, 2, rng=0)
+        >>> demos = sl.simulate(sl.plan(mdp, [0.5, -0.5]).policy, 1, 5, rng=0)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     sl.write_posterior(sl.sample_rewards(mdp, demos, rng=7), f"{folder}/saved.nc")
+        ...     sl.read_posterior(f"{folder}/saved.nc", mdp).seed
+        7
+    """
+    rewards, demos, stream = posterior.rewards, posterior.demos, posterior.stream
+    data, space, draws = rewards.data, rewards.space, stream.largest
     settings = {
-        "demonstrator": _encode(posterior.demonstrator),
-        "prior": [_encode(part) for part in posterior.prior.parts],
-        "effective_draws": int(posterior.effective_draws),
-        "failures": asdict(posterior.failures),
-        "seed": posterior.seed,
-        "first_draws": posterior.draws.weights.shape[1],
+        "demonstrator": encode(data.demonstrator),
+        "prior": [encode(part) for part in data.prior.parts],
+        "stated": statement(posterior.mdp.prior or Product()),
+        "effective_draws": int(data.effective_draws),
+        "failures": asdict(rewards.failures),
+        "seed": rewards.seed,
+        "first_draws": stream.first.weights.shape[1],
         "episodes": demos.names,
         "loose": demos.loose,
+        "demonstrators": demos.demonstrator,
+        "tasks": demos.task,
+        "space": {k: v for k, v in vars(space).items() if k != "basis"},
+        "check": asdict(rewards.check),
+        "assumptions": rewards.assumptions,
+        "whole": rewards.whole and not data.evidence and [d.mdp for d in data.demos] == [demos.mdp],
+        "known_here": posterior.space is space,
+        "missed": stream.missed,
+        "wary": posterior.wary,
     }
+    basis = space.basis.tocoo()
+    with saving(path, FORMAT, VERSION, settings) as file:
+        file.attrs["problem"] = posterior.mdp.fingerprint
+        write_draws(file, "posterior", draws, posterior.feature_names)
+        shared = rewards.stream.stages[len(stream.stages) - 1]
+        write_draws(file, "rewards", shared, tuple(map(str, space.names)))
+        _write_rows(file, "space", {"feature": basis.row, "column": basis.col, "value": basis.data})
+        steps = {name: getattr(demos, name).astype(np.int64) for name in _STEPS + _FLAGS}
+        _write_rows(file, "observed_data", steps)
+
+
+def read_posterior(path: str | PathLike[str], mdp: MDP) -> Posterior:
+    """Open a saved posterior. It bounds new policies from its own draws, and makes no more.
+
+    Args:
+        path: a file from `write_posterior` or `--save`, of this release or an earlier one.
+        mdp: the problem that it was saved in.
+
+    Returns:
+        The posterior, whose `on` carries it to other problems.
+
+    Raises:
+        InputError: if the file is damaged or newer, or the problem or its prior has changed.
+
+    Example:
+        >>> import tempfile, safelfd as sl
+        >>> mdp = sl.random_grid(3, 2, rng=0)
+        >>> demos = sl.simulate(sl.plan(mdp, [0.5, -0.5]).policy, 1, 5, rng=0)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     sl.write_posterior(sl.sample_rewards(mdp, demos, rng=0), f"{folder}/saved.nc")
+        ...     sl.read_posterior(f"{folder}/saved.nc", mdp).demos
+        Demos(1 episodes, 0 failed, 5 steps)
+    """
+    with opened(path, FORMAT, VERSION) as (file, settings):
+        if file.attrs["problem"] != mdp.fingerprint:
+            raise InputError(
+                f"{path}: this posterior belongs to a different problem (its transitions, "
+                "features, starts, discount or horizon differ): use that problem, or sample again"
+            )
+        groups = {
+            group: {name: v[...] for name, v in file[group].variables.items()}
+            for group in file.groups
+        }
+    prior = Product(tuple(decode(**part) for part in settings["prior"]))
+    _check_prior(prior, mdp, settings, path)
+    observed = groups["observed_data"]
+    observed |= {name: observed[name].astype(bool) for name in _FLAGS}
+    who, tasks = (
+        settings.get(name) and tuple(settings[name]) for name in ("demonstrators", "tasks")
+    )
+    names = tuple(settings["episodes"])
+    demos = Demos(
+        mdp, **observed, names=names, loose=settings["loose"], demonstrator=who, task=tasks
+    )
+    failures, demonstrator = (
+        FailureReading(**settings["failures"]),
+        decode(**settings["demonstrator"]),
+    )
+    data = Data((demos,), demonstrator, prior, (), failures.used, settings["effective_draws"])
+    draws = as_draws(groups["posterior"])
+    missed = settings.get("missed", _MISSED / len(draws.weights))
+    stream = Stream.stored(draws, settings["first_draws"], missed)
+    if "rewards" in groups:
+        space, shared = _space(settings["space"], groups["space"]), as_draws(groups["rewards"])
+        examine, said = partial(decode_check, settings["check"]), tuple(settings["assumptions"])
+    else:
+        space, said = RewardSpace.scaled([mdp]), (f"The demonstrator {demonstrator}.",)
+        shared = Draws(draws.weights, {k: v for k, v in draws.extras.items() if k in _TRAITS})
+        examine = partial(_examined_again, data, space, stream.first)
+    kept = Stream.stored(shared, settings["first_draws"], missed)
+    whole = settings.get("whole", True)
+    rewards = Rewards(data, space, kept, settings["seed"], failures, examine, said, whole)
+    if not settings.get("known_here", True):
+        space = transferred(rewards, mdp)[0]
+    # A policy that was chosen on the stored draws would be flattered by later bounds from them.
+    if whole and not any(isinstance(part, LogDensity) for part in prior.parts):
+        seed = resolve_seed(np.random.default_rng([rewards.seed, 2, 2]))
+        stream.fresh = lambda: Posterior.of(infer(data, seed), mdp).draws
+    return Posterior(rewards, space, demos, stream, settings.get("wary", False))
+
+
+@contextmanager
+def saving(
+    path: str | PathLike[str], kind: str, version: int, settings: dict[str, Any]
+) -> Iterator[h5netcdf.File]:
+    """A netCDF file to fill, which is then written whole with its checksum."""
     image = io.BytesIO()
     with h5netcdf.File(image, "w") as file:
-        file.attrs.update(
-            format=FORMAT,
-            format_version=VERSION,
-            safelfd_version=__version__,
-            problem=posterior.mdp.fingerprint,
-            settings=json.dumps(settings, default=_plain),
-        )
-        group = file.create_group("posterior")
-        group.dimensions = dict(zip(_AXES, draws.weights.shape, strict=True))
-        for axis, size in zip(_AXES[:2], draws.weights.shape, strict=False):
-            group.create_variable(axis, (axis,), data=np.arange(size))
-        names = np.array(posterior.mdp.feature_names, dtype=object)
-        group.create_variable("feature", ("feature",), h5py.string_dtype(), data=names)
-        for name, values in {"weights": draws.weights, **draws.extras}.items():
-            group.create_variable(name, _AXES[: values.ndim], data=values)
-        group = file.create_group("observed_data")
-        group.dimensions = {"row": demos.n_steps}
-        for name in _STEPS + _FLAGS:
-            group.create_variable(name, ("row",), data=getattr(demos, name).astype(np.int64))
+        header = {"format": kind, "format_version": version, "safelfd_version": __version__}
+        file.attrs.update(header, settings=json.dumps(settings, default=plain))
+        yield file
     with atomic(path) as temporary:
         temporary.write_bytes(image.getvalue() + hashlib.sha256(image.getbuffer()).digest())
 
 
-def read_posterior(path: str | PathLike[str], mdp: MDP) -> Posterior:
-    """Open a saved posterior. It bounds new policies from its own draws, and makes no more."""
+@contextmanager
+def opened(
+    path: str | PathLike[str], kind: str, version: int
+) -> Iterator[tuple[h5netcdf.File, dict[str, Any]]]:
+    """A file from `saving`, and its settings, if it is whole and of this format."""
     try:
         content = Path(path).read_bytes()
     except OSError as error:
@@ -95,73 +208,65 @@ def read_posterior(path: str | PathLike[str], mdp: MDP) -> Posterior:
     if hashlib.sha256(image).digest() != checksum:
         raise InputError(f"{path}: this is not a whole, unchanged saved posterior: save it again")
     with h5netcdf.File(io.BytesIO(image), "r") as file:
-        _check_header(file.attrs, path, mdp)
-        settings = json.loads(file.attrs["settings"])
-        arrays, observed = (
-            {name: v[...] for name, v in file[group].variables.items() if name not in _AXES}
-            for group in ("posterior", "observed_data")
-        )
-    prior = priors.Product(tuple(_decode(**part) for part in settings["prior"]))
-    if mdp.prior is not None and _statement(mdp.prior) != _statement(prior):
-        raise InputError(
-            f"{path}: this posterior was sampled with another prior ({prior}) than the problem "
-            f"states ({mdp.prior}): sample again from the demonstrations"
-        )
-    observed |= {name: observed[name].astype(bool) for name in _FLAGS}
-    stored = Posterior(
-        mdp,
-        Demos(mdp, **observed, names=tuple(settings["episodes"]), loose=settings["loose"]),
-        _decode(**settings["demonstrator"]),
-        prior,
-        Stream.stored(Draws(arrays.pop("weights"), arrays), settings["first_draws"]),
-        settings["effective_draws"],
-        settings["seed"],
-        FailureReading(**settings["failures"]),
-    )
-    return reopened(stored)
+        if file.attrs["format"] != kind:
+            raise InputError(f"{path}: this is a {file.attrs['format']}, and not a {kind}")
+        if file.attrs["format_version"] > version:
+            raise InputError(f"{path}: this was saved in a newer format: upgrade safelfd")
+        yield file, json.loads(file.attrs["settings"])
 
 
-def _check_header(header: Any, path: str | PathLike[str], mdp: MDP) -> None:
-    if header["format"] != FORMAT or header["format_version"] > VERSION:
-        raise InputError(f"{path}: this was saved in a newer or another format: upgrade safelfd")
-    if header["problem"] != mdp.fingerprint:
-        raise InputError(
-            f"{path}: this posterior belongs to a different problem (its transitions, features, "
-            "starts, discount or horizon differ): use that problem, or sample again"
-        )
+def write_draws(file: h5netcdf.File, name: str, draws: Draws, features: tuple[str, ...]) -> None:
+    """One group of draws, with coordinates for ArviZ."""
+    group = file.create_group(name)
+    group.dimensions = dict(zip(_AXES, draws.weights.shape, strict=True))
+    for axis, size in zip(_AXES[:2], draws.weights.shape, strict=False):
+        group.create_variable(axis, (axis,), data=np.arange(size))
+    labels = np.array(features, dtype=object)
+    group.create_variable("feature", ("feature",), h5py.string_dtype(), data=labels)
+    for key, values in {"weights": draws.weights, **draws.extras}.items():
+        group.create_variable(key, _AXES[: values.ndim], data=values)
 
 
-def _statement(prior: priors.Prior) -> list[str]:
-    """What a prior says, whatever the order in which it says it."""
-    said: list[object] = []
-    for part in prior.parts:
-        if isinstance(part, priors.Signs):
-            said += [(side, name) for side, names in vars(part).items() for name in names]
-        elif isinstance(part, priors.Gaussian):
-            said += [
-                (name, float(m), float(vars(part)["sd"][name])) for name, m in part.mean.items()
-            ]
-        else:
-            said.append(_encode(part))
-    return sorted(map(json.dumps, said))
+def as_draws(arrays: dict[str, np.ndarray]) -> Draws:
+    """The draws in a group's arrays."""
+    extras = {name: values for name, values in arrays.items() if name not in _AXES}
+    return Draws(extras.pop("weights"), extras)
 
 
-def _encode(setting: Any) -> dict[str, Any]:
-    kind = type(setting).__name__
-    return {"kind": kind, **asdict(setting)} if kind in (*_KINDS, "Order") else {"kind": "code"}
+def _write_rows(file: h5netcdf.File, name: str, columns: dict[str, np.ndarray]) -> None:
+    group = file.create_group(name)
+    group.dimensions = {"row": len(next(iter(columns.values())))}
+    for key, values in columns.items():
+        group.create_variable(key, ("row",), data=values)
 
 
-def _plain(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else str(value)
+def _space(fields: dict[str, Any], entries: dict[str, np.ndarray]) -> RewardSpace:
+    features, names = Labels(fields["features"]), Labels(fields["names"])
+    parts = entries["value"], (entries["feature"], entries["column"])
+    basis = sparse.csr_array(parts, shape=(len(features), len(names)))
+    space = RewardSpace(features, names, basis, tuple(fields["set_aside"]), fields["copies"])
+    return replace(space, blind=fields["blind"])
 
 
-def _decode(kind: str, **fields: Any) -> Any:
-    if kind == "code":
-        return priors.LogDensity(_not_saved)
-    return priors.Order(*fields["names"]) if kind == "Order" else _KINDS[kind](**fields)
+def _check_prior(prior: Product, mdp: MDP, settings: dict[str, Any], path: object) -> None:
+    """Refuse a problem that states another prior now than it did then.
 
-
-def _not_saved(weights: Floats) -> Floats:
+    Version 1 does not say what it stated. Its posterior may have had another prior on purpose, so
+    that is refused only where the two plainly disagree.
+    """
+    stated, names = statement(mdp.prior or Product()), Labels(mdp.feature_names)
+    if not stated or stated in (statement(prior), settings.get("stated")):
+        return
+    if "stated" not in settings:
+        used = Product(tuple(part for part in prior.parts if not isinstance(part, LogDensity)))
+        if not (used.walls(names) @ mdp.prior.walls(names).T <= -1).any():
+            warn(f"{path} was sampled with another prior ({prior}) than the problem states")
+            return
     raise InputError(
-        "this posterior's prior was Python code, which is not saved: sample again with it"
+        f"{path}: this posterior was sampled with another prior ({prior}) than the problem states "
+        f"({mdp.prior}): sample again from the demonstrations"
     )
+
+
+def _examined_again(data: Data, space: RewardSpace, draws: Draws) -> ModelCheck:
+    return examined(data, space, draws, data.choices(data.tasks(space)), None)

@@ -7,11 +7,14 @@ import numpy as np
 from safelfd.errors import InputError
 from safelfd.model.arrays import Floats, Ints, Label, offsets_of
 from safelfd.model.demos import Demos
+from safelfd.model.goals import one_task
 from safelfd.model.policy import Policy
 from safelfd.runtime import Seed, resolve_seed
 
 #: Without a limit on steps, an episode is cut where the discount has shrunk to this.
 NEGLIGIBLE = 1e-6
+#: Where a policy may loop for ever at discount 1, it is cut at this many steps for each state.
+_LOOPING = 100
 
 
 def simulate(
@@ -26,7 +29,7 @@ def simulate(
 
     An episode stops when it terminates, at the horizon, or after `steps` decisions.
     """
-    mdp, generator = policy.mdp, np.random.default_rng(resolve_seed(rng))
+    mdp, generator = one_task(policy.mdp), np.random.default_rng(resolve_seed(rng))
     if isinstance(episodes, int | np.integer):
         start = mdp.start * ~mdp.terminal
         state = generator.choice(mdp.n_states, size=max(episodes, 0), p=start / start.sum())
@@ -38,6 +41,8 @@ def simulate(
     limit = min(mdp.horizon or np.inf, steps or np.inf)
     if limit == np.inf and mdp.discount < 1:
         limit = np.log(NEGLIGIBLE) / np.log(mdp.discount)
+    if limit == np.inf and mdp.loops:
+        limit = _LOOPING * mdp.n_states
     outcomes = mdp.outcomes
     move = chooser(outcomes.probability, offsets_of(outcomes.pair, mdp.n_pairs))
     names, episode, step, log = tuple(range(len(state))), np.arange(len(state)), 0, []

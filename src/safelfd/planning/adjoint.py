@@ -1,4 +1,4 @@
-"""How Q* changes with the weights and the discount, for 32 rewards at a time.
+"""How Q* changes with the weights, for 32 rewards at a time.
 
 While the optimal policy stays the same, Q*(pair) is the discounted features that follow the pair,
 times w. So the gradient of Σ g(pair) · Q*(pair) is found by letting the mass g flow forward under
@@ -23,18 +23,15 @@ def _push(
     pair: int,
     mass: Any,
     discount: Any,
-    values: np.ndarray,
     collected: np.ndarray,
     onward: np.ndarray,
-) -> Any:
-    """Collect a pair's features and pass its mass on. Returns mass · E[V(next state)]."""
-    kind, ahead = at(model.kind, pair), filled(values, 0)
+) -> None:
+    """Collect a pair's features and pass its mass on."""
+    kind = at(model.kind, pair)
     store(collected, kind, load(collected, kind) + mass)
     for entry in range(at(model.row_begin, pair), at(model.row_begin, pair + 1)):
         state, flow = at(model.successor, entry), mass * load(model.probability, entry)
         store(onward, state, load(onward, state) + discount * flow)
-        ahead += flow * load(values, state)
-    return ahead
 
 
 @kernel
@@ -46,12 +43,12 @@ def pull_back(
     seeds: np.ndarray,
     work: np.ndarray,
 ) -> None:
-    """Overwrite `inputs` with the gradient of Σ seeds · Q*, from `solve`'s `history`."""
+    """Overwrite the weights in `inputs` with the gradient of Σ seeds · Q*, after `solve`."""
     size, steps, width = len(model.start), len(queries.begin) - 1, inputs.shape[1] - 1
     collected = work[2 * size :]
     for block in range(len(inputs)):
         result = inputs[block]
-        discount, by_discount = filled(work, load(result, width)), filled(work, 0)
+        discount = filled(work, load(result, width))
         for row in range(len(work)):
             store(work, row, 0)
         pending = work[:size]
@@ -59,17 +56,12 @@ def pull_back(
         small = filled(work, 0)
         for sweep in range(steps if model.horizon else _MOST_SWEEPS):
             begin = 2 * size * (block * steps + min(sweep, steps - 1))
-            values, choices = (
-                history[begin : begin + size],
-                history[begin + size : begin + 2 * size],
-            )
+            choices = history[begin + size : begin + 2 * size]
             if sweep < steps:
                 for query in range(at(queries.begin, sweep), at(queries.begin, sweep + 1)):
                     mass = filled(work, load(seeds, block * seeds.shape[1] + query))
                     small = maximum(small, mass * mass * _LEFT**2)
-                    by_discount += _push(
-                        model, at(queries.pair, query), mass, discount, values, collected, onward
-                    )
+                    _push(model, at(queries.pair, query), mass, discount, collected, onward)
             moved = False
             for turn in range(size):
                 state = size - 1 - turn if sweep % 2 else turn
@@ -82,20 +74,16 @@ def pull_back(
                     chosen = load(choices, state) == pair - first
                     if any_lane(chosen):
                         share = where(chosen, mass, filled(work, 0))
-                        by_discount += _push(
-                            model, np.int32(pair), share, discount, values, collected, onward
-                        )
+                        _push(model, np.int32(pair), share, discount, collected, onward)
             if not moved:
                 break
             pending, onward = onward, pending
         for column in range(width):
             store(result, column, 0)
-        store(result, width, by_discount)
         for kind in range(len(collected)):
             for entry in range(at(model.feature_begin, kind), at(model.feature_begin, kind + 1)):
                 column = at(model.feature, entry)
-                store(
-                    result,
-                    column,
-                    load(result, column) + load(model.feature_value, entry) * load(collected, kind),
-                )
+                gain = load(model.feature_value, entry) * load(collected, kind)
+                if column >= width:
+                    column, gain = np.int32(column - width), gain * load(result, width)
+                store(result, column, load(result, column) + gain)

@@ -30,7 +30,8 @@ from safelfd.planning.elimination import Elimination
 class Model(NamedTuple):
     """An MDP as flat arrays. `probability` is (entries,), or (entries, LANES) to differ by lane.
 
-    Pairs with the same features share a row of the sparse feature table, `kind[pair]`.
+    Pairs with the same features share a row of the sparse feature table, `kind[pair]`. With k
+    weights, column k + j is feature j on arrival in a terminal state, which each lane discounts.
     """
 
     offsets: np.ndarray
@@ -50,7 +51,8 @@ class Method(NamedTuple):
 
     With `by_span`, sweeps are simultaneous and stop on the span of the change (MacQueen's bounds).
     That needs rows that sum to 1, and wins where the chain mixes quickly. Otherwise, in the
-    first `hasty_sweeps`, a value that keeps moving one way goes `haste` times as far.
+    first `relaxed_sweeps`, a value that keeps moving one way goes `relaxation` times as far
+    (successive over-relaxation).
     """
 
     guess: np.ndarray
@@ -59,8 +61,8 @@ class Method(NamedTuple):
     by_span: bool
     patience: int
     most_sweeps: int
-    haste: float = 1.0
-    hasty_sweeps: int = 0
+    relaxation: float = 1.0
+    relaxed_sweeps: int = 0
 
 
 class Queries(NamedTuple):
@@ -87,7 +89,7 @@ class Work(NamedTuple):
 
 @part
 def _sweep(
-    model: Model, work: Work, discount: Any, old: np.ndarray, new: np.ndarray, haste: float
+    model: Model, work: Work, discount: Any, old: np.ndarray, new: np.ndarray, relaxation: float
 ) -> Any:
     """One backup of every state; returns the least and greatest change and the largest value."""
     offsets, row_begin, successor, probability, kind = model[:5]
@@ -117,10 +119,10 @@ def _sweep(
         change = best - load(old, state)
         low, high = minimum(low, change), maximum(high, change)
         size = maximum(size, best * best)
-        if haste > 1:
+        if relaxation > 1:
             steady = change * load(last_change, state) > 0
-            # The limit keeps values finite where haste is unstable, so that plain sweeps recover.
-            best = where(steady, best + minimum(maximum(change * (haste - 1), -1), 1), best)
+            # The limit keeps unstable values finite, so that plain sweeps recover.
+            best = where(steady, best + minimum(maximum(change * (relaxation - 1), -1), 1), best)
             store(last_change, state, change)
         store(new, state, best)
         store(choices, state, choice)
@@ -193,7 +195,11 @@ def solve(
         for row in range(len(rewards)):
             reward = filled(weights, 0)
             for entry in range(at(model.feature_begin, row), at(model.feature_begin, row + 1)):
-                reward += load(model.feature_value, entry) * load(weights, at(model.feature, entry))
+                column, value = at(model.feature, entry), load(model.feature_value, entry)
+                if column < width:
+                    reward += value * load(weights, column)
+                else:
+                    reward += value * load(weights, column - width) * load(weights, width)
             store(rewards, row, reward)
         for state in range(len(values)):
             first = filled(weights, 0)
@@ -202,19 +208,17 @@ def solve(
             for column in range(0 if len(history) else guess.shape[1]):
                 first += load(weights, column) * at(guess, state * width + column)
             store(values, state, first)
-            if method.hasty_sweeps:
+            if method.relaxed_sweeps:
                 store(work.spare, state, 0)
         old, new = values, work.spare if method.by_span or model.horizon else values
-        shift, sweeps = filled(values, 0), 0
+        shift, sweeps, rounding = filled(values, 0), 0, method.rounding
         while not model.horizon:
-            haste = method.haste if sweeps < method.hasty_sweeps else 1.0
-            low, high, size = _sweep(model, work, discount, old, new, haste)
+            relaxation = method.relaxation if sweeps < method.relaxed_sweeps else 1.0
+            low, high, size = _sweep(model, work, discount, old, new, relaxation)
             old, new, sweeps = new, old, sweeps + 1
             middle = (low + high) * (0.5 if method.by_span else 0.0)
             change = maximum(high - middle, middle - low)
-            if not any_lane(
-                change * change > maximum(size * method.rounding**2, method.tolerance**2)
-            ):
+            if not any_lane(change * change > maximum(size * rounding**2, method.tolerance**2)):
                 if method.by_span:
                     shift = middle * discount / (1 - discount)
                 break
@@ -222,6 +226,8 @@ def solve(
                 return -1
             if method.patience and sweeps % method.patience == 0:
                 _evaluate(model, plan, work, discount, old)
+                # Elimination has rounding errors of its own, which may never fall below a sweep's.
+                rounding = min(1.1 * rounding, 256 * method.rounding)
         # Q* is reported without the shift, which is the same for every action.
         for step in range(len(queries.begin) - 2, -1, -1):
             for query in range(at(queries.begin, step), at(queries.begin, step + 1)):

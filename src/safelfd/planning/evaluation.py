@@ -14,6 +14,7 @@ from scipy.sparse import linalg
 
 from safelfd.errors import InputError
 from safelfd.model.arrays import Floats, floats
+from safelfd.model.goals import one_task
 from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
@@ -34,6 +35,11 @@ def weight_vector(mdp: MDP, weights: Weights) -> Floats:
     if vector.shape != (mdp.n_features,):
         raise InputError(f"give one weight for each feature: {', '.join(mdp.feature_names)}")
     return vector
+
+
+def planning_discount(mdp: MDP) -> float:
+    """The discount, kept just below 1 where a policy may never end, so that its cost is finite."""
+    return 1 - 1e-10 if mdp.loops else mdp.discount
 
 
 def discounted_sum(moves: sparse.sparray, discount: float, right: Floats) -> Floats:
@@ -60,10 +66,12 @@ def discounted_sum(moves: sparse.sparray, discount: float, right: Floats) -> Flo
 
 def step_occupancies(policy: Policy, start: Floats | None = None) -> Iterator[Floats]:
     """The discounted probability of each pair at each step of the horizon, or else their sum."""
-    mdp = policy.mdp
+    mdp = one_task(policy.mdp)
     visits = mdp.start if start is None else start
     if mdp.horizon is None:
-        visits = discounted_sum((policy.choices() @ mdp.transitions).T, mdp.discount, visits)
+        visits = discounted_sum(
+            (policy.choices() @ mdp.transitions).T, planning_discount(mdp), visits
+        )
         yield np.maximum(visits, 0)[mdp.pair_state] * policy.at(0)
         return
     arrive = mdp.transitions.T
@@ -98,7 +106,7 @@ def state_sums(policy: Policy, per_pair: Floats) -> Floats:
     mdp = policy.mdp
     if mdp.horizon is None:
         choices = policy.choices()
-        return discounted_sum(choices @ mdp.transitions, mdp.discount, choices @ per_pair)
+        return discounted_sum(choices @ mdp.transitions, planning_discount(mdp), choices @ per_pair)
     total = np.zeros((mdp.n_states, *per_pair.shape[1:]))
     for step in reversed(range(mdp.horizon)):
         total = policy.choices(step) @ (per_pair + mdp.discount * (mdp.transitions @ total))

@@ -12,9 +12,10 @@ import numpy as np
 
 from safelfd.errors import ConvergenceError
 from safelfd.model.arrays import Floats, Ints
+from safelfd.model.goals import one_task
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
-from safelfd.planning.evaluation import Weights, discounted_sum, weight_vector
+from safelfd.planning.evaluation import Weights, discounted_sum, planning_discount, weight_vector
 
 _ROUNDS = 2000
 _ROUNDING = 1e-10
@@ -46,7 +47,8 @@ def plan_rewards(
     mdp: MDP, rewards: Floats, constant: float = 0.0, discount: float | None = None
 ) -> Plan:
     """Solve for any reward of each pair (−∞ forbids one), optionally at another discount."""
-    discount = mdp.discount if discount is None else discount
+    one_task(mdp)
+    discount = planning_discount(mdp) if discount is None else discount
     if mdp.horizon is None:
         action_values = _policy_iteration(mdp, rewards, discount)[None]
     else:

@@ -8,8 +8,8 @@ import numpy as np
 from safelfd.model.arrays import ranges
 from safelfd.model.mdp import MDP
 from safelfd.numerics.lanes import LANES
+from safelfd.numerics.sphere import uniform_weights
 from safelfd.planning.solver import solver_for
-from safelfd.sampler.target import uniform_weights
 
 _scales: WeakKeyDictionary[MDP, "Scale"] = WeakKeyDictionary()
 

@@ -8,12 +8,15 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from safelfd.errors import ConvergenceError
-from safelfd.model.arrays import Floats, Ints, offsets_of
+from safelfd.model.arrays import Floats, Ints, offsets_of, ranges
+from safelfd.model.goals import one_task
+from safelfd.model.loops import can_stop, steps_to
 from safelfd.model.mdp import MDP
 from safelfd.numerics.lanes import LANES, block_of, from_blocks, rows, to_blocks
 from safelfd.planning import adjoint, bellman
 from safelfd.planning.bellman import Method, Model, Queries, Work
 from safelfd.planning.elimination import NO_ELIMINATION, Elimination, plan_elimination
+from safelfd.planning.evaluation import planning_discount
 from safelfd.planning.optimal import plan_rewards
 from safelfd.runtime import spread
 
@@ -28,6 +31,7 @@ class Solver:
     """Solves one MDP for weights of L1 norm at most 1.
 
     `length` is the longest expected discounted episode, and `cost` the rough seconds for a reward.
+    A relative rounding error in a sweep moves the values by at most `extent` times as much.
     """
 
     model: Model
@@ -36,14 +40,16 @@ class Solver:
     discount: float
     length: float
     cost: float
+    extent: float
     history: np.ndarray | None = None
 
     def within(self, accuracy: float) -> "Solver":
         """The cheapest solver whose values are within `accuracy`, give or take their rounding."""
-        single = np.finfo(np.float32).eps * self.length**2 <= 2 * accuracy
+        single = np.finfo(np.float32).eps * self.extent <= 2 * accuracy
         dtype: Any = np.float32 if single else np.float64
         method = self.method._replace(
-            tolerance=accuracy / self.length, rounding=4 * float(np.finfo(dtype).eps)
+            tolerance=accuracy / self.length,
+            rounding=(4 if single else 16) * float(np.finfo(dtype).eps),
         )
         model = self.model._replace(probability=self.model.probability.astype(dtype))
         cost = self.cost * model.probability.itemsize / self.model.probability.itemsize
@@ -86,11 +92,11 @@ class Solver:
     def pull_back(
         self, weights: Floats, queries: Queries, discount: Floats | None, seeds: Floats
     ) -> Floats:
-        """The gradient of Σ seeds · Q* in the weights and the discount, at the last solve."""
+        """The gradient of Σ seeds · Q* in the weights, at the last solve."""
         model, blocks = self.model, self._inputs(weights, discount)
         work = rows(2 * len(model.start) + len(model.feature_begin) - 1, model.probability.dtype)
         adjoint.pull_back(model, queries, self.history, blocks, seeds, work)
-        return from_blocks(blocks, len(weights))
+        return from_blocks(blocks, len(weights))[:, :-1]
 
     def start_values(self, weights: Floats) -> Floats:
         """V* from the start distribution for each row of weights, computed on all threads."""
@@ -98,6 +104,10 @@ class Solver:
         jobs = [weights[begin : begin + size] for begin in range(0, len(weights), size)]
         values = spread(lambda job: self.action_values(job, queries).ravel(), jobs)
         return np.concatenate(values)[: len(weights)]
+
+    def state_values(self, weights: Floats) -> Floats:
+        """V* at step 0, (states, rows), for at most one block of rows of weights."""
+        return self._run(self._inputs(weights), self.queries())[1][:, : len(weights)]
 
     def _inputs(self, weights: Floats, discount: Floats | None = None) -> Floats:
         joined = np.empty((len(weights), weights.shape[1] + 1))
@@ -128,7 +138,7 @@ class Solver:
 def solver_for(mdp: MDP) -> Solver:
     """The MDP's solver, accurate to `EXACT`. It is prepared once."""
     if mdp not in _solvers:
-        _solvers[mdp] = _prepare(mdp)
+        _solvers[mdp] = prepare(one_task(mdp), mdp.step_features, mdp.arrival_features)
     return _solvers[mdp]
 
 
@@ -138,66 +148,65 @@ def optimal_values(mdp: MDP, weights: Floats) -> Floats:
     return solved + weights @ (mdp.start @ mdp.arrival_features)
 
 
-def flatten(mdp: MDP) -> Model:
-    """The MDP as the kernel reads it."""
-    whole_rows = np.dtype((np.void, 8 * mdp.n_features))
-    features = np.ascontiguousarray(mdp.features)
-    _, example, kinds = np.unique(
-        features.view(whole_rows).ravel(), return_index=True, return_inverse=True
-    )
-    row, column = np.nonzero(features[example])
-    moves = mdp.transitions
-    offsets, row_begin, successor, kind, feature_begin, feature = (
-        np.array(array, np.int32)
-        for array in (
-            mdp.offsets,
-            moves.indptr,
-            moves.indices,
-            kinds,
-            offsets_of(row, len(example)),
-            column,
-        )
-    )
-    return Model(
-        offsets,
-        row_begin,
-        successor,
-        moves.data.copy(),
-        kind,
-        feature_begin,
-        feature,
-        features[example[row], column],
-        mdp.start.copy(),
-        mdp.horizon or 0,
-    )
-
-
 def episode_length(mdp: MDP) -> float:
-    """An upper limit on the expected discounted number of decisions, under any policy."""
+    """An upper limit on the expected discounted number of decisions, under any policy.
+
+    Where loops are possible there is none, and this is a few times the longest direct way out.
+    """
     if mdp.discount < 1 or mdp.horizon:
         return 1 / max(1 - mdp.discount, 1 / (mdp.horizon or np.inf))
+    if mdp.loops:
+        return 3 * (1 + float(steps_to(mdp, mdp.terminal, can_stop(mdp)).max()))
     return float(plan_rewards(mdp, np.ones(mdp.n_pairs)).state_values.max())
 
 
-def _prepare(mdp: MDP) -> Solver:
-    length, moves, plan = episode_length(mdp), mdp.transitions, NO_ELIMINATION
+def prepare(mdp: MDP, step: Floats, arrival: Floats, states: Ints | None = None) -> Solver:
+    """A solver for these features of pairs and of arrivals, on states that no move leaves."""
+    model, length = _flatten(mdp, step, arrival, states), episode_length(mdp)
+    size, plan = len(model.start), NO_ELIMINATION
     if not mdp.horizon:
-        source = np.repeat(mdp.pair_state, np.diff(moves.indptr))
-        plan = plan_elimination(source, moves.indices.astype(np.int64), mdp.n_states, length)
-    patience = plan.patience(moves.nnz + mdp.n_pairs)
-    most_sweeps = int(100 * length) + 1000 + mdp.n_states
-    plain = Method(np.zeros((mdp.n_states, 0)), EXACT, 0.0, False, patience, most_sweeps)
-    solver = Solver(flatten(mdp), plan, plain, mdp.discount, length, 0).within(EXACT)
-    if mdp.horizon:
-        return _priced(solver, mdp.horizon)
-    hasty = plain._replace(haste=1.3, hasty_sweeps=int(8 * length), patience=0)
-    methods = [hasty, plain]
+        source = np.repeat(np.arange(size), np.diff(model.row_begin[model.offsets]))
+        sweeps = np.inf if mdp.loops else length  # A cheap loop takes sweeps very long to give up.
+        plan = plan_elimination(source, model.successor.astype(np.int64), size, sweeps)
+    patience = plan.patience(len(model.successor) + len(model.kind))
+    plain = Method(
+        np.zeros((size, 0)), EXACT, 0.0, False, patience, int(100 * length) + 1000 + size
+    )
+    extent = np.inf if mdp.loops else length**2 * np.abs(model.feature_value).max(initial=1)
+    solver = Solver(model, plan, plain, planning_discount(mdp), length, 0, extent).within(EXACT)
+    if mdp.horizon or mdp.loops:
+        return _priced(solver, mdp.horizon or length)
+    relaxed = plain._replace(relaxation=1.3, relaxed_sweeps=int(8 * length), patience=0)
+    methods = [relaxed, plain]
     if patience:
-        patient = hasty._replace(patience=3 * patience, hasty_sweeps=3 * patience)
-        methods = [plain._replace(patience=2 * patience), plain, patient, hasty]
-    if not mdp.terminal.any() and moves.sum(axis=1).min() > 1 - 1e-12:
+        patient = relaxed._replace(patience=3 * patience, relaxed_sweeps=3 * patience)
+        methods = [plain._replace(patience=2 * patience), plain, patient, relaxed]
+    if not mdp.terminal.any() and not can_stop(mdp).any():
         methods.insert(bool(patience), plain._replace(by_span=True, patience=4 * patience))
-    return _quickest(solver, methods, mdp.n_features)
+    return _quickest(solver, methods, step.shape[1])
+
+
+def _flatten(mdp: MDP, step: Floats, arrival: Floats, states: Ints | None) -> Model:
+    """The MDP as the kernel reads it."""
+    moves, widths, start = mdp.transitions, np.diff(mdp.offsets), mdp.start.copy()
+    features = np.hstack([step, moves @ arrival]) if arrival.any() else step
+    if states is not None and len(states) < mdp.n_states:
+        pairs = ranges(mdp.offsets[states], mdp.offsets[states + 1])
+        moves, features = moves[pairs][:, states], features[pairs]
+        widths, start = widths[states], start[states]
+    # Two random projections tell rows apart, and sort far faster than the rows do.
+    probes = np.random.default_rng(0).random((features.shape[1], 2))
+    keys = np.ascontiguousarray(features @ probes).view(complex).ravel()
+    _, example, kinds = np.unique(keys, return_index=True, return_inverse=True)
+    row, column = np.nonzero(features[example])
+    indices = np.append(0, widths.cumsum()), moves.indptr, moves.indices, kinds
+    offsets, row_begin, successor, kind, feature_begin, feature = (
+        np.array(array, np.int32) for array in (*indices, offsets_of(row, len(example)), column)
+    )
+    table = feature_begin, feature, features[example[row], column]
+    return Model(
+        offsets, row_begin, successor, moves.data.copy(), kind, *table, start, mdp.horizon or 0
+    )
 
 
 def _quickest(solver: Solver, methods: list[Method], features: int) -> Solver:
@@ -207,7 +216,7 @@ def _quickest(solver: Solver, methods: list[Method], features: int) -> Solver:
     dear = solver.plan.sweeps(len(solver.model.successor) + len(solver.model.kind))
     best, least = solver.method, float(solver.method.most_sweeps)
     for method in methods:
-        each = 1.15 if method.hasty_sweeps else 1
+        each = 1.15 if method.relaxed_sweeps else 1
         trial = replace(solver, method=method._replace(most_sweeps=int(least))).within(1e-3)
         with suppress(ConvergenceError):
             sweeps = trial._run(inputs, solver.queries())[2]
@@ -215,7 +224,7 @@ def _quickest(solver: Solver, methods: list[Method], features: int) -> Solver:
                 dear * ((sweeps - 1) // method.patience) if method.patience else 0
             )
             if work < least:
-                best = method._replace(hasty_sweeps=min(method.hasty_sweeps, 3 * sweeps))
+                best = method._replace(relaxed_sweeps=min(method.relaxed_sweeps, 3 * sweeps))
                 least = work
     plan = solver.plan if best.patience else NO_ELIMINATION
     # Rewards near each other start from a good guess, and need less than these did.

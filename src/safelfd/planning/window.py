@@ -8,10 +8,10 @@ That depends on the rewards, so a window is compared with the whole MDP on a sam
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse import csgraph
 
 from safelfd.model.arrays import Floats, Ints, ranges
-from safelfd.model.mdp import MDP
 from safelfd.numerics.lanes import block_of
 from safelfd.planning.bellman import Queries
 from safelfd.planning.solver import Solver
@@ -30,16 +30,14 @@ class Windows:
     distance: Floats
 
     @classmethod
-    def of(cls, mdp: MDP, solver: Solver, queries: Queries) -> "Windows | None":
+    def of(cls, solver: Solver, queries: Queries) -> "Windows | None":
         """None where windows cannot help."""
-        if (
-            mdp.n_states < _LEAST_STATES
-            or solver.plan.cells
-            or mdp.horizon
-            or not len(queries.pair)
-        ):
+        model, size = solver.model, len(solver.model.start)
+        if size < _LEAST_STATES or solver.plan.cells or model.horizon or not len(queries.pair):
             return None
-        moves, sources = mdp.by_state @ mdp.transitions, np.unique(mdp.pair_state[queries.pair])
+        parts = model.probability, model.successor, model.row_begin[model.offsets]
+        sources = np.unique(np.searchsorted(model.offsets, queries.pair, side="right") - 1)
+        moves = sparse.csr_array(parts, shape=(size, size), copy=True)
         distance = csgraph.dijkstra(moves, indices=sources, unweighted=True, min_only=True)
         return cls(solver, queries, distance)
 

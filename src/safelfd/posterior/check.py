@@ -1,34 +1,38 @@
 """How well the model explains the demonstrations, and what they leave open."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from safelfd.evidence.choice_kernels import Tally, tally
-from safelfd.model.arrays import Bools, Floats, Label, find
+from safelfd.evidence.choices import Choices, best_regret
+from safelfd.model.arrays import Floats, Label, find
 from safelfd.model.demos import Demos
 from safelfd.model.labels import Labels
-from safelfd.model.mdp import MDP
 from safelfd.numerics.lanes import LANES
-from safelfd.planning.scale import scale_of
-from safelfd.planning.solver import solver_for
+from safelfd.planning.reward_space import RewardSpace
+from safelfd.posterior.estimates import Interval
 from safelfd.posterior.priors import Prior
+from safelfd.posterior.target import undetermined_features
 from safelfd.runtime import spread
 from safelfd.sampler.stream import Draws
-from safelfd.sampler.target import undetermined_features
 
 _BLOCKS = 4
-#: An action is as good as the best within this share of the problem's typical gap.
-_TIE = 0.01
+#: An action is as good as the best within this share of the reward's typical gap.
+_TIE = 0.02
 #: The share of the plausible rewards that must make every step best for them to be consistent.
 _FLAWLESS = 0.1
 _CLOSE, _CONSISTENT = "close to optimal", "consistent"
 _NOISY, _FAR = "noisy", "far from optimal"
+#: The features explain nothing from the first regret. From the second, some reward may only fit by
+#: chance, so the odds against random habits must not be below the third number.
+_AS_RANDOM, _ERRATIC, _LEAST_ODDS = 0.85, 0.25, 1 / 20
+_TRAITS = "slip", "concentration", "drift", "wrong_labels", "wrong_preferences"
 _VERDICTS = (
     (0.02, _CLOSE),
     (0.15, "mostly optimal, with some mistakes"),
     (0.4, _NOISY),
-    (0.85, _FAR),
+    (_AS_RANDOM, _FAR),
     (np.inf, "far from optimal, and hardly better than random"),
 )
 
@@ -50,6 +54,15 @@ class Surprise:
         )
 
 
+@dataclass(frozen=True)
+class Skill:
+    """One demonstrator's `skill`, from 1 (optimal) to 0 (as random actions), over their `steps`."""
+
+    demonstrator: Label
+    skill: Interval
+    steps: int
+
+
 @dataclass(frozen=True, repr=False)
 class ModelCheck:
     """What the posterior says about the demonstrator and the features.
@@ -62,6 +75,13 @@ class ModelCheck:
         unexplained: decisions that under 1% of the plausible rewards make best, commonest first.
         undetermined: features whose weights are about as uncertain as before the demonstrations.
         flawless: the share of the plausible rewards under which every step is the best action.
+        best_regret: the regret of the best third of the demonstrators.
+        log_odds: of the default model against people who act at random but keep their habits.
+        skills: each demonstrator's, the best first, if there are several.
+        set_aside: features that cannot change any choice; `blind` if that is all of them.
+        copies: each feature that only repeats another, and that other.
+        shifting: features whose weights can all move together without changing any choice.
+        new: features that matter in this problem, and did not where the evidence comes from.
     """
 
     mistake_rate: float
@@ -71,6 +91,31 @@ class ModelCheck:
     unexplained: tuple[Surprise, ...]
     undetermined: tuple[str, ...]
     flawless: float = 0.0
+    best_regret: float = 0.0
+    log_odds: float | None = None
+    skills: tuple[Skill, ...] = ()
+    set_aside: tuple[str, ...] = ()
+    copies: tuple[tuple[str, str], ...] = ()
+    shifting: tuple[str, ...] = ()
+    new: tuple[str, ...] = ()
+    blind: bool = False
+
+    @property
+    def objection(self) -> str | None:
+        """Why no verdict can rest on this posterior, with the remedy."""
+        if self.blind:
+            return (
+                "No feature can change any choice, so every policy looks the same. Add features "
+                "that tell good behaviour from bad."
+            )
+        unlikely = self.log_odds is not None and self.log_odds < np.log(_LEAST_ODDS)
+        if self.best_regret < (_ERRATIC if unlikely else _AS_RANDOM):
+            return None
+        return (
+            "No reward on these features explains the demonstrations better than random actions "
+            "do. Add features for what the demonstrator cares about, check the prior's signs, or "
+            "leave out careless runs."
+        )
 
     @property
     def verdict(self) -> str:
@@ -89,6 +134,9 @@ class ModelCheck:
 
     def sentences(self) -> list[str]:
         """The check in plain words."""
+        return [*(self._on_steps() if self.chance_rate else []), *self._on_features()]
+
+    def _on_steps(self) -> list[str]:
         reason = (
             f"{self.flawless:.0%} of the plausible rewards make every step the best one, though "
             "the steps do not rule out the others"
@@ -105,65 +153,111 @@ class ModelCheck:
             lines.append(f"No plausible reward explains: {listed}.")
         elif self.verdict != _CONSISTENT:
             lines.append("Every demonstrated step is the best one under some plausible reward.")
-        if self.undetermined:
-            listed = Labels(self.undetermined).preview(12)
-            lines.append(f"The demonstrations leave these features undetermined: {listed}.")
-        else:
-            lines.append("The demonstrations say something about every feature.")
+        if self.skills:
+            listed = Labels(f"{s.demonstrator} {s.skill.median:.2f}" for s in self.skills).preview()
+            lines.append(f"Skill, from 1 for optimal to 0 for random: {listed}.")
+        return lines
+
+    def _on_features(self) -> list[str]:
+        notes = {
+            "The demonstrations leave these features undetermined": self.undetermined,
+            "These features are new here, so they keep their prior and widen the bound": self.new,
+            "These features cannot change any choice, and are set aside": self.set_aside,
+            "These features are copies, and share one weight": [
+                f"{copy} of {first}" for copy, first in self.copies
+            ],
+            "The reward is known only up to a shift, as choices stay the same when these weights "
+            "move together": self.shifting,
+        }
+        lines = [f"{note}: {Labels(names).preview(12)}." for note, names in notes.items() if names]
+        if not (self.undetermined or self.new or self.set_aside or self.shifting):
+            lines.insert(0, "The demonstrations say something about every feature.")
         return lines
 
     def __repr__(self) -> str:
         return "\n".join(self.sentences())
 
 
-def check_model(demos: Demos, prior: Prior, draws: Draws) -> ModelCheck:
-    """Check successful demonstrations against the rewards drawn from them."""
-    mdp, counted = demos.mdp, tally(demos)
-    mistakes, by_chance, regret, flawless, best_share = _regrets(mdp, counted, draws.acted_weights)
-    odd = np.flatnonzero((counted.chosen > 0) & (best_share < 0.01))
-    odd = odd[np.argsort(-counted.chosen[odd], kind="stable")]
-    decisions, first_row = np.unique(demos.decision, return_index=True)
-    row = first_row[find(decisions, counted.step[odd] * mdp.n_pairs + counted.pair[odd])]
-    columns = (
-        demos.episode[row],
-        demos.step[row],
-        demos.state[row],
-        demos.action[row],
-        counted.chosen[odd],
+def check_model(
+    choices: Choices | None,
+    successes: Sequence[Demos],
+    space: RewardSpace,
+    prior: Prior,
+    draws: Draws,
+    idle: Floats,
+) -> ModelCheck:
+    """Check each task's successes against the draws. `idle` are the `idle_directions`."""
+    share = np.vecdot(idle, idle)  # It is 1 for a feature that changes no choice by itself.
+    shifting = (share > 1e-9) & (share < 1 - 1e-9)
+    check = ModelCheck(
+        0.0,
+        0.0,
+        0.0,
+        {name: float(np.median(draws.extras[name])) for name in _TRAITS if name in draws.extras},
+        (),
+        undetermined_features(draws.flat(), prior, space.names),
+        set_aside=space.set_aside,
+        copies=tuple(space.copies.items()),
+        shifting=tuple(str(space.names[j]) for j in np.flatnonzero(shifting)),
+        blind=space.blind,
     )
-    unexplained = tuple(
-        Surprise(
-            demos.names[episode], int(step), mdp.states[state], mdp.actions[action], int(times)
-        )
-        for episode, step, state, action, times in zip(*columns, strict=True)
-    )
-    names = "rationality", "slip", "concentration", "discount", "drift"
-    traits = {name: float(np.median(draws.extras[name])) for name in names if name in draws.extras}
-    undetermined = undetermined_features(draws.flat(), prior, Labels(mdp.feature_names))
-    return ModelCheck(mistakes, by_chance, regret, traits, unexplained, undetermined, flawless)
+    if choices is None or not len(choices.counted.row):
+        return check
+    acted = draws.flat("acted_weights" if "acted_weights" in draws.extras else None)
+    sample = acted[np.linspace(0, len(acted) - 1, _BLOCKS * LANES).astype(int)]
+    return _with_steps(check, choices, successes, sample)
 
 
-def _regrets(
-    mdp: MDP, counted: Tally, weights: Floats
-) -> tuple[float, float, float, float, Floats]:
-    """The four shares of `ModelCheck`, and how often each action is the best."""
-    if not len(counted.pair):
-        return 0.0, 0.0, 0.0, 0.0, np.zeros(0)
-    tie, begin, width = _TIE * scale_of(mdp).gap, counted.begin[:-1], np.diff(counted.begin)
-    solver = solver_for(mdp).within(tie / 10)
-    queries = solver.queries(counted.pair, counted.step)
+def _with_steps(
+    check: ModelCheck, choices: Choices, successes: Sequence[Demos], sample: Floats
+) -> ModelCheck:
+    """Add how the steps fare under a sample of the rewards."""
+    counted = choices.counted
+    begin, width = counted.begin[:-1], np.diff(counted.begin)
     at_random = np.repeat(np.add.reduceat(counted.chosen, begin) / width, width)
 
-    def judge(block: Floats) -> tuple[Floats, Bools, Floats]:
-        values = solver.action_values(block, queries)[0, :-1]
-        gap = np.repeat(np.maximum.reduceat(values, begin), width, axis=0) - values
-        regret, best = counted.chosen @ gap / np.maximum(at_random @ gap, tie), gap <= tie
-        return regret, best[counted.chosen > 0].all(axis=0), best.mean(axis=1)
+    def judge(block: Floats) -> tuple[Floats, ...]:
+        values = choices.action_values(block)
+        gap, lost, random = choices.regrets(values, LANES)
+        options = values[0, counted.row]
+        best = np.repeat(np.maximum.reduceat(options, begin), width, axis=0) - options <= _TIE * gap
+        return lost, random, best[counted.chosen > 0].all(axis=0), best.mean(axis=1)[None]
 
-    chosen = np.linspace(0, len(weights) - 1, _BLOCKS * LANES).astype(int).reshape(_BLOCKS, LANES)
-    regrets, flawless, shares = zip(*spread(judge, list(weights[chosen])), strict=True)
-    best_share = np.mean(shares, axis=0)
-    wrong = (1 - best_share) / counted.chosen.sum()
-    mistakes, by_chance = np.stack([counted.chosen, at_random]) @ wrong
-    regret, consistent = np.mean(regrets), np.mean(flawless)
-    return float(mistakes), float(by_chance), float(regret), float(consistent), best_share
+    parts = spread(judge, list(sample.reshape(_BLOCKS, LANES, -1)))
+    lost, random, flawless, shares = map(np.concatenate, zip(*parts, strict=True))
+    best_share = shares.mean(axis=0)
+    mistakes, by_chance = np.stack([counted.chosen, at_random]) @ (1 - best_share)
+    steps = np.diff(np.append(0, counted.chosen.cumsum())[counted.begin[counted.person]])
+    skills = [
+        Skill(name, Interval.of(1 - own), int(count))
+        for name, own, count in zip(choices.who, (lost / random).T, steps, strict=True)
+        if count
+    ]
+    odd = np.bincount(counted.row, counted.chosen * (best_share < 0.01))
+    return replace(
+        check,
+        mistake_rate=float(mistakes / steps.sum()),
+        chance_rate=float(by_chance / steps.sum()),
+        regret=float(np.mean(lost.sum(axis=1) / random.sum(axis=1))),
+        unexplained=_surprises(choices, successes, odd),
+        flawless=float(flawless.mean()),
+        best_regret=float(np.mean(best_regret(lost, random))),
+        skills=tuple(sorted(skills, key=lambda s: -s.skill.median)) * (len(choices.who) > 1),
+    )
+
+
+def _surprises(choices: Choices, successes: Sequence[Demos], times: Floats) -> tuple[Surprise, ...]:
+    """The decisions that were made so many `times` without being best, the commonest first."""
+    found, ends = [], np.cumsum(list(map(len, choices.decisions)))[:-1]
+    for demos, decisions, own in zip(
+        successes, choices.decisions, np.split(times, ends), strict=True
+    ):
+        if own.any():
+            made, first = np.unique(demos.decision, return_index=True)
+            row, mdp = first[find(made, decisions[own > 0])], demos.mdp
+            columns = demos.episode[row], demos.step[row], demos.state[row], demos.action[row]
+            found += [
+                Surprise(demos.names[e], int(t), mdp.states[s], mdp.actions[a], int(n))
+                for e, t, s, a, n in zip(*columns, own[own > 0], strict=True)
+            ]
+    return tuple(sorted(found, key=lambda surprise: -surprise.times))

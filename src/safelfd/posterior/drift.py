@@ -13,12 +13,42 @@ from that of the acted one.
 import numpy as np
 from scipy import special
 
+from safelfd.evidence.choice_kernels import CEILING, FALL
+from safelfd.evidence.choices import Choices, best_regret
 from safelfd.model.arrays import Floats
 from safelfd.model.labels import Labels
+from safelfd.numerics.sphere import on_sphere
 from safelfd.posterior.priors import Prior
-from safelfd.sampler.target import on_sphere
+from safelfd.posterior.target import RewardTarget
 
 _STEPS = 24
+_TRIES = 6
+#: Magnitudes move by this much besides. Without it, noise pushes the weights too far from ties.
+_BLUR = 0.02
+
+
+def meant_weights(
+    acted: Floats, size: Floats, target: RewardTarget, choices: Choices, rng: np.random.Generator
+) -> Floats:
+    """Drift each row, among the rewards under which the demonstrator is competent.
+
+    A move is drawn again in proportion as it makes them less so, and is given up after a few tries.
+    """
+
+    def incompetence(weights: Floats) -> Floats:
+        regrets = choices.regrets(choices.action_values(weights), len(weights))[1:]
+        return np.maximum(best_regret(*regrets) - CEILING, 0) / FALL
+
+    meant, left = acted.copy(), np.flatnonzero(size > 0)
+    for _ in range(_TRIES):
+        if not len(left):
+            break
+        moved = drifted(acted[left], size[left], target.prior, target.names, rng)
+        excess = incompetence(moved) - rng.standard_exponential(len(left))
+        if (doubt := excess > 0).any():
+            excess[doubt] -= incompetence(acted[left[doubt]])
+        meant[left[excess <= 0]], left = moved[excess <= 0], left[excess > 0]
+    return meant
 
 
 def drifted(
@@ -30,18 +60,18 @@ def drifted(
     which take an autoregressive step; any other prior corrects many short ones by Metropolis' rule.
     """
     laplace = weights * rng.gamma(len(names), size=(len(weights), 1))
-    normal = -np.sign(laplace) * special.ndtri(0.5 * np.exp(-np.abs(laplace)))
     steps = _STEPS if prior.parts else 1
-    keep = (1 + size[:, None] ** 2) ** (-0.5 / steps)
-    weights, density = weights.copy(), prior.log_density(weights, names)
+    keep, blur = ((1 + own**2) ** (-0.5 / steps) for own in (size[:, None], _BLUR))
+    density = prior.log_density(weights, names)
+
+    def stepped(normal: Floats, keep: Floats | float) -> Floats:
+        return keep * normal + np.sqrt(1 - keep**2) * rng.standard_normal(normal.shape)
+
     for _ in range(steps):
-        moved = keep * normal + np.sqrt(1 - keep**2) * rng.standard_normal(normal.shape)
-        proposal = on_sphere(-np.sign(moved) * np.log(2 * special.ndtr(-np.abs(moved))))
-        proposed = prior.log_density(proposal, names)
+        moved = stepped(-np.sign(laplace) * special.ndtri(0.5 * np.exp(-np.abs(laplace))), keep)
+        magnitude = stepped(special.ndtri(2 * special.ndtr(-np.abs(moved))), blur)
+        proposal = -np.sign(moved) * special.log_ndtr(magnitude)
+        proposed = prior.log_density(on_sphere(proposal), names)
         taken = proposed - density + rng.standard_exponential(len(weights)) > 0
-        normal[taken], weights[taken], density[taken] = (
-            moved[taken],
-            proposal[taken],
-            proposed[taken],
-        )
-    return weights
+        laplace[taken], density[taken] = proposal[taken], proposed[taken]
+    return on_sphere(laplace)

@@ -1,27 +1,14 @@
-"""From the posterior of the successes to the one that also reads the failures.
+"""From the posterior of the successes to the one that also reads the failures."""
 
-Under `failure_likelihood`, the posterior is a mixture of the successes' posterior and a much
-narrower one, in which the failures sought the opposite reward. Tempering the mixture could miss the
-narrow part. So that part is tempered alone, which also gives its weight, and the chains start from
-the weighted union of the two.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Self
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
 
-from safelfd.evidence.choices import ChoiceLikelihood
-from safelfd.evidence.failures import OppositeLikelihood, WithFailures
+from safelfd.evidence.failures import Failures, Opposite
 from safelfd.model.arrays import Floats
-from safelfd.model.demos import Demos
-from safelfd.numerics.diagnostics import POPULATIONS
 from safelfd.posterior.priors import UNIFORM
-from safelfd.sampler.chains import Chains
-from safelfd.sampler.target import Target
-from safelfd.sampler.warmup import anneal, reweight, temper
+from safelfd.posterior.target import RewardTarget
+from safelfd.sampler.tempering import Stratum, bridge, log_evidence, temper, unite
 
 #: Below this probability, the opposite reading is dropped and the failures change nothing.
 _NEGLIGIBLE = 0.02
@@ -68,95 +55,37 @@ class FailureReading:
 NO_FAILURES = FailureReading(0, used=True)
 
 
-def read_failures(chains: Chains, failures: Demos, seed: int) -> tuple[Chains, FailureReading]:
-    """Move chains that are tempered to the successes' posterior on to the whole posterior."""
-    plain, opposite = chains.target, OppositeLikelihood.of(failures)
-    unchanged = chains, FailureReading(len(failures), used=True)
-    alongside = replace(opposite, n_parameters=plain.likelihood.n_parameters)
-    tilted = _Tilted(plain.names, plain.prior, alongside, before=plain)
-    score = tilted.score(chains.position)
+def read_failures(
+    strata: tuple[Stratum, ...], opposite: Opposite, runs: int, rng: np.random.Generator
+) -> tuple[tuple[Stratum, ...], FailureReading]:
+    """Temper on from strata that have read everything else."""
+    unchanged, chains = (strata, FailureReading(runs, used=True)), unite(strata, _PARTICLES, rng)
+    plain = chains.target
+    assert isinstance(plain, RewardTarget)
+    wide = plain.weights(chains.state.position)
+    opposite = opposite.near(wide)
     # The noisiest agent beats random actions wherever the opposite reward is even roughly right.
-    if score.max() <= opposite.at_random:
+    if opposite.log_likelihood(wide, wide[:, :0]).max() <= opposite.at_random:
         return unchanged
-    rng = np.random.default_rng([seed, 3])
-    narrow, evidence = anneal(replace(chains, target=tilted, score=score, power=0), rng)
-    assert isinstance(plain.likelihood, ChoiceLikelihood)
-    likelihood = WithFailures(plain.likelihood, opposite, _otherwise(opposite, plain))
-    odds = float(likelihood.log_odds(evidence))
-    if (chance := float(special.expit(odds))) < _NEGLIGIBLE:
+    target = replace(plain, terms=(*plain.terms, Failures(opposite, _otherwise(opposite, plain))))
+    whole = bridge(strata, target, target.shared_with(plain), rng)
+    sought = whole[::2]  # Each stratum was split in two, and the opposite reading comes first.
+    if (chance := float(np.exp(log_evidence(sought) - log_evidence(whole)))) < _NEGLIGIBLE:
         return unchanged
-    change = _change(plain.split(chains.position)[0], plain.split(narrow.position)[0], chance)
-    whole = _union(chains, narrow, odds, replace(plain, likelihood=likelihood), rng)
-    return whole, FailureReading(len(failures), True, chance, *change)
+    narrow = target.weights(unite(sought, _PARTICLES, rng).state.position)
+    return whole, FailureReading(runs, True, chance, *_change(wide, narrow, chance))
 
 
-@dataclass(frozen=True, eq=False)
-class _Tilted(Target):
-    """β = 0 is the posterior `before`, and the score is one more log-likelihood."""
-
-    before: Target = field(kw_only=True)
-
-    def base(self, position: Floats) -> Floats:
-        return self.before.base(position) + self.before.score(position)
-
-    def score(self, position: Floats) -> Floats:
-        return self.likelihood(*self.split(position))
-
-    def gradient(self, power: float, count: int) -> Callable[[Floats], Floats]:
-        before = self.before.gradient(1, count)
-        alone = Target(self.names, UNIFORM, self.likelihood)
-        tilted, flat = (
-            alone.gradient(power, count),
-            replace(alone, likelihood=_Flat()).gradient(1, count),
-        )
-        return lambda position: before(position) + tilted(position) - flat(position)
-
-
-class _Flat:
-    """The likelihood of no data."""
-
-    n_parameters, cost = 0, 1e-8
-
-    def __call__(self, weights: Floats, parameters: Floats) -> Floats:
-        return np.zeros(len(weights))
-
-    def gradient(self, weights: Floats, parameters: Floats) -> Floats:
-        return np.zeros_like(np.hstack([weights, parameters]))
-
-    def near(self, weights: Floats) -> Self:
-        return self
-
-
-def _otherwise(opposite: OppositeLikelihood, plain: Target) -> float:
+def _otherwise(opposite: Opposite, plain: RewardTarget) -> float:
     """log Z: the best of random actions, an unrelated reward, and the opposite of any allowed one.
 
     Without the last, failures that merely break the prior's signs would seem to confirm the
     successes. A mean over prior draws misses the few rewards that fit, so Z comes from tempering.
     It is part of the model, so its seed is fixed.
     """
-    rng, names = np.random.default_rng(0), plain.names
-    found = [opposite.at_random, temper(Target(names, UNIFORM, opposite), _PARTICLES, rng)[1]]
-    if plain.prior.parts:
-        # A prior need not be normalised, so its own mass is measured too.
-        fitted, level = (
-            temper(Target(names, plain.prior, likelihood), _PARTICLES, rng)[1]
-            for likelihood in (opposite, _Flat())
-        )
-        found.append(fitted - level)
-    return max(found)
-
-
-def _union(
-    wide: Chains, narrow: Chains, odds: float, target: Target, rng: np.random.Generator
-) -> Chains:
-    """As many chains as before, drawn from both within each population, at these log-odds."""
-    count, dimension = wide.position.shape
-    parts = [chains.position.reshape(POPULATIONS, -1, dimension) for chains in (wide, narrow)]
-    position = np.hstack(parts).reshape(-1, dimension)
-    weight = np.tile(np.repeat([0, odds], count // POPULATIONS), POPULATIONS)
-    both = replace(wide, target=target, position=position, score=target.score(position))
-    both = reweight(both, weight, rng)[0]
-    return replace(both, position=both.position[::2], score=both.score[::2])
+    rng, priors = np.random.default_rng(0), [UNIFORM] + [plain.prior] * bool(plain.prior.parts)
+    targets = (RewardTarget(plain.names, prior, (opposite,)) for prior in priors)
+    return max(opposite.at_random, *(log_evidence(temper(t, _PARTICLES, rng)) for t in targets))
 
 
 def _change(wide: Floats, narrow: Floats, chance: float) -> tuple[float, float]:

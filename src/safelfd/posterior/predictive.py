@@ -7,10 +7,10 @@ With an urn they are conditional on the choices that the state has already seen.
 import numpy as np
 from numpy.typing import NDArray
 
+from safelfd.errors import InputError
 from safelfd.numerics.lanes import LANES
-from safelfd.planning.scale import scale_of
 from safelfd.planning.solver import solver_for
-from safelfd.posterior.posterior import Posterior
+from safelfd.posterior.posterior import Posterior, acted_weights
 from safelfd.runtime import spread
 from safelfd.sampler.stream import Draws
 
@@ -20,8 +20,11 @@ _JOB_CELLS = 200_000
 
 def next_choices(posterior: Posterior, draws: Draws, steps: int = 1) -> Singles:
     """Each pair's chance in its state, (steps, pairs, draws). Only a horizon needs steps."""
-    mdp, weights = posterior.mdp, draws.acted_weights
-    solver = solver_for(mdp).within(posterior.demonstrator.accuracy(scale_of(mdp))).near(weights)
+    mdp, weights = posterior.mdp, acted_weights(draws)
+    if "rationality" not in draws.extras:
+        raise InputError("nobody has demonstrated yet, so start with one run from any start state")
+    sharpest = float(np.quantile(draws.flat("rationality"), 0.9))
+    solver = solver_for(mdp).within(0.1 / max(sharpest, 1)).near(weights)
     step, pair = np.divmod(np.arange(steps * mdp.n_pairs), mdp.n_pairs)
     queries = solver.queries(pair, step)
     begin, width = mdp.offsets[:-1][~mdp.terminal], np.diff(mdp.offsets)[~mdp.terminal]

@@ -1,7 +1,7 @@
 """Priors over reward weights, as densities relative to the uniform one on the unit L1 sphere.
 
-Priors multiply: `Signs(negative=["collision"]) & Order("goal", "corridor")`. Weights are those of
-the scaled features, so they lie in [−1, 1].
+Priors multiply: `Signs(negative=["collision"]) & Order("goal", "corridor")`. Weights are the
+coordinates of the reward space, so they lie in [−1, 1].
 """
 
 from abc import ABC, abstractmethod
@@ -22,7 +22,7 @@ class Prior(ABC):
     def log_density(self, weights: Floats, names: Labels) -> Floats:
         """Up to a constant, for each row of `weights`; `names` are its columns."""
 
-    def slope(self, weights: Floats, names: Labels) -> Floats:
+    def gradient(self, weights: Floats, names: Labels) -> Floats:
         """The log-density's gradient, to guide Hamiltonian moves. Zeros are right, only slower."""
         return np.zeros_like(weights)
 
@@ -31,8 +31,12 @@ class Prior(ABC):
         return np.zeros((0, len(names)))
 
     def arrange(self, weights: Floats, names: Labels) -> Floats:
-        """Move uniform draws into the allowed region by symmetry, which chance might not find."""
+        """Move weights to within the walls, which chance might not find. They are not draws."""
         return weights
+
+    def mentions(self, names: Labels) -> set[str]:
+        """The features that it speaks of."""
+        return {str(names[j]) for j in np.flatnonzero(self.walls(names).any(axis=0))}
 
     @property
     def parts(self) -> tuple["Prior", ...]:
@@ -56,8 +60,8 @@ class Product(Prior):
     def log_density(self, weights: Floats, names: Labels) -> Floats:
         return sum((p.log_density(weights, names) for p in self.factors), np.zeros(len(weights)))
 
-    def slope(self, weights: Floats, names: Labels) -> Floats:
-        return sum((part.slope(weights, names) for part in self.factors), np.zeros_like(weights))
+    def gradient(self, weights: Floats, names: Labels) -> Floats:
+        return sum((part.gradient(weights, names) for part in self.factors), np.zeros_like(weights))
 
     def walls(self, names: Labels) -> Floats:
         return np.vstack([super().walls(names), *(part.walls(names) for part in self.factors)])
@@ -67,6 +71,9 @@ class Product(Prior):
         for part in self.factors * len(self.factors):
             weights = part.arrange(weights, names)
         return weights
+
+    def mentions(self, names: Labels) -> set[str]:
+        return set().union(*(part.mentions(names) for part in self.factors))
 
     def __str__(self) -> str:
         return (
@@ -161,13 +168,16 @@ class Gaussian(Prior):
         away = weights[:, columns(names, list(self.mean))] - list(self.mean.values())
         return -0.5 * ((away / list(self.sd.values())) ** 2).sum(axis=1)
 
-    def slope(self, weights: Floats, names: Labels) -> Floats:
+    def gradient(self, weights: Floats, names: Labels) -> Floats:
         assert isinstance(self.sd, Mapping)
-        slope, named = np.zeros_like(weights), columns(names, list(self.mean))
-        slope[:, named] = (list(self.mean.values()) - weights[:, named]) / np.square(
+        gradient, named = np.zeros_like(weights), columns(names, list(self.mean))
+        gradient[:, named] = (list(self.mean.values()) - weights[:, named]) / np.square(
             list(self.sd.values())
         )
-        return slope
+        return gradient
+
+    def mentions(self, names: Labels) -> set[str]:
+        return {str(names[j]) for j in columns(names, list(self.mean))}
 
     def __str__(self) -> str:
         assert isinstance(self.sd, Mapping)
@@ -190,7 +200,7 @@ class Sparse(Prior):
     def log_density(self, weights: Floats, names: Labels) -> Floats:
         return (self.concentration - 1) * np.log(np.abs(weights) + 0.01 / len(names)).sum(axis=1)
 
-    def slope(self, weights: Floats, names: Labels) -> Floats:
+    def gradient(self, weights: Floats, names: Labels) -> Floats:
         # Smoother than the true one, whose spike at 0 a leapfrog step cannot follow.
         return (self.concentration - 1) * weights / (weights**2 + (0.15 / len(names)) ** 2)
 
@@ -212,11 +222,14 @@ class LogDensity(Prior):
             )
         return values
 
-    def slope(self, weights: Floats, names: Labels) -> Floats:
+    def gradient(self, weights: Floats, names: Labels) -> Floats:
         here, nudges = self.log_density(weights, names), 1e-6 * np.eye(len(names))
         with np.errstate(invalid="ignore"):
             rises = np.array([self.log_density(weights + nudge, names) - here for nudge in nudges])
         return np.nan_to_num(rises.T / 1e-6, posinf=0, neginf=0)
+
+    def mentions(self, names: Labels) -> set[str]:
+        return set(names.positions)
 
     def __str__(self) -> str:
         return "a log-density given in Python"

@@ -1,39 +1,26 @@
-"""Bayesian inverse reinforcement learning (Ramachandran and Amir, 2007) on the unit L1 sphere.
+"""From the user's problems and evidence to a posterior."""
 
-P(w | demonstrations) ∝ prior(w) · ∫ P(demonstrations | w, traits) dP(traits)
-"""
-
-from functools import partial
-
-import numpy as np
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from safelfd.errors import InputError
-from safelfd.evidence.choices import ChoiceLikelihood
+from safelfd.evidence.base import Evidence
 from safelfd.evidence.demonstrators import Demonstrator, Imperfect
 from safelfd.model.demos import Demos
-from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP
-from safelfd.planning.drawn_values import dynamics_extras
-from safelfd.planning.scale import scale_of
-from safelfd.planning.solver import optimal_values
-from safelfd.posterior.drift import drifted
-from safelfd.posterior.failures import FailureReading, read_failures
-from safelfd.posterior.posterior import Posterior
-from safelfd.posterior.priors import UNIFORM, Prior
-from safelfd.runtime import Seed, resolve_seed, serial_blas
-from safelfd.sampler.chains import Chains, Trace
-from safelfd.sampler.sampled import by_chain
-from safelfd.sampler.stream import Draws, Stream, chain_count
-from safelfd.sampler.target import Target
-from safelfd.sampler.warmup import temper
+from safelfd.posterior.posterior import Posterior, no_demos
+from safelfd.posterior.priors import Prior, Product
+from safelfd.posterior.rewards import Data, infer
+from safelfd.runtime import Seed, resolve_seed
 
 
 def sample_rewards(
-    mdp: MDP,
-    demos: Demos,
+    mdp: MDP | Sequence[MDP],
+    demos: Demos | Sequence[Demos] | None = None,
     demonstrator: Demonstrator | None = None,
     prior: Prior | None = None,
     *,
+    evidence: Iterable[Evidence] = (),
     use_failures: bool | None = None,
     effective_draws: int = 1000,
     rng: Seed = None,
@@ -41,73 +28,66 @@ def sample_rewards(
     """Draw rewards that explain the demonstrations. The sampler tunes itself.
 
     Args:
+        mdp: a problem, or several that share one reward. Their features match by name.
+        demos: the demonstrations in each problem. With other `evidence` there may be none.
         demonstrator: `Imperfect()` by default, or the paper's `Softmax(c)`.
-        prior: by default the problem file's, or else uniform.
+        prior: by default all that the problems state, or else uniform.
+        evidence: further terms, such as `Preferences` and `OutcomeLabels`.
         use_failures: whether failed runs count as evidence. By default they do, except under
-            `Softmax`, which is the paper's exact model.
+            `Softmax`, which is the paper's exact model, and where a policy can loop at discount 1.
         effective_draws: the tail effective size that bounds from this posterior aim for.
+        rng: a seed or generator.
+
+    Returns:
+        The posterior in the first problem. Its `on` gives it in any other.
+
+    Raises:
+        InputError: if there is no success and no other evidence, or the prior allows no reward.
+        ConvergenceError: if the chains do not agree within the budget.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.random_grid(5, 3, rng=0)
+        >>> demos = sl.simulate(sl.plan(mdp, [0.6, -0.3, 0.1]).policy, 3, 20, rng=0)
+        >>> int(sl.sample_rewards(mdp, demos, rng=0).mean_weights.argmax())
+        0
     """
-    mdp.check_same(demos.mdp, "the set of demonstrations")
-    if not len(demos.successes):
+    problems = list(mdp) if isinstance(mdp, Sequence) else [mdp]
+    sets = [demos] if isinstance(demos, Demos) else list(demos or map(no_demos, problems))
+    if not problems or len(sets) != len(problems):
         raise InputError(
-            "there is no successful demonstration, and failures alone do not say what is wanted: "
-            "add at least one success"
+            f"there are {len(problems)} problems and {len(sets)} sets of demonstrations: give one "
+            "set for each problem, and at least one"
         )
-    demonstrator, prior = demonstrator or Imperfect(), prior or mdp.prior or UNIFORM
-    seed = resolve_seed(rng)
-    chains = success_chains(demos, demonstrator, prior, effective_draws, seed)
-    return posterior_from_chains(chains, demos, demonstrator, effective_draws, seed, use_failures)
-
-
-def success_chains(
-    demos: Demos, demonstrator: Demonstrator, prior: Prior, effective_draws: int, seed: int
-) -> Chains:
-    """Chains tempered from the prior to the posterior of `demos.successes`."""
-    count = chain_count(effective_draws, demos.mdp.n_features)
-    with serial_blas():
-        likelihood = ChoiceLikelihood.of(demos.successes, demonstrator)
-        target = Target(Labels(demos.mdp.feature_names), prior, likelihood)
-        return temper(target, count, np.random.default_rng([seed, 0]))[0]
-
-
-def posterior_from_chains(
-    chains: Chains,
-    demos: Demos,
-    demonstrator: Demonstrator,
-    effective_draws: int,
-    seed: int,
-    use_failures: bool | None = None,
-) -> Posterior:
-    """Draw from chains that were tempered to the posterior of `demos.successes`.
-
-    The failures are read here, so the chains' likelihood must be that of the successes alone.
-    """
-    failures = demos.failures
-    used = isinstance(demonstrator, Imperfect) if use_failures is None else bool(use_failures)
-    reading = FailureReading(len(failures), used)
-    if used and len(failures):
-        with serial_blas():
-            chains, reading = read_failures(chains, failures, seed)
-    finish = partial(_finish, demos.mdp, demonstrator, chains.target)
-    stream = Stream.begin(chains, finish, effective_draws, seed)
-    prior = chains.target.prior
-    return Posterior(demos.mdp, demos, demonstrator, prior, stream, effective_draws, seed, reading)
-
-
-def _finish(
-    mdp: MDP, demonstrator: Demonstrator, target: Target, trace: Trace, rng: np.random.Generator
-) -> Draws:
-    """Turn positions into rewards, and solve each one exactly."""
-    weights, parameters = target.split(trace.position.reshape(trace.score.size, -1))
-    extras = demonstrator.traits(parameters, scale_of(mdp))
-    extras["log_density"] = trace.score.ravel() - 0.5 * (parameters**2).sum(axis=1)
-    if "drift" in extras:
-        extras["acted_weights"], weights = (
-            weights,
-            drifted(weights, extras["drift"], target.prior, target.names, rng),
+    for problem, shown in zip(problems, sets, strict=True):
+        problem.check_same(shown.mdp, "the set of demonstrations")
+    demonstrator, loops = demonstrator or Imperfect(), any(problem.loops for problem in problems)
+    if use_failures and loops:
+        raise InputError(
+            "failures cannot be read where a policy can loop at discount 1, because the opposite "
+            "reward has no finite value: leave them out, or set a discount below 1"
         )
-    moved = np.append(True, (weights[1:] != weights[:-1]).any(axis=1))  # A chain often stays put.
-    extras["optimal_value"] = optimal_values(mdp, weights[moved])[moved.cumsum() - 1]
-    if mdp.estimated:
-        extras |= dynamics_extras(mdp, weights, rng)
-    return by_chain(trace.score.shape, weights, extras)
+    if use_failures is None:
+        use_failures = isinstance(demonstrator, Imperfect) and not loops
+    joined = _joined([replace(d, mdp=p) for p, d in zip(problems, sets, strict=True)])
+    prior = prior or _stated(problems)
+    data = Data(joined, demonstrator, prior, tuple(evidence), bool(use_failures), effective_draws)
+    return Posterior.of(infer(data, resolve_seed(rng)), problems[0])
+
+
+def _joined(sets: Sequence[Demos]) -> tuple[Demos, ...]:
+    """One set for each distinct problem, since a habit carries over between its episodes."""
+    found: dict[str, Demos] = {}
+    for demos in sets:
+        key = demos.mdp.fingerprint if len(sets) > 1 else ""
+        found[key] = found[key] + demos if key in found else demos
+    return tuple(found.values())
+
+
+def _stated(problems: Sequence[MDP]) -> Prior:
+    """Every part of the problems' priors, once."""
+    priors = [problem.prior for problem in problems if problem.prior]
+    if len(priors) == 1:
+        return priors[0]
+    parts = [part for prior in priors for part in prior.parts]
+    return Product(tuple(part for i, part in enumerate(parts) if part not in parts[:i]))

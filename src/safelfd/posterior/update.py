@@ -1,60 +1,75 @@
 """A posterior with further demonstrations, from the chains that it already has.
 
-The chains are tempered along  old posterior · (L_new / L_old)^β,  from β = 0 to 1 (Chopin, 2002).
-The ratio is not the likelihood of the new episodes alone, because a demonstrator who repeats
-mistakes ties the episodes together.
+The chains are tempered along  old posterior · (L_new / L_old)^β,  from β = 0 to 1. The ratio is not
+the likelihood of the new episodes alone, because a demonstrator who repeats mistakes ties the
+episodes together.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from safelfd.evidence.choices import ChoiceLikelihood
+from safelfd.errors import InputError
 from safelfd.model.demos import Demos
 from safelfd.posterior.posterior import Posterior
-from safelfd.posterior.sampling import posterior_from_chains, sample_rewards
-from safelfd.runtime import Seed, resolve_seed, serial_blas
-from safelfd.sampler.warmup import anneal
+from safelfd.posterior.priors import Product
+from safelfd.posterior.rewards import infer
+from safelfd.runtime import Seed, resolve_seed
 
 
 def update_posterior(posterior: Posterior, more: Demos, *, rng: Seed = None) -> Posterior:
-    """The posterior given its own demonstrations and `more`, with the same settings.
+    """The posterior given its own evidence and more demonstrations, with the same settings.
 
-    By default the seed follows from the posterior's.
+    Args:
+        posterior: what is known so far.
+        more: demonstrations in the posterior's problem. Use `on` first for another problem.
+        rng: by default the seed follows from the posterior's.
+
+    Returns:
+        A new posterior in the same problem.
+
+    Raises:
+        InputError: if `more` is of another problem, or a saved posterior lacks its evidence.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.random_grid(4, 3, rng=0)
+        >>> demos = sl.simulate(sl.plan(mdp, [0.6, -0.3, 0.1]).policy, 2, 10, rng=0)
+        >>> len(sl.update_posterior(sl.sample_rewards(mdp, demos[0], rng=0), demos[1]).demos)
+        2
     """
     return revised_posterior(posterior, posterior.demos + more, rng=rng)
 
 
 def revised_posterior(posterior: Posterior, demos: Demos, *, rng: Seed = None) -> Posterior:
-    """The posterior given `demos` in place of its own, with the same settings.
-
-    It is sampled afresh if successful steps were taken away, if failures had shaped it, or if it
-    came from a file.
-    """
-    mdp, old, chains = posterior.mdp, posterior.demos, posterior.stream.chains
+    """The posterior given `demos` in place of those in its own problem, with the same settings."""
+    mdp, old, rewards = posterior.mdp, posterior.demos, posterior.rewards
     mdp.check_same(demos.mdp, "the set of demonstrations")
+    demos = replace(demos, mdp=mdp)
+    sets = [demos if d.mdp.fingerprint == mdp.fingerprint else d for d in rewards.data.demos]
+    if not any(own is demos for own in sets) and demos:
+        sets = [_without(own, demos) for own in sets] + [demos]
+    data = replace(rewards.data, demos=tuple(sets))
     if _same(old.failures, demos.failures) and _same(old.successes, demos.successes):
-        return replace(posterior, demos=demos)
-    seed = resolve_seed(np.random.default_rng(posterior.seed) if rng is None else rng)
-    demonstrator, size = posterior.demonstrator, posterior.effective_draws
-    if chains and not posterior.failures.opposite and _within(old.successes, demos.successes):
-        with serial_blas():
-            likelihood = ChoiceLikelihood.of(demos.successes, demonstrator)
-            target = replace(chains.target, likelihood=likelihood, held=chains.target.likelihood)
-            chains = replace(chains, target=target, score=target.score(chains.position), power=0)
-            chains, _ = anneal(chains, np.random.default_rng([seed, 0]))
-        return posterior_from_chains(
-            chains, demos, demonstrator, size, seed, posterior.failures.used
+        return replace(posterior, demos=demos, rewards=replace(rewards, data=data))
+    if not rewards.whole:
+        raise InputError(
+            "this saved posterior rests on other problems or evidence too, which its file does not "
+            "hold: sample again from all of them"
         )
-    return sample_rewards(
-        mdp,
-        demos,
-        demonstrator,
-        posterior.prior,
-        use_failures=posterior.failures.used,
-        effective_draws=size,
-        rng=seed,
-    )
+    stated = mdp.prior.parts if mdp.prior and len(sets) > len(rewards.data.demos) else ()
+    if new := tuple(part for part in stated if part not in data.prior.parts):
+        data = replace(data, prior=data.prior & Product(new))
+    seed = resolve_seed(np.random.default_rng(posterior.seed) if rng is None else rng)
+    grown = _within(old.successes, demos.successes) and data.prior is rewards.data.prior
+    return Posterior.of(infer(data, seed, rewards if grown else None), mdp)
+
+
+def _without(whole: Demos, demos: Demos) -> Demos:
+    """A map's demonstrations, less those of the goal that `demos` now stand for."""
+    if getattr(demos.mdp, "map", None) is not whole.mdp or not whole.task:
+        return whole
+    return whole[np.array([str(task) != vars(demos.mdp)["name"] for task in whole.task])]
 
 
 def _same(some: Demos, others: Demos) -> bool:

@@ -6,7 +6,7 @@ not at the kinks of Q*: leapfrog steps stay reversible, and the exact density de
 
 import numpy as np
 
-from safelfd.model.arrays import Floats
+from safelfd.numerics.diagnostics import Draws as Floats
 from safelfd.sampler.mixture import Mixture
 from safelfd.sampler.target import Target
 
@@ -14,9 +14,6 @@ from safelfd.sampler.target import Target
 _LENGTH = 1.5
 _MOST_LEAPS = 48
 _MOST_BOUNCES = 100
-#: The last parameter's low end can be far steeper than its spread suggests, so it moves as if its
-#: standard deviation were at most a number from this range.
-_LAST_SD = 0.03, 0.15
 
 
 def leap_count(step: float) -> int:
@@ -29,31 +26,28 @@ def trajectory(
     mixture: Mixture,
     position: Floats,
     step: float,
-    power: float,
+    beta: float,
     rng: np.random.Generator,
 ) -> tuple[Floats, Floats, Floats]:
     """Where each row ends, and its kinetic energy before and after.
 
     Each row has its own step size, since sharp demonstrators need far smaller ones than noisy ones.
+    The switches stay where they are, because the density need not be smooth along them.
     """
-    factor, gradient = mixture.factor[-1], target.gradient(power, len(position))
-    pace = np.ones(target.dimension)
-    if target.likelihood.n_parameters:
-        pace[-1] = min(1, np.exp(rng.uniform(*np.log(_LAST_SD))) / np.linalg.norm(factor[-1]))
-    factor = pace[:, None] * factor
+    moving, gradient = target.dimension - len(target.cuts), target.gradient(beta, len(position))
+    factor, walls = mixture.factor[-1, :moving, :moving], target.walls()[:, :moving]
     covariance = (factor @ factor.T).astype(np.float32)
-    walls = np.pad(target.prior.walls(target.names), ((0, 0), (0, target.likelihood.n_parameters)))
     bounces = walls @ factor @ factor.T
     bounces *= 2 / (bounces * walls).sum(axis=1, keepdims=True)
-    noise = rng.standard_normal(position.shape)
+    noise = rng.standard_normal((len(position), moving))
     size = step * np.exp(rng.uniform(-1, 0.7, (len(position), 1)))
     x, velocity, leaps = position.copy(), noise @ factor.T, leap_count(step)
     for leap in range(leaps + 1):
-        force = np.clip(gradient(x), -1e4, 1e4).astype(np.float32) @ covariance
+        force = np.clip(gradient(x)[:, :moving], -1e4, 1e4).astype(np.float32) @ covariance
         velocity += (size if 0 < leap < leaps else size / 2) * force
         if leap < leaps:
-            _glide(x, velocity, size[:, 0], walls, bounces)
-    after = (velocity / pace) @ mixture.whiten[-1].T
+            _glide(x[:, :moving], velocity, size[:, 0], walls, bounces)
+    after = velocity @ mixture.whiten[-1, :moving, :moving].T
     return x, 0.5 * (noise**2).sum(axis=1), 0.5 * (after**2).sum(axis=1)
 
 

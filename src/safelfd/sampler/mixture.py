@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from safelfd.model.arrays import Floats
+from safelfd.numerics.diagnostics import Draws as Floats
 from safelfd.numerics.lanes import (
     LANES,
     at,
@@ -56,6 +56,16 @@ def assemble(share: Floats, mean: Floats, scale: Floats) -> Mixture:
     return Mixture(share, mean, factor.astype(np.float64), whiten, log_height, _FREEDOM)
 
 
+def joined(mixtures: Sequence[Mixture], shares: Floats) -> Mixture:
+    """One mixture of several, in these shares."""
+    parts = [
+        part._replace(share=share * part.share, log_height=part.log_height + np.log(share))
+        for part, share in zip(mixtures, shares, strict=True)
+    ]
+    share, mean, factor, whiten, height = (np.concatenate([p[i] for p in parts]) for i in range(5))
+    return Mixture(share, mean, factor, whiten, height, _FREEDOM)
+
+
 def memberships(mixture: Mixture, points: Floats) -> tuple[Floats, Floats]:
     """Each component's share of q at each point, (components, points), and log q there."""
     blocks = to_blocks(points)
@@ -79,7 +89,7 @@ def propose(
     chance[:, 1] = 1 if step is None else np.minimum(1, step * np.exp(2 * chance[:, 1] - 1))
     chance[:, 2] = rng.chisquare(freedom + (0 if step is None else dimension), (len(blocks), LANES))
     density, size = np.empty((len(blocks), 2, LANES)), len(blocks) // len(mixtures)
-    work = rows(2 * dimension + len(mixtures[0].share))
+    work = rows(2 * dimension + max(len(mixture.share) for mixture in mixtures))
     for index, mixture in enumerate(mixtures):
         own = slice(index * size, (index + 1) * size)
         _propose(
@@ -89,7 +99,7 @@ def propose(
             noise[own],
             chance[own],
             density[own],
-            work,
+            work[: 2 * dimension + len(mixture.share)],
         )
     return from_blocks(noise, len(position)), density[:, 0].ravel(), density[:, 1].ravel()
 

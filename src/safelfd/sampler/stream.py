@@ -1,15 +1,17 @@
 """Draws that are made when someone needs them, and always come out the same."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import count
+from threading import RLock
 
 import numpy as np
 
 from safelfd.errors import ConvergenceError, InputError
-from safelfd.model.arrays import Floats
+from safelfd.numerics.diagnostics import Draws as Floats
 from safelfd.runtime import progress, serial_blas
-from safelfd.sampler.chains import Chains, Trace
-from safelfd.sampler.warmup import MOST_STEPS, retune, settle, worth
+from safelfd.sampler.chains import Chains, State
+from safelfd.sampler.tuning import MOST_STEPS, burn_in, ess, retune
 
 #: The most numbers in the weights of one stream's draws (400 MB).
 MOST_NUMBERS = 50_000_000
@@ -19,24 +21,28 @@ _UNNOTICED = 0.05
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """Posterior draws: `weights` is (chains, draws, k), and every extra begins (chains, draws)."""
+    """Named draws: `weights` is (chains, draws, k), and every extra begins (chains, draws)."""
 
     weights: Floats = field(repr=False)
     extras: Mapping[str, Floats] = field(repr=False)
+
+    @classmethod
+    def by_chain(cls, chains: int, weights: Floats, extras: Mapping[str, Floats]) -> "Draws":
+        """From arrays with one row for each draw, chain by chain."""
+        shaped = {name: rows.reshape(chains, -1, *rows.shape[1:]) for name, rows in extras.items()}
+        return cls(weights.reshape(chains, -1, weights.shape[1]), shaped)
 
     @property
     def count(self) -> int:
         return self.weights.shape[0] * self.weights.shape[1]
 
-    @property
-    def acted_weights(self) -> Floats:
-        """The weights that the demonstrator acted on, one row for each draw."""
-        return self.flat("acted_weights" if "acted_weights" in self.extras else None)
-
     def flat(self, name: str | None = None) -> Floats:
         """The weights, or an extra, with one row for each draw."""
         values = self.weights if name is None else self.extras[name]
         return values.reshape(self.count, *values.shape[2:])
+
+    def flat_extras(self) -> dict[str, Floats]:
+        return {name: self.flat(name) for name in self.extras}
 
     def select(self, index: slice | tuple[slice, slice]) -> "Draws":
         """Some of the chains, or some of the chains and draws."""
@@ -47,7 +53,7 @@ class Draws:
         return Draws(np.hstack([self.weights, later.weights]), extras)
 
 
-Finish = Callable[[Trace, np.random.Generator], Draws]
+Finish = Callable[[State, np.random.Generator], Draws]
 
 
 def chain_count(effective_draws: int, features: int) -> int:
@@ -58,82 +64,100 @@ def chain_count(effective_draws: int, features: int) -> int:
     return 256 * 2 ** int(np.clip(np.log2(effective_draws / 2000), 0, 5))
 
 
+@dataclass(eq=False)
 class Stream:
     """A growing sample. Iterating gives all the draws so far, then half as many again, and so on.
 
-    Each stage is kept, so a result never depends on what was asked before it. The iteration ends
-    when the budget is spent.
+    Each stage is kept, so a result depends neither on what was asked before it nor on other
+    threads. The iteration ends when the budget is spent.
 
-    Args:
-        chains: in equilibrium, or None for a stream that cannot grow.
-        steps: how many a chain needs for one effective draw.
-        finish: turns positions into draws.
+    Attributes:
+        grow: makes the draws to add as stage i, or None if there are no more.
+        fresh: makes draws that are independent of the stream's.
+        missed: the share of a tail that the sampler of these draws is known to miss.
     """
 
-    def __init__(
-        self,
-        first: Draws,
-        chains: Chains | None = None,
-        steps: float = 1,
-        finish: Finish | None = None,
-        seed: tuple[int, ...] = (),
-    ) -> None:
-        self.first, self.chains = first, chains
-        self._steps, self._finish, self._seed = steps, finish, seed
-        self._stages, self._latest = [first], (chains, steps) if chains else None
+    stages: list[Draws]
+    grow: Callable[[int], Draws | None] | None = None
+    fresh: Callable[[], Draws] | None = None
+    missed: float = 0.0
+
+    def __post_init__(self) -> None:
+        self._lock = RLock()
 
     @classmethod
     def begin(cls, chains: Chains, finish: Finish, effective_draws: float, seed: int) -> "Stream":
-        """Settle tempered chains, and draw until the weights have that many effective draws."""
+        """Burn tempered chains in, and draw until they have that many effective draws."""
         rng, wanted = np.random.default_rng([seed, 1]), max(effective_draws, 1000)
         with serial_blas():
-            chains, steps, last = settle(chains, rng)
-            each = steps * chains.solves * chains.target.likelihood.cost
+            chains, steps, last = burn_in(chains, rng)
+            each = steps * chains.evaluations * chains.target.cost
             wanted = max(wanted, min(_UNNOTICED / each, 4000))
-            draws, kept = int(np.ceil(2.2 * wanted / len(chains.position))), [last]
+            draws, kept = int(np.ceil(2.2 * wanted / len(chains))), [last]
             while True:
-                chains, trace = _draw(chains, draws - len(kept) * last.score.shape[1], steps, rng)
+                chains, trace = _draw(chains, draws - len(kept) * last.base.shape[1], steps, rng)
                 trace, kept = _joined([*kept, trace]), []
-                size = worth(chains, trace)
-                if size < wanted / 2:  # Slower than it seemed, so this was still warm-up.
-                    chains, steps = retune(chains, trace, size, steps, rng)
-                    continue
-                if size < wanted:
-                    chains, more = _draw(chains, int(draws * (wanted / size - 1)) + 1, steps, rng)
-                    trace = _joined([trace, more])
-                return cls(finish(trace, rng), chains, steps, finish, (seed, 2))
+                size = ess(chains, trace)
+                if size >= wanted / 2:
+                    break
+                chains, steps = retune(chains, trace, size, steps, rng)  # It was still burn-in.
+            if size < wanted:
+                chains, more = _draw(chains, int(draws * (wanted / size - 1)) + 1, steps, rng)
+                trace = _joined([trace, more])
+            run = _Run([(chains, steps, trace.base.shape[1])], finish, seed)
+            return cls([finish(trace, rng)], run.grow, run.fresh)
 
     @classmethod
-    def stored(cls, draws: Draws, first: int) -> "Stream":
+    def stored(cls, draws: Draws, first: int, missed: float = 0.0) -> "Stream":
         """A stream that cannot grow, with the stages that these draws were made in."""
-        stream = cls(draws.select(np.s_[:, :first]))
-        while (size := stream.largest.weights.shape[1]) < draws.weights.shape[1]:
-            stream._stages.append(draws.select(np.s_[:, : size + size // 2]))
-        return stream
+        stages = [draws.select(np.s_[:, :first])]
+        while (size := stages[-1].weights.shape[1]) < draws.weights.shape[1]:
+            stages.append(draws.select(np.s_[:, : size + size // 2]))
+        return cls(stages, missed=missed)
+
+    @property
+    def first(self) -> Draws:
+        return self.stages[0]
 
     @property
     def largest(self) -> Draws:
         """All the draws made so far."""
-        return self._stages[-1]
+        return self.stages[-1]
+
+    def stage(self, index: int) -> Draws | None:
+        """The draws up to this stage, or None past the end."""
+        with self._lock:
+            while len(self.stages) <= index:
+                room = self.largest.weights.size < MOST_NUMBERS
+                if not (room and self.grow and (more := self.grow(len(self.stages)))):
+                    return None
+                self.stages.append(self.largest + more)
+            return self.stages[index]
 
     def __iter__(self) -> Iterator[Draws]:
-        yield from self._stages
-        while self._latest and self._finish and self.largest.weights.size < MOST_NUMBERS:
-            (chains, steps), stage = self._latest, len(self._stages)
-            rng = np.random.default_rng([*self._seed, 1, stage])
+        for index in count():
+            if (draws := self.stage(index)) is None:
+                return
+            yield draws
+
+    def mapped(self, change: Callable[[Draws, np.random.Generator], Draws], seed: int) -> "Stream":
+        """The stream whose draws are a function of these."""
+
+        def apply(draws: Draws, *key: int) -> Draws:
             with serial_blas():
-                chains, trace = _draw(chains, self.largest.weights.shape[1] // 2, steps, rng)
-                grown, size = (
-                    self.largest + self._finish(trace, rng),
-                    worth(chains, trace, tails=True),
-                )
-                # A bound that keeps asking may be held up by chains stuck in an outlying mode.
-                slow = size < trace.score.size / 6 and steps * chains.solves <= MOST_STEPS / 10
-                chains, longer = (
-                    retune(chains, trace, max(size, 1000), steps, rng) if slow else (chains, steps)
-                )
-            self._stages, self._latest = [*self._stages, grown], (chains, longer)
-            yield grown
+                return change(draws, np.random.default_rng([seed, 4, *key]))
+
+        def grow(index: int) -> Draws | None:
+            draws, known = self.stage(index), self.stages[index - 1].weights.shape[1]
+            return draws and apply(draws.select(np.s_[:, known:]), 1, index)
+
+        fresh = self.fresh
+        stream = Stream([apply(self.first, 1, 0)], grow, fresh and (lambda: apply(fresh(), 2)))
+        stream.missed = self.missed
+        if not self.grow:
+            stream.stage(len(self.stages) - 1)
+            stream.grow = None
+        return stream
 
     def check_room(self, effective_draws: float, purpose: str) -> None:
         """Refuse at once what the budget cannot hold."""
@@ -146,24 +170,49 @@ class Stream:
     def split(self) -> tuple[Draws, "Stream"]:
         """Draws to choose a policy on, and a stream that is independent of them to certify it on.
 
-        The stream is this one, and the draws are new. Only if it cannot grow are its chains halved.
+        The stream is this one, unless no fresh draws can be made: then its chains are halved.
         """
-        if self.chains is None or self._finish is None:
-            return self.largest.select(np.s_[::2]), Stream(self.largest.select(np.s_[1::2]))
-        rng = np.random.default_rng([*self._seed, 2])
+        if self.fresh:
+            return self.fresh(), self
+        other = Stream([self.largest.select(np.s_[1::2])], missed=2 * self.missed)
+        return self.largest.select(np.s_[::2]), other
+
+
+@dataclass(frozen=True, eq=False)
+class _Run:
+    """After each stage: the chains, their steps for one effective draw, and their draws so far."""
+
+    ends: list[tuple[Chains, float, int]]
+    finish: Finish
+    seed: int
+
+    def grow(self, stage: int) -> Draws:
+        (chains, steps, made), rng = self.ends[stage - 1], self._rng(1, stage)
         with serial_blas():
-            chains = _draw(self.chains, 4, self._steps, rng)[0]
-            trace = _draw(chains, self.first.weights.shape[1], self._steps, rng)[1]
-            return self._finish(trace, rng), self
+            chains, trace = _draw(chains, made // 2, steps, rng)
+            more, size = self.finish(trace, rng), ess(chains, trace, tails=True)
+            # A bound that keeps asking may be held up by chains stuck in an outlying mode.
+            if size < trace.base.size / 6 and steps * chains.evaluations <= MOST_STEPS / 10:
+                chains, steps = retune(chains, trace, max(size, 1000), steps, rng)
+        self.ends[stage:] = [(chains, steps, made + made // 2)]
+        return more
+
+    def fresh(self) -> Draws:
+        (chains, steps, made), rng = self.ends[0], self._rng(2)
+        with serial_blas():
+            chains = _draw(chains, 4, steps, rng)[0]
+            return self.finish(_draw(chains, made, steps, rng)[1], rng)
+
+    def _rng(self, *key: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, 2, *key])
 
 
 def _draw(
     chains: Chains, draws: int, steps: float, rng: np.random.Generator
-) -> tuple[Chains, Trace]:
+) -> tuple[Chains, State]:
     """Record about two draws for each effective one, in pieces so that progress shows."""
     thin, traces = max(1, round(steps / 2)), []
-    seconds = len(chains.position) * thin * chains.solves * chains.target.likelihood.cost
-    piece = max(1, int(0.5 / seconds))
+    piece = max(1, int(0.5 / (len(chains) * thin * chains.evaluations * chains.target.cost)))
     for done in range(0, draws, piece):
         progress("Drawing rewards", done / draws)
         chains, trace = chains.advance(min(piece, draws - done), thin, rng)
@@ -171,5 +220,5 @@ def _draw(
     return chains, _joined(traces)
 
 
-def _joined(traces: list[Trace]) -> Trace:
-    return Trace(*map(np.hstack, zip(*traces, strict=True)))
+def _joined(traces: Iterable[State]) -> State:
+    return State(*map(np.hstack, zip(*traces, strict=True)))

@@ -1,185 +1,123 @@
-"""The density that the sampler explores: a prior on the unit L1 sphere, times any likelihood.
+"""What the sampler explores: the densities  base(x) · likelihood(x)^β  for β from 0 to 1.
 
-A position is a vector x of k numbers and then the likelihood's own parameters z, which are standard
-normal before the data. The weights are w = x / |x|₁. The length of x means nothing and is given a
-narrow log-normal law, so that no move has to stay on the sphere:
-
-    log p(x, z) = −(log |x|₂)² / 2σ² − k log |x|₁ − |z|² / 2 + β · (log prior(w) + log L(w, z))
-
-At β = 0 the weights are uniform on the sphere. The bracket is a position's *score*.
+The last `n_normal` coordinates are standard normal at β = 0. The very last of those may be
+*switches*: coordinates whose range is cut into intervals, each of which may hold a mode of its own.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self
+from typing import Self
 
 import numpy as np
 
-from safelfd.errors import InputError
-from safelfd.model.arrays import Floats
-from safelfd.model.labels import Labels
-from safelfd.numerics.lanes import kernel
-from safelfd.posterior.priors import Prior
+from safelfd.numerics.diagnostics import Draws as Floats
+
+Gradient = Callable[[Floats], Floats]
 
 
-class Likelihood(Protocol):
-    """The probability of the data, for many weight vectors at once. It is called from threads.
+class Target(ABC):
+    """A density to sample. Its methods take one position in each row, and run on many threads."""
 
-    With many features it should also have `gradient(weights, parameters)`, the derivatives in both
-    side by side. It may then offer `tracking(rows)`, a copy that is quicker along one trajectory.
-    """
+    dimension: int
+    n_normal: int
+    #: Roughly the seconds that one row takes. It sizes the jobs.
+    cost: float
+    #: The points at which each switch's range is cut.
+    cuts: tuple[tuple[float, ...], ...] = ()
+    differentiable: bool = False
 
-    @property
-    def n_parameters(self) -> int:
-        """How many standard normal parameters it has besides the weights.
+    @abstractmethod
+    def evaluate(self, position: Floats) -> tuple[Floats, Floats]:
+        """The log of the base, which may be −∞, and the log-likelihood, which is finite."""
 
-        The sampler looks hardest at low values of the last, where other rewards may begin to fit.
-        """
+    def initial(self, count: int, rng: np.random.Generator) -> Floats:
+        """Draws from the base."""
+        return rng.standard_normal((count, self.dimension))
 
-    @property
-    def cost(self) -> float:
-        """Roughly the seconds that one row takes; it sizes the jobs."""
+    def gradient(self, beta: float, count: int) -> Gradient:
+        """The log-density's gradient along one trajectory of `count` rows. It need not be exact."""
+        raise NotImplementedError
 
-    def __call__(self, weights: Floats, parameters: Floats) -> Floats:
-        """The log-likelihood of each row."""
+    def walls(self) -> Floats:
+        """Rows a for which the base demands a · x ≥ 0. Hamiltonian moves bounce off them."""
+        return np.zeros((0, self.dimension))
 
-    def near(self, weights: Floats) -> Self:
-        """The same function, made quicker for weights like these if it can be."""
+    def near(self, position: Floats) -> Self:
+        """The same density, made quicker for positions like these if it can be."""
+        return self
 
-
-def on_sphere(vectors: Floats) -> Floats:
-    """Divide by the L1 norm along the last axis."""
-    return vectors / (np.abs(vectors) @ np.ones(vectors.shape[-1]))[..., None]
-
-
-def uniform_weights(count: int, features: int, rng: np.random.Generator) -> Floats:
-    """Draws from the uniform distribution on the unit L1 sphere."""
-    return on_sphere(rng.laplace(size=(count, features)))
+    def tracked(self, position: Floats) -> Floats:
+        """The quantities whose mixing matters, along the last axis."""
+        return position
 
 
 @dataclass(frozen=True, eq=False)
-class Target:
-    """A posterior to sample. `names` are the features.
+class NormalTarget(Target):
+    """A standard normal base, and any log-likelihood with an optional gradient."""
 
-    With `held`, β = 0 is instead the posterior under that likelihood, which has the same
-    parameters, and the score is the log of the ratio of the two likelihoods.
+    size: int
+    log_likelihood: Callable[[Floats], Floats]
+    likelihood_gradient: Gradient | None = None
+    cost: float = 1e-6
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            dimension=self.size,
+            n_normal=self.size,
+            differentiable=self.likelihood_gradient is not None,
+        )
+
+    def evaluate(self, position: Floats) -> tuple[Floats, Floats]:
+        return -0.5 * np.vecdot(position, position), self.log_likelihood(position)
+
+    def gradient(self, beta: float, count: int) -> Gradient:
+        gradient = self.likelihood_gradient
+        assert gradient
+        return lambda position: beta * gradient(position) - position
+
+
+@dataclass(frozen=True, eq=False)
+class Bridge(Target):
+    """The path from one posterior at β = 0 to another at β = 1 (Chopin, 2002).
+
+    `new` has the coordinates of `old`, with further standard normal ones wherever `kept` is false.
     """
 
-    names: Labels
-    prior: Prior
-    likelihood: Likelihood
-    held: Likelihood | None = None
+    old: Target
+    new: Target
+    kept: np.ndarray
 
-    @property
-    def dimension(self) -> int:
-        return len(self.names) + self.likelihood.n_parameters
+    def __post_init__(self) -> None:
+        old, new = self.old, self.new
+        vars(self).update(
+            dimension=new.dimension,
+            n_normal=new.n_normal,
+            cuts=new.cuts,
+            cost=old.cost + new.cost,
+            differentiable=old.differentiable and new.differentiable,
+        )
 
-    def split(self, position: Floats) -> tuple[Floats, Floats]:
-        """The weights and the likelihood's parameters."""
-        return on_sphere(position[..., : len(self.names)]), position[..., len(self.names) :]
+    def evaluate(self, position: Floats) -> tuple[Floats, Floats]:
+        base, after = self.new.evaluate(position)
+        before = self.old.evaluate(position[:, self.kept])[1]
+        return base + before, after - before
 
-    def base(self, position: Floats) -> Floats:
-        """The log-density at β = 0."""
-        base = _uniform_density(np.ascontiguousarray(position), len(self.names), self._length_sd)
-        if self.held:
-            base += replace(self, likelihood=self.held, held=None).score(position)
-        return base
-
-    def score(self, position: Floats) -> Floats:
-        """log prior + log-likelihood. Rewards that the prior rules out are not solved."""
-        weights, parameters = self.split(position)
-        if self.held:
-            return self.likelihood(weights, parameters) - self.held(weights, parameters)
-        if not self.prior.parts:
-            return self.likelihood(weights, parameters)
-        score = self.prior.log_density(weights, self.names)
-        allowed = score > -np.inf
-        if allowed.any():
-            score[allowed] += self.likelihood(weights[allowed], parameters[allowed])
-        return score
-
-    @property
-    def differentiable(self) -> bool:
-        return all(hasattr(part, "gradient") for part in (self.likelihood, self.held) if part)
-
-    def gradient(self, power: float, count: int) -> Callable[[Floats], Floats]:
-        """The log-density's gradient at β = `power`, for one trajectory of `count` rows."""
-        size = len(self.names)
-        parts: list[tuple[Any, float]] = [(self.likelihood, power)] + [
-            (self.held, 1 - power)
-        ] * bool(self.held)
-        parts = [
-            (part.tracking(count) if hasattr(part, "tracking") else part, share)
-            for part, share in parts
-        ]
+    def gradient(self, beta: float, count: int) -> Gradient:
+        old, new = self.old.gradient(1, count), self.new.gradient(1, count)
 
         def gradient(position: Floats) -> Floats:
-            x, z = position[:, :size], position[:, size:]
-            sign, square = np.sign(x), np.einsum("ij,ij->i", x, x)[:, None]
-            length = np.einsum("ij,ij->i", x, sign)[:, None]
-            weights = x / length
-            result: Any = sum(share * part.gradient(weights, z) for part, share in parts)
-            by_weight = result[:, :size]
-            if self.prior.parts:
-                by_weight += (1 if self.held else power) * self.prior.slope(weights, self.names)
-            by_weight -= sign * (np.einsum("ij,ij->i", by_weight, weights)[:, None] + size)
-            by_weight /= length
-            by_weight -= x * (np.log(square) / (2 * self._length_sd**2 * square))
-            result[:, size:] -= z
-            return result
+            before = -position
+            before[:, self.kept] = old(position[:, self.kept])
+            return beta * new(position) + (1 - beta) * before
 
         return gradient
 
-    def near(self, position: Floats) -> "Target":
-        return replace(self, likelihood=self.likelihood.near(self.split(position)[0]))
+    def walls(self) -> Floats:
+        return self.new.walls()
 
-    def initial(self, count: int, rng: np.random.Generator) -> Floats:
-        """Positions at β = 0, among the rewards that the prior allows."""
-        found: list[Floats] = []
-        while sum(map(len, found)) < count:
-            if len(found) == 2000:
-                raise InputError(
-                    f"the prior ({self.prior}) rules out nearly every reward: check that its "
-                    "parts do not contradict each other"
-                )
-            weights = self.prior.arrange(uniform_weights(count, len(self.names), rng), self.names)
-            found.append(weights[self.prior.log_density(weights, self.names) > -np.inf])
-        weights = np.concatenate(found)[:count]
-        length = np.exp(self._length_sd * rng.standard_normal(count)) / np.linalg.norm(
-            weights, axis=1
-        )
-        parameters = rng.standard_normal((count, self.likelihood.n_parameters))
-        return np.hstack([weights * length[:, None], parameters])
+    def near(self, position: Floats) -> Self:
+        return replace(self, old=self.old.near(position[:, self.kept]), new=self.new.near(position))
 
-    @property
-    def _length_sd(self) -> float:
-        return min(0.1, 0.4 / len(self.names) ** 0.5)
-
-
-@kernel
-def _uniform_density(position: Floats, size: int, length_sd: float) -> Floats:
-    """log p(x, z) at β = 0."""
-    density = np.empty(len(position))
-    for row in range(len(position)):
-        length = square = rest = 0.0
-        for value in position[row, :size]:
-            length += abs(value)
-            square += value * value
-        for value in position[row, size:]:
-            rest += value * value
-        stretch = 0.5 * np.log(square) / length_sd
-        density[row] = -0.5 * (stretch * stretch + rest) - size * np.log(length)
-    return density
-
-
-def undetermined_features(weights: Floats, prior: Prior, names: Labels) -> tuple[str, ...]:
-    """The features whose drawn weights have much the same place and spread as before the data.
-
-    "Before" is the uniform distribution, arranged to meet the prior's signs and orders.
-    """
-    before = prior.arrange(uniform_weights(2000, len(names), np.random.default_rng(0)), names)
-    sd = before.std(axis=0)
-    same = (weights.std(axis=0) > 0.75 * sd) & (
-        np.abs(weights.mean(axis=0) - before.mean(axis=0)) <= 0.5 * sd
-    )
-    return tuple(str(names[i]) for i in np.flatnonzero(same))
+    def tracked(self, position: Floats) -> Floats:
+        return self.new.tracked(position)

@@ -24,7 +24,7 @@ _LEAST_DRAWS = 128
 #: The most choice probabilities that are held at once (200 MB), unless one step needs more.
 _MOST_CELLS = 50_000_000
 #: Longer demonstrations leave too few of the draws to tell one start from another.
-_MOST_STEPS = 10
+MOST_STEPS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class Rehearsal:
     def of(cls, posterior: Posterior, steps: int) -> Self:
         """Thin the draws to what the problem's size allows, and solve them."""
         mdp, shown = posterior.mdp, posterior.demos.successes
-        steps = min(steps, _MOST_STEPS)
+        steps = min(steps, MOST_STEPS)
         if mdp.horizon:
             steps = min(steps, mdp.horizon, max(1, _MOST_CELLS // (_LEAST_DRAWS * mdp.n_pairs)))
         tables = steps if mdp.horizon else 1
@@ -56,7 +56,7 @@ class Rehearsal:
         draws = posterior.draws.select(np.s_[::across, along - 1 :: along])
         table = next_choices(posterior, draws, tables).reshape(-1, draws.count)
         np.log(np.maximum(table, 1e-30, out=table), out=table)
-        distinct = shown.loose and shown.distinct().n_steps == shown.n_steps
+        distinct = bool(shown) and shown.loose and shown.distinct().n_steps == shown.n_steps
         return cls(mdp, draws, steps, table, shown.decision if distinct else shown.decision[:0])
 
     def disagreement(self, weight: Floats) -> Floats:

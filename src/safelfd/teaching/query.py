@@ -10,7 +10,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csgraph
 
 from safelfd.bounds.bound import DEFAULT_RISK
 from safelfd.errors import InputError
@@ -19,9 +18,10 @@ from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.numerics.risk import Risk
 from safelfd.planning.optimal import plan
+from safelfd.planning.survey import reachable
 from safelfd.posterior.posterior import Posterior
 from safelfd.runtime import Seed, progress, resolve_seed, serial_blas
-from safelfd.teaching.preposterior import Rehearsal, weighted_risk
+from safelfd.teaching.preposterior import MOST_STEPS, Rehearsal, weighted_risk
 
 _MOST_CANDIDATES = 128
 #: Imagined demonstrations in each round of the race, and the most from one state.
@@ -80,7 +80,10 @@ def next_query(
     mdp = posterior.mdp
     mdp.check_same(policy.mdp, "the policy")
     if steps is None:
-        steps = int(np.ceil(np.median(np.diff(posterior.demos.successes.offsets))))
+        lengths = np.concatenate(
+            [np.diff(d.successes.offsets) for d in posterior.rewards.data.demos]
+        )
+        steps = int(np.ceil(np.median(lengths))) if len(lengths) else MOST_STEPS
     if steps < 1:
         raise InputError(f"steps is {steps}: give 1 or more")
     if relearn is None:
@@ -108,10 +111,9 @@ def next_query(
 
 def _candidates(mdp: MDP, among: Iterable[Label] | None) -> Ints:
     if among is None:
-        moves, starts = mdp.by_state @ mdp.transitions, np.flatnonzero(mdp.start)
-        distance = csgraph.dijkstra(moves, indices=starts, min_only=True, unweighted=True)
-        return np.flatnonzero((distance < (mdp.horizon or np.inf)) & ~mdp.terminal)
-    states = np.unique([mdp.states.position(label, "state") for label in among]).astype(int)
+        states = reachable(mdp, steps=(mdp.horizon or np.inf) - 1)
+    else:
+        states = np.unique([mdp.states.position(label, "state") for label in among]).astype(int)
     if mdp.terminal[states].all():
         raise InputError("among has no state with an action: list some that are not terminal")
     return states[~mdp.terminal[states]]

@@ -51,6 +51,11 @@ class Sufficiency:
     posterior: Posterior
 
     @property
+    def reason(self) -> str | None:
+        """Why the verdict is withheld, with the remedy."""
+        return self.bound.reason(self.tolerance)
+
+    @property
     def demonstrations(self) -> int:
         return self.history[-1].demonstrations
 
@@ -76,6 +81,8 @@ class Sufficiency:
 
     def sentences(self) -> list[str]:
         """The verdict in plain words."""
+        if self.reason:
+            return [f"Not enough. {self.reason}"]
         start, side = ("Enough", "within") if self.enough else ("Not enough", "above")
         lines = [
             f"{start}: after {self.demonstrations} demonstration{'s' * (self.demonstrations != 1)} "
@@ -100,7 +107,7 @@ def sufficiency(
     risk: Risk = DEFAULT_RISK,
     confidence: float = 0.95,
     *,
-    normalised: bool = False,
+    normalised: bool = True,
     looks: int = 1,
     episodes: Demos | None = None,
 ) -> Sufficiency:
@@ -142,7 +149,7 @@ def until_enough(
     *,
     most: int = 50,
     policy: Policy | None = None,
-    normalised: bool = False,
+    normalised: bool = True,
     distinct: bool = False,
 ) -> Sufficiency:
     """Ask for demonstrations until they are enough. All the bounds hold together with `confidence`.
@@ -195,6 +202,8 @@ def check_count(name: str, count: int, least: int) -> None:
 
 def _earlier_counts(demos: Demos, looks: int) -> list[int]:
     """How many demonstrations each look before the last sees. The first needs a success."""
+    if not demos.successes:
+        return []
     count, total = int(demos.episode[~demos.failed][0]) + 1, len(demos)
     counts = []
     for left in range(min(looks - 1, total - count), 0, -1):

@@ -30,19 +30,19 @@ def _trial(seed: list[int], successes: int) -> Record:
     expert, taboo = (soft_policy(mdp, weights) for weights in rewards)
     demos = simulate(expert, successes, rng=rng) + simulate(taboo, _FAILURES, failed=True, rng=rng)
     fits = {
-        _BASELINE: max_entropy(mdp, demos),
-        "The paper's method": learn_from_failure(mdp, demos, Slack()),
-        "Our default": learn_from_failure(mdp, demos),
+        _BASELINE: max_entropy(mdp, demos, regularisation=0.003, discounted=True),
+        "The paper's method": learn_from_failure(mdp, demos, Slack(), discounted=True),
+        "Our default": learn_from_failure(mdp, demos, discounted=True),
     }
 
-    def worth(policy: Policy) -> dict[str, float]:
+    def earned(policy: Policy) -> dict[str, float]:
         return dict(zip(_REWARDS, rewards @ feature_counts(policy), strict=True))
 
     values: dict[Place, float] = {}
-    final, ideal = {name: worth(fit.policy) for name, fit in fits.items()}, worth(expert)
+    final, ideal = {name: earned(fit.policy) for name, fit in fits.items()}, earned(expert)
     for name, fit in fits.items():
         for step in _ITERATIONS:
-            now = worth(fit.policy_at(step)) if step < fit.iterations else final[name]
+            now = earned(fit.policy_at(step)) if step < fit.iterations else final[name]
             values |= {Place(_measure(r, successes), name, step): now[r] for r in _REWARDS}
         for reward, value in final[name].items():
             values[Place(_measure(f"{reward} at the end", successes), name)] = value

@@ -1,6 +1,5 @@
 """What every posterior over rewards has, whatever its evidence."""
 
-from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
@@ -37,10 +36,3 @@ class Sampled:
             "effective_size": min(map(effective_size, columns)),
             "r_hat": max(map(r_hat, columns)),
         }
-
-
-def by_chain(shape: tuple[int, ...], weights: Floats, extras: Mapping[str, Floats]) -> Draws:
-    """Arrays with one row for each draw, as draws of this shape: (chains, draws)."""
-    return Draws(
-        weights.reshape(*shape, -1), {k: v.reshape(*shape, *v.shape[1:]) for k, v in extras.items()}
-    )

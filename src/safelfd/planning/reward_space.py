@@ -1,0 +1,223 @@
+"""The rewards that a prior is stated over: one set of coordinates for every task.
+
+A coordinate is the weight of a feature that has been *standardised*: less its least value, and
+divided by its range on the steps that a policy can reach, without a few outlying states. An
+indicator is its own standard form. So the prior depends on no feature's unit or offset.
+
+Where episodes can end, an offset is a reward for every step, and does change choices. It is then
+removed only if the features can still state such a reward, as indicators that sum to 1 can.
+Otherwise the feature keeps it, and is divided by its magnitude.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from safelfd.errors import InputError
+from safelfd.model.arrays import Floats, Ints
+from safelfd.model.labels import Labels
+from safelfd.model.mdp import MDP
+from safelfd.planning.survey import Survey
+
+
+@dataclass(frozen=True, eq=False)
+class RewardSpace:
+    """Coordinates v, for the reward whose weights in the user's own units are `basis @ v`.
+
+    Attributes:
+        features: every feature's name.
+        names: the feature that each coordinate is named after.
+        set_aside: the features that cannot change any choice. They have no coordinate.
+        copies: each feature that only repeats another, and that other. They share one coordinate.
+        blind: whether no feature can change a choice. None is set aside then.
+    """
+
+    features: Labels
+    names: Labels
+    basis: sparse.csr_array
+    set_aside: tuple[str, ...] = ()
+    copies: dict[str, str] = field(default_factory=dict)
+    blind: bool = False
+
+    @classmethod
+    def scaled(cls, mdps: Sequence[MDP]) -> Self:
+        """Brown and Niekum's space: every feature, divided by its largest magnitude."""
+        features = _all_features(mdps)
+        scale = np.max([_spread_out(features, mdp, mdp.feature_scale) for mdp in mdps], axis=0)
+        return cls(features, features, sparse.diags_array(1 / scale).tocsr())
+
+    @classmethod
+    def standard(cls, surveys: Sequence[Survey], named: Collection[str] = ()) -> Self:
+        """The standardised space. Features that a prior has `named` keep their own coordinate."""
+        features = _all_features([survey.mdp for survey in surveys])
+        fixed, names = np.array([name in named for name in features]), list(map(str, features))
+        matters = np.any([_spread_out(features, s.mdp, s.matters) for s in surveys], axis=0)
+        columns, kept = _standardised(features, surveys, fixed), matters | fixed | ~matters.any()
+        leader, sign = _copies(features, surveys, columns, matters & ~fixed)
+        leaders, coordinate, shared = np.unique(
+            leader[kept], return_inverse=True, return_counts=True
+        )
+        parts = sign[kept] / shared[coordinate], (np.flatnonzero(kept), coordinate)
+        return cls(
+            features,
+            Labels(names[j] for j in leaders),
+            columns @ sparse.csr_array(parts, shape=(len(names), len(leaders))),
+            tuple(names[j] for j in np.flatnonzero(~kept)),
+            {names[j]: names[first] for j, first in enumerate(leader) if first != j},
+            not matters.any(),
+        )
+
+    def onto(self, mdp: MDP) -> sparse.csr_array:
+        """(k, coordinates): from coordinates to weights on the MDP's scaled features."""
+        return (_selection(self.features, mdp).T @ self.basis).tocsr()
+
+    def column(self, mdp: MDP, name: str) -> int:
+        """Where a feature that has a weight stands among the MDP's."""
+        if name in self.set_aside:
+            raise InputError(f"{name!r} cannot change any choice, so it has no weight: use another")
+        return Labels(mdp.feature_names).position(name, "feature")
+
+    def standardise(self, mdp: MDP, features: Floats) -> Floats:
+        """Rows of the MDP's scaled features, such as episodes' counts, in these coordinates."""
+        return features @ self.onto(mdp)
+
+    def widened(self, there: "RewardSpace") -> "RewardSpace":
+        """This space with a coordinate, after its own, for each feature that is new `there`.
+
+        A feature is new if it matters there, and here was absent, set aside, or a copy of one from
+        which it now differs.
+        """
+        own, theirs, new = self.copies, there.copies, dict[int, str]()
+        for name in map(str, there.features):
+            leader = theirs.get(name, name)
+            still_a_copy = name in own and leader == theirs.get(own[name], own[name])
+            if not (name in there.set_aside or name in self.names.positions or still_a_copy):
+                new.setdefault(there.names.positions[leader], name)
+        if not new or there.blind:
+            return self
+        features = Labels(dict.fromkeys([*self.features, *there.features]))
+        rows = np.array([features.positions[str(name)] for name in there.features])
+        added, basis = there.basis[:, list(new)].tocoo(), self.basis.copy()
+        parts = added.data, (rows[added.row], added.col)
+        basis.resize(len(features), len(self.names))
+        return RewardSpace(
+            features,
+            Labels([*self.names, *new.values()]),
+            sparse.hstack(
+                [basis, sparse.csr_array(parts, (len(features), len(new)))], format="csr"
+            ),
+            tuple(name for name in self.set_aside if name not in new.values()),
+            {name: first for name, first in own.items() if name not in new.values()},
+        )
+
+
+def idle_directions(space: RewardSpace, surveys: Sequence[Survey]) -> Floats:
+    """Orthonormal directions, (coordinates, ·), along which the reward changes by a constant only.
+
+    No demonstration can tell such rewards apart.
+    """
+    gram = np.zeros((len(space.names),) * 2)
+    for survey in surveys:
+        rows = space.standardise(survey.mdp, survey.values)
+        for pattern in np.flatnonzero(survey.free)[-1:]:
+            ones = survey.rows_of(pattern)
+            rows -= np.outer(ones, ones @ rows / ones.sum())
+        gram += rows.T @ rows
+    size = np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), 1))
+    variance, directions = np.linalg.eigh(gram / np.outer(size, size))
+    return np.linalg.qr(directions[:, variance < 1e-11] / size[:, None])[0]
+
+
+def _all_features(mdps: Sequence[MDP]) -> Labels:
+    return Labels(dict.fromkeys(name for mdp in mdps for name in mdp.feature_names))
+
+
+def _selection(features: Labels, mdp: MDP) -> sparse.csr_array:
+    """(features, k): from the MDP's scaled features to those in the user's units."""
+    own = [j for j, name in enumerate(mdp.feature_names) if name in features.positions]
+    rows = [features.positions[mdp.feature_names[j]] for j in own]
+    shape = len(features), mdp.n_features
+    return sparse.csr_array((mdp.feature_scale[own], (rows, own)), shape=shape)
+
+
+def _spread_out(features: Labels, mdp: MDP, values: np.ndarray) -> np.ndarray:
+    """One value for each of the MDP's features, as one for each of `features`; the rest are 0."""
+    result = np.zeros(len(features), values.dtype)
+    result[[features.positions[name] for name in mdp.feature_names]] = values
+    return result
+
+
+def _standardised(
+    features: Labels, surveys: Sequence[Survey], fixed: np.ndarray
+) -> sparse.csr_array:
+    """Each feature's column of `RewardSpace.columns`."""
+
+    def in_units(survey: Survey, values: Floats) -> Floats:
+        return _spread_out(features, survey.mdp, values * survey.mdp.feature_scale)
+
+    size, ending = len(features), [s for s in surveys if not s.free[s.pattern].all()]
+    centring, offset = sparse.eye_array(size).tocsr(), np.zeros(size)
+    if ending and not any(survey.mdp.loops for survey in ending):
+        low = np.min([in_units(s, s.usual[0]) for s in ending], axis=0)
+        high = np.max([in_units(s, s.usual[1]) for s in ending], axis=0)
+        pattern = np.max([_spread_out(features, s.mdp, s.pattern) for s in ending], axis=0)
+        varies = high - low > 1e-13 * np.abs(high)
+        for kind in (0, 1):
+            moved = varies & (low != 0) & (high != 0) & (pattern == kind)
+            one = _constant(features, surveys, kind) if moved.any() else None
+            # A prior on the feature that carries the constant speaks of the offsets as they are.
+            if one is not None and not (fixed & ~varies & (one != 0)).any():
+                centring -= sparse.csr_array(one[:, None]) @ sparse.csr_array((low * moved)[None])
+                offset += low * moved
+    scale = np.zeros(size)
+    for survey in surveys:
+        low, high = (in_units(survey, limit) for limit in survey.usual)
+        free = _spread_out(features, survey.mdp, survey.free[survey.pattern])
+        there = _spread_out(features, survey.mdp, survey.matters)
+        reach = np.maximum(np.abs(low - offset), np.abs(high - offset))
+        scale = np.maximum(scale, there * np.where(free, high - low, reach))
+    largest = np.max([in_units(survey, np.ones(survey.mdp.n_features)) for survey in surveys], 0)
+    return (
+        centring @ sparse.diags_array(1 / np.where(scale > 1e-13 * largest, scale, largest))
+    ).tocsr()
+
+
+def _constant(features: Labels, surveys: Sequence[Survey], pattern: int) -> Floats | None:
+    """Weights in the user's units that give 1 on every row of a pattern, if there are any."""
+    rows = np.vstack([s.values @ _selection(features, s.mdp).T for s in surveys])
+    ones, size = np.concatenate([s.rows_of(pattern) for s in surveys]), np.abs(rows).max(axis=0)
+    rows /= (size := np.where(size > 0, size, 1))
+    weights = np.zeros(len(features))
+    alone = np.flatnonzero(
+        (np.abs(rows - np.outer(ones, rows[0])) < 1e-13).all(axis=0) & rows.any(axis=0)
+    )
+    if len(alone):
+        weights[alone[0]] = 1 / rows[0, alone[0]]
+    else:
+        weights = np.linalg.lstsq(rows, ones)[0].astype(float)
+    return weights / size if np.abs(rows @ weights - ones).max() < 1e-12 else None
+
+
+def _copies(
+    features: Labels, surveys: Sequence[Survey], columns: sparse.csr_array, open_: np.ndarray
+) -> tuple[Ints, Floats]:
+    """Each feature's leader and sign. Only the `open_` ones can be copies, or be copied."""
+    marks, rng = np.zeros((3, len(features))), np.random.default_rng(0)
+    for survey in surveys:
+        probes = rng.standard_normal((3, len(survey.values))) / np.sqrt(len(survey.values))
+        for pattern in np.flatnonzero(survey.free)[-1:]:
+            ones = survey.rows_of(pattern)
+            probes -= np.outer(probes @ ones / ones.sum(), ones)
+        marks += probes @ survey.values @ _selection(features, survey.mdp).T @ columns
+    turn = np.where(marks[0] < 0, -1.0, 1.0)
+    marks *= turn
+    leader = np.arange(len(features))
+    for j in np.flatnonzero(open_):
+        same = (
+            np.abs(marks[:, : j + 1].T - marks[:, j]).max(axis=1) <= 1e-7 * abs(marks[:, j]).max()
+        )
+        leader[j] = leader[np.argmax(same & open_[: j + 1])]
+    return leader, turn * turn[leader]

@@ -1,0 +1,73 @@
+"""One problem, solved for many rewards of a reward space."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from safelfd.model.arrays import Floats, Ints, ranges
+from safelfd.model.mdp import MDP
+from safelfd.model.policy import Policy
+from safelfd.planning.bellman import Queries
+from safelfd.planning.evaluation import occupancy
+from safelfd.planning.reward_space import RewardSpace
+from safelfd.planning.solver import Solver, prepare
+from safelfd.planning.survey import Survey
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A problem whose features are in a space's coordinates, less what no policy can change.
+
+    Attributes:
+        matrix: from coordinates to weights on the MDP's scaled features.
+        states: the ones that are solved, which are those that can be reached.
+        offsets: (2, coordinates), taken off every pair and off every arrival.
+    """
+
+    mdp: MDP
+    matrix: sparse.csr_array
+    states: Ints
+    offsets: Floats
+
+    @classmethod
+    def of(cls, survey: Survey, space: RewardSpace) -> "Task":
+        matrix, idle = space.onto(survey.mdp), survey.idle_offset
+        offsets = np.stack([idle, idle * survey.pattern]) @ matrix
+        return cls(survey.mdp, matrix, survey.states, offsets)
+
+    def features(self) -> tuple[Floats, Floats]:
+        """Those of each pair's step, and of arriving in each state."""
+        mdp, matrix, offsets = self.mdp, self.matrix, self.offsets
+        arrival = (mdp.arrival_features @ matrix - offsets[1]) * mdp.terminal[:, None]
+        parts = mdp.step_features @ matrix - offsets[0], arrival
+        step, arrival = (np.where(np.abs(part) < 1e-12, 0, part) for part in parts)
+        return step, arrival
+
+    @cached_property
+    def solver(self) -> Solver:
+        return prepare(self.mdp, *self.features(), self.states)
+
+    def queries(self, pair: Ints, step: Ints) -> Queries:
+        """Ask the solver for these of the MDP's pairs, at these ascending steps."""
+        offsets = self.mdp.offsets
+        solved = ranges(offsets[self.states], offsets[self.states + 1])
+        return self.solver.queries(np.searchsorted(solved, pair), step)
+
+    def counts(self, visits: Floats) -> Floats:
+        """The feature counts of a policy with these discounted visits to each pair."""
+        step, arrival = self.features()
+        return visits @ step + self.mdp.discount * (visits @ self.mdp.transitions) @ arrival
+
+    @cached_property
+    def random_visits(self) -> Floats:
+        """The uniformly random policy's discounted visits to each pair."""
+        return occupancy(Policy.uniform(self.mdp))
+
+    def random_losses(self, coordinates: Floats) -> Floats:
+        """V* − V^uniform for each row of coordinates, whose L1 norm is about 1."""
+        moved = np.append(True, (coordinates[1:] != coordinates[:-1]).any(axis=1))
+        distinct = coordinates[moved]  # A chain often stays put.
+        best = self.solver.near(distinct).start_values(distinct)[moved.cumsum() - 1]
+        return best - coordinates @ self.counts(self.random_visits)

@@ -1,0 +1,192 @@
+"""From the base to the posterior by sequential Monte Carlo (Del Moral, Doucet and Jasra, 2006).
+
+β rises from 0 to 1 in steps that keep 40% of the effective particles. Each population resamples
+only its own particles, and so gives its own estimate of the evidence.
+
+A broad mode can take every particle before a narrow one shows its worth. So each *stratum*, one
+interval of every switch, is tempered apart, and the strata are then united by their evidence.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise, product
+
+import numpy as np
+from scipy import special
+
+from safelfd.errors import ConvergenceError
+from safelfd.numerics.diagnostics import POPULATIONS
+from safelfd.numerics.diagnostics import Draws as Floats
+from safelfd.runtime import progress
+from safelfd.sampler.chains import Chains, State
+from safelfd.sampler.mixture import joined
+from safelfd.sampler.target import Bridge, Target
+from safelfd.sampler.tuning import fitted, refitted
+
+_KEPT = 0.4
+_MOST_STAGES = 1000
+#: A stratum that no population gives this share of the evidence gets no proposals of its own.
+_NEGLIGIBLE = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Stratum:
+    """Chains near the posterior within a box, and each population's log of the evidence there."""
+
+    chains: Chains
+    log_evidence: Floats
+
+
+def log_evidence(strata: Sequence[Stratum]) -> float:
+    """The log of the mean likelihood under the base, counting only these strata."""
+    return float(special.logsumexp([part.log_evidence for part in strata]) - np.log(POPULATIONS))
+
+
+def temper(target: Target, count: int, rng: np.random.Generator) -> tuple[Stratum, ...]:
+    """Temper each stratum from the base. Those with under half of its mass get half the chains."""
+    strata = []
+    for box, mass in _boxes(target.cuts):
+        position = target.initial(count if mass > 0.5 else count // 2, rng)
+        position[:, target.dimension - box.shape[1] :] = _within(box, len(position), rng)
+        near = target.near(position)
+        chains = Chains(near, State.at(near, position), box=box if box.size else None, beta=0)
+        strata.append(_anneal(chains, np.full(POPULATIONS, np.log(mass)), rng))
+    return tuple(strata)
+
+
+def bridge(
+    strata: Sequence[Stratum], target: Target, kept: np.ndarray, rng: np.random.Generator
+) -> tuple[Stratum, ...]:
+    """Temper on to another posterior. `kept` marks the coordinates that the strata already have.
+
+    The target's further switches come last, and split each stratum.
+    """
+    found = []
+    for stratum in strata:
+        old = stratum.chains
+        for box, mass in _boxes(target.cuts[len(old.target.cuts) :]):
+            position = rng.standard_normal((len(old), target.dimension))
+            position[:, kept] = old.state.position
+            position[:, target.dimension - box.shape[1] :] = _within(box, len(old), rng)
+            box = box if old.box is None else np.hstack([old.box, box])
+            path = Bridge(old.target, target.near(position), kept)
+            start = State.at(path, position)
+            chains = replace(old, target=path, state=start, box=box if box.size else None, beta=0)
+            done = _anneal(chains, stratum.log_evidence + np.log(mass), rng)
+            end = done.chains.target
+            assert isinstance(end, Bridge)
+            state = State.at(end.new, done.chains.state.position)
+            found.append(replace(done, chains=replace(done.chains, target=end.new, state=state)))
+    return tuple(found)
+
+
+def unite(strata: Sequence[Stratum], count: int, rng: np.random.Generator) -> Chains:
+    """Chains that may go anywhere, shared among the strata by each population's own evidence.
+
+    Jumps between the strata then correct the shares. Where they cannot, the populations disagree,
+    and the effective size shows it.
+    """
+    if len(strata) == 1:
+        return strata[0].chains
+    shares = special.softmax([part.log_evidence for part in strata], axis=0)
+    main = strata[int(shares.mean(axis=1).argmax())].chains
+    parts = [part.chains for part in strata]
+    position = np.hstack(
+        [c.state.position.reshape(POPULATIONS, -1, c.target.dimension) for c in parts]
+    )
+    weight = np.hstack(
+        [
+            np.repeat(s[:, None] / len(c), len(c) // POPULATIONS, 1)
+            for s, c in zip(shares, parts, strict=True)
+        ]
+    )
+    position = position.reshape(weight.size, -1)[_resample(weight, count, rng)]
+    live = shares.max(axis=1) > _NEGLIGIBLE
+    proposals = [chains.mixtures for chains, kept in zip(parts, live, strict=True) if kept]
+    tilt = shares.mean(axis=1)[live] ** 0.25  # A rare stratum fills only if it is proposed often.
+    reserve = tuple(joined(halves, tilt / tilt.sum()) for halves in zip(*proposals, strict=True))
+    target = main.target.near(position)
+    return replace(
+        main,
+        target=target,
+        state=State.at(target, position),
+        mixtures=main.mixtures if main.hamiltonian else reserve,
+        reserve=reserve if live.sum() > 1 and not main.hamiltonian else (),
+        box=None,
+    )
+
+
+def _boxes(cuts: Sequence[Sequence[float]]) -> Iterator[tuple[Floats, float]]:
+    """Each stratum's limits, (2, switches), and its mass under the base."""
+    for intervals in product(*(pairwise([-np.inf, *points, np.inf]) for points in cuts)):
+        box = np.reshape(intervals, (-1, 2)).T
+        yield box, float(np.prod(np.diff(special.ndtr(box), axis=0)))
+
+
+def _within(box: Floats, count: int, rng: np.random.Generator) -> Floats:
+    return special.ndtri(rng.uniform(*special.ndtr(box), (count, box.shape[1])))
+
+
+def _anneal(chains: Chains, evidence: Floats, rng: np.random.Generator) -> Stratum:
+    """Raise β to 1, and add the log of the ratio of the two normalisers to `evidence`."""
+    for _ in range(_MOST_STAGES):
+        progress("Finding the plausible rewards", chains.beta ** (1 / 3))
+        found = chains.state.log_likelihood
+        rise = _next_rise(found, 1 - chains.beta)
+        grouped = rise * found.reshape(POPULATIONS, -1)
+        weight = np.exp(grouped - grouped.max(axis=1, keepdims=True))
+        evidence = evidence + np.log(weight.mean(axis=1)) + grouped.max(axis=1)
+        state = chains.state.take(_resample(weight, len(chains), rng))
+        target, beta = chains.target.near(state.position), min(1.0, chains.beta + rise)
+        chains = replace(chains, target=target, state=state, beta=beta)
+        chains = _mix(fitted(chains, state, _size(rise * found), 3, rng), rng)
+        if beta == 1:
+            return Stratum(chains, evidence)
+    raise ConvergenceError(f"the sampler did not reach the posterior in {_MOST_STAGES} stages")
+
+
+def _size(log_weight: Floats) -> float:
+    weight = np.exp(log_weight - log_weight.max())
+    return float(weight.sum() ** 2 / (weight @ weight))
+
+
+def _next_rise(log_likelihood: Floats, most: float) -> float:
+    rises = most * 0.7 ** np.arange(120)
+    low, high = 0, len(rises) - 1
+    while low < high:
+        middle = (low + high) // 2
+        if _size(rises[middle] * log_likelihood) >= _KEPT * len(log_likelihood):
+            high = middle
+        else:
+            low = middle + 1
+    return float(rises[low])
+
+
+def _resample(weight: Floats, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Systematic resampling inside each population, which is a row of weights."""
+    total = weight.cumsum(axis=1)
+    reached = np.floor(
+        total / total[:, -1:] * (count // POPULATIONS) + rng.random((POPULATIONS, 1))
+    )
+    return np.repeat(np.arange(weight.size), np.diff(reached, prepend=0).astype(int).ravel())
+
+
+def _mix(chains: Chains, rng: np.random.Generator) -> Chains:
+    """Move until most coordinates, and the likelihood, are only loosely tied to where they were."""
+
+    def tracked() -> Floats:
+        values = np.column_stack([chains.state.position, chains.state.log_likelihood])
+        return (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-6)
+
+    before, steps = tracked(), 2
+    # Inferred noise can make a mode for each way to err, and only thorough mixing keeps them alive.
+    loose = 0.5 if chains.target.n_normal else 0.7
+    for turn in range(1, 13):
+        chains, trace = chains.advance(2, steps // 2, rng)
+        chains, tie = chains.tuned(), (before * tracked()).mean(axis=0)
+        if max(tie[-1], np.sort(tie)[-1 - len(tie) // 4]) < loose:
+            break
+        if turn % 3 == 0:
+            chains = refitted(chains, trace, 0, 3 * turn, rng)
+        steps += 2 * (turn // 2)
+    return chains
