@@ -68,13 +68,14 @@ class Output:
     def _inputs(self) -> list[Path]:
         inputs: list[Path] = []
         for parameter, words in self._given():
-            for place, word in enumerate(words):
-                if parameter.name in ("problem", "on", "also") and not place:
-                    from safelfd.io.problems import problem_files
+            if parameter.name in _WRITTEN or not (words and isinstance(words[0], Path)):
+                continue
+            toml = parameter.name == "source" and words[0].suffix.lower() == ".toml"
+            if toml or parameter.name in ("problem", "on", "also"):
+                from safelfd.io.problems import problem_files
 
-                    inputs += problem_files(word)
-                elif isinstance(word, Path) and parameter.name not in _WRITTEN:
-                    inputs.append(word)
+                inputs += problem_files(words[0])
+            inputs += words
         return list(dict.fromkeys(inputs))
 
     def _given(self) -> list[tuple[Any, list[Any]]]:

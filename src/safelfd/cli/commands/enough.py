@@ -1,42 +1,78 @@
 """`safelfd enough`."""
 
+from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from safelfd.cli import options as o
 from safelfd.cli.console import progress_bar
+from safelfd.cli.episode_options import EpisodeOptions
 from safelfd.cli.inference import Judging, Sampling
 from safelfd.cli.output import Output
-from safelfd.cli.tasks import Tasks
+from safelfd.cli.tasks import Also, Goal, On, Tasks
+from safelfd.errors import InputError
 
+Source = Annotated[
+    Path, Argument(metavar="PROBLEM", help="A problem (.toml), or else the demonstrated episodes.")
+]
+Second = Annotated[
+    Path | None,
+    Argument(metavar="DEMOS", help="The problem's demonstrations, or else a policy's rollouts."),
+]
 Looks = Annotated[
     int, Option(metavar="N", help="The most bounds to list; 1 gives the verdict alone.")
 ]
 
 
 def command(
-    tasks: Tasks,
+    source: Source,
+    second: Second = None,
+    *,
     tolerance: o.NeededTolerance,
     policy: o.PolicyFile = None,
-    *,
+    also: Also = None,
+    on: On = None,
+    goal: Goal = None,
     judging: Judging,
     sampling: Sampling,
     looks: Looks = 50,
     output: Output,
+    reading: EpisodeOptions,
 ) -> None:
-    """Say whether the demonstrations are enough, and where to give the next if not."""
+    """Say whether the demonstrations are enough, and where to give the next if not.
+
+    With no model, give episodes as for assess: safelfd enough DEMOS [ROLLOUTS]. The options
+    from --state on are for those.
+    """
+    if source.suffix.lower() != ".toml":
+        from safelfd.cli.episodes import enough_episodes
+
+        of_model = {"rationality": sampling.rationality, "distinct": sampling.distinct or None}
+        given = {"policy": policy, "also": also, "on": on, "goal": goal, **of_model}
+        _refuse(given, "needs a problem (.toml), and these are episodes")
+        return enough_episodes(source, second, tolerance, judging, sampling, reading, output)
     from safelfd.report.results.sufficiency import Given, sufficiency_findings
     from safelfd.teaching.query import next_query
     from safelfd.teaching.sufficiency import check_count, sufficiency
 
+    if second is None:
+        raise InputError(f"{source} is a problem: give its demonstrations after it")
+    _refuse(vars(reading), f"is for raw episodes, and {source} is a problem")
     check_count("looks", looks, 1)
     output.check()
+    tasks = Tasks(source, second, also, on, goal)
     with progress_bar():
-        given, posterior = tasks.policy(policy), tasks.posterior(sampling)
+        kept, posterior = tasks.policy(policy), tasks.posterior(sampling)
         episodes, settings, query = tasks.episodes(sampling), judging.arguments(), None
-        found = sufficiency(given, posterior, tolerance, looks=looks, episodes=episodes, **settings)
+        found = sufficiency(kept, posterior, tolerance, looks=looks, episodes=episodes, **settings)
         if not found.enough:
             del settings["confidence"]
-            query = next_query(found.policy, posterior, relearn=not given, **settings)
+            query = next_query(found.policy, posterior, relearn=not kept, **settings)
     output.deliver(sufficiency_findings(found, Given(query=query)))
+
+
+def _refuse(options: dict[str, object], why: str) -> None:
+    for name, value in options.items():
+        if value not in (None, []):
+            raise InputError(f"--{name.replace('_', '-')} {why}: leave it out")
