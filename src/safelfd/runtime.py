@@ -44,7 +44,21 @@ def _setting(variable: ContextVar[Any], value: object) -> Iterator[None]:
 
 
 def watching(watcher: Watcher) -> AbstractContextManager[None]:
-    """Inside the block, long work calls `watcher(stage, fraction done or None)`."""
+    """Follow long work.
+
+    Args:
+        watcher: called as `watcher(stage, fraction done or None)`.
+
+    Returns:
+        A context manager, inside which the watcher is called.
+
+    Example:
+        >>> import safelfd as sl
+        >>> with sl.watching(print):
+        ...     records = sl.Runner(workers=1).run(dict, [{"seed": 0}, {"seed": 1}])
+        Running replicates 0.5
+        Running replicates 1.0
+    """
     return _setting(_watcher, watcher)
 
 
@@ -55,7 +69,24 @@ def progress(stage: str, fraction: float | None = None) -> None:
 
 
 def threads(count: int) -> AbstractContextManager[None]:
-    """Inside the block, use this many threads. Results do not depend on it."""
+    """Set how many threads are used. Results do not depend on it.
+
+    Args:
+        count: 1 or more.
+
+    Returns:
+        A context manager, inside which the count holds.
+
+    Raises:
+        InputError: for any other count.
+
+    Example:
+        >>> import safelfd as sl
+        >>> with sl.threads(1):
+        ...     mdp = sl.random_grid(size=3, features=2, rng=0)
+    """
+    if count < 1:
+        raise InputError(f"the number of threads is {count}: give 1 or more")
     return _setting(_threads, count)
 
 
