@@ -61,7 +61,8 @@ def warn(message: str) -> None:
 @contextmanager
 def collecting_notes() -> Iterator[list[str]]:
     """Inside the block, each distinct note goes to the list, and none is issued as a warning."""
-    token = _notes.set(notes := [])
+    notes: list[str] = []
+    token = _notes.set(notes)
     try:
         yield notes
     finally:

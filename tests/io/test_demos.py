@@ -46,6 +46,12 @@ def test_a_column_that_would_change_the_result_is_refused(name, cells):
         read_demos(RUN | {name: cells}, corridor())
 
 
+def test_lists_are_refused_only_in_a_column_that_is_read():
+    assert "'freq'" in noted(RUN | {"freq": [[1], [1, 2], [3]]})[1]
+    with pytest.raises(InputError, match="task must hold one number or label"):
+        noted(RUN | {"task": [[1], [1, 2], [3]]})
+
+
 def test_beside_an_outcome_a_status_is_only_named():
     demos, notes = noted(RUN | {"outcome": [1, 1, 0], "status": ["passed", "passed", "failed"]})
     assert demos.failed.tolist() == [False, False, True] and "'status'" in notes

@@ -79,9 +79,9 @@ class Table:
     def check_columns(self, required: Sequence[str], optional: Sequence[str] = ()) -> None:
         """Refuse a missing column, cells that hold lists, and a near miss of an optional column."""
         absent = [column for column in optional if column not in self]
-        for column in (self._peek(c) for c in (*required, *optional) if c not in absent):
-            if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
-                raise InputError(f"{self.name}: {column.name} must hold one number or label a cell")
+        for column in (*required, *optional):
+            if column not in absent:
+                self._scalars(self._peek(column))
         for other in self.others(*required, *optional):
             if near := [column for column in absent if spelling.misspells(other, column)]:
                 raise InputError(
@@ -137,7 +137,7 @@ class Table:
 
     def parsed(self, column: str) -> Floats:
         """A column as numbers, with NaN for whatever is not one. True is 1 and false is 0."""
-        series = self[column]
+        series = self._scalars(self[column])
         if series.dtype == pl.Duration:
             return series.dt.total_microseconds().to_numpy() / 1e6
         if series.dtype.is_numeric() or series.dtype == pl.Boolean:
@@ -203,7 +203,7 @@ class Table:
 
     def distinct(self, column: str) -> tuple[Ints, list[str]]:
         """A column's distinct texts in order of appearance, and each row's among them or −1."""
-        series = self[column]
+        series = self._scalars(self[column])
         series = series.dt.to_string() if series.dtype == pl.Duration else series.cast(pl.String)
         seen = series.drop_nulls().unique(maintain_order=True)
         if seen.str.contains(spelling.ERROR_CELL).any():
@@ -302,6 +302,11 @@ class Table:
         self.refuse(index == -2, column, f"that label is unknown; use one of {known.preview()}")
         self.refuse((index == -1) & (not optional), column, "fill it in or remove the row")
         return index
+
+    def _scalars(self, column: pl.Series) -> pl.Series:
+        if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
+            raise InputError(f"{self.name}: {column.name} must hold one number or label a cell")
+        return column
 
     def _matches(self, column: str) -> list[str]:
         names, key = self.frame.columns, spelling.column_key(column)

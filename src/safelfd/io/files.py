@@ -25,7 +25,14 @@ PARQUET = ".parquet", ".pq"
 ARROW = ".arrow", ".arrows", ".feather", ".ipc"
 JSON_LINES = ".jsonl", ".ndjson"
 WORKBOOKS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
-_DAMAGE = EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, zstandard.ZstdError
+_DAMAGE = (
+    EOFError,
+    gzip.BadGzipFile,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    zstandard.ZstdError,
+)
 
 
 @contextmanager
@@ -66,10 +73,10 @@ def reading(path: PathLike) -> Iterator[Path]:
                 "keep fewer rows or columns, or save it as Parquet"
             )
         yield Path(path)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror or error}; check the path") from None
     except _DAMAGE as error:
         raise InputError(f"cannot unpack {path} ({error}): save it again") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}; check the path") from None
 
 
 def read_bytes(path: PathLike) -> bytes:

@@ -16,7 +16,7 @@ _OUTCOME_WORDS = {
     *("failure", "failed", "fail", "unsuccessful"),
 }
 _WEIGHT_NAMES = {
-    *("count", "counts", "n", "nobs", "frequency", "freq", "repeats", "repetitions", "times"),
+    *("count", "counts", "n", "nobs", "frequency", "freq", "repeats", "repetitions"),
     *("occurrences", "multiplicity", "weight", "weights", "fweight", "frequencyweight"),
     *("sampleweight", "sampleweights", "samplingweight", "caseweight", "surveyweight"),
 }
@@ -43,7 +43,8 @@ def refuse_evidence(table: str, unused: Sequence[pl.Series], used: Sequence[pl.S
 
 
 def _holds_weights(column: pl.Series) -> bool:
-    if column_key(column.name) not in _WEIGHT_NAMES or column.dtype.is_nested():
+    countable = column.dtype.is_numeric() or column.dtype == pl.String
+    if column_key(column.name) not in _WEIGHT_NAMES or not countable:
         return False
     values = column.cast(pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)
     numbers_rows = column_key(column.name) == "n" and len(values) > 2 and (values.diff() == 1).all()
@@ -53,7 +54,7 @@ def _holds_weights(column: pl.Series) -> bool:
 def _holds_outcomes(column: pl.Series) -> bool:
     key = column_key(column.name)
     if key in _OUTCOME_NAMES:
-        return column.null_count() < len(column)
+        return 0 < column.drop_nulls().n_unique() <= _MOST_OUTCOMES  # More are a measurement.
     if column.dtype != pl.String or column.head(1000).n_unique() > _MOST_OUTCOMES + 1:
         return False
     texts = column.drop_nulls().unique()
