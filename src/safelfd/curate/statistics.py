@@ -65,7 +65,7 @@ def of_motion(motion: Motion, others: Ints) -> dict[str, Statistic]:
         "freeze": Statistic(motion.freeze[:, 1] / motion.lengths, 0.015),
         "stall": Statistic(motion.stall[:, 1] / motion.lengths, 0.03),
         "idle": Statistic(motion.idle, 0.04),
-        "jump": Statistic(relative(motion.jump, 0.01), 0.15),
+        "jump": Statistic(relative(motion.jump, 0.01) - np.maximum(relative(peak, 0.01), 0), 0.15),
         "dead": Statistic(beyond_others(-relative(motion.reach, least)), 0.5),
         "stuck": Statistic(beyond_others(1 - motion.last_move / motion.lengths[:, None]), 0.05),
     }
