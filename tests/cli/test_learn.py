@@ -1,4 +1,5 @@
 import json
+import math
 import runpy
 import shutil
 from pathlib import Path
@@ -58,3 +59,55 @@ def test_rationality_belongs_to_bayes(cli, out):
 def test_the_example_runs(capsys):
     runpy.run_path(str(EXAMPLE / "run.py"))
     assert capsys.readouterr().out.count("the loss is at most") == 2
+
+
+@pytest.fixture
+def modes(tmp_path):
+    """A choice of bus or car, made by two groups, with a count for each row."""
+    files = {
+        "problem.toml": 'discount=0.9\ntransitions="t.csv"\nfeatures="f.csv"\nstart="s.csv"',
+        "t.csv": "state,action,next_state,probability\ns,bus,g,1\ns,car,g,1",
+        "f.csv": "state,action,car\ns,bus,0\ns,car,2\ng,,0",
+        "s.csv": "state,probability\ns,1",
+        "demos.csv": "state,action,demonstrator,count\n"
+        "s,car,a,500\ns,bus,a,20\ns,car,b,400\ns,bus,b,80",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    return "learn", tmp_path / "problem.toml", tmp_path / "demos.csv", "--method", "entropy"
+
+
+def test_the_table_counts_rows_and_compares_groups(cli, modes):
+    result = json.loads(cli(*modes, "--json").out)
+    assert result["estimates"]["car"] == pytest.approx(math.log(9) / 2)
+    assert result["standard_errors"]["car"] == pytest.approx(0.1055 / 2, abs=1e-4)
+    assert result["log_likelihood"] == pytest.approx(-325.083, abs=1e-3)
+    assert result["differences"]["b"]["car"]["value"] == pytest.approx(math.log(5 / 25) / 2)
+    text = cli(*modes).out
+    assert "1.099" in text and "-325.08" in text and "b less a" in text
+
+
+def test_a_second_problem_adds_its_choices(cli, modes):
+    result = json.loads(cli(*modes, "--also", *modes[1:3], "--json").out)
+    assert result["log_likelihood"] == pytest.approx(2 * -325.083, abs=1e-2)
+
+
+def test_the_policy_that_is_written_follows_the_change(cli, modes, out):
+    result = json.loads(cli(*modes, "--times", "car=0.5", "--out", out, "--json").out)
+    assert result["counterfactual"]["counts"]["car"]["value"] == pytest.approx(2 * 0.75)
+    assert read_policy(out, read_problem(modes[1])).table()[1] == pytest.approx([0.25, 0.75])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (("--set", "car"), "NAME=NUMBER"),
+        (("--set", "cat=1"), "unknown feature 'cat'"),
+        (("--fix", "car=nan"), "finite"),
+        (("--set", "car=1", "--times", "car=2"), "both set and multiplied"),
+        (("--estimate-discount", "--method", "bayes"), "--estimate-discount has no meaning"),
+    ],
+)
+def test_bad_options_are_refused(cli, modes, options, message):
+    run = cli(*modes, *options)
+    assert run.status == 2 and message in run.err

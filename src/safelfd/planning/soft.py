@@ -10,14 +10,11 @@ With discount 1 and loops, the values are finite only if loops cost more than th
 iteration then starts from a policy that ends, and its values rise to the solution if there is one.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import linalg
 
 from safelfd.errors import ConvergenceError, InputError
 from safelfd.model.arrays import Floats
@@ -25,7 +22,8 @@ from safelfd.model.goals import one_task
 from safelfd.model.loops import ending_pairs
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
-from safelfd.planning.evaluation import Weights, discounted_sum, weight_vector
+from safelfd.planning.evaluation import Weights, weight_vector
+from safelfd.planning.soft_chain import Summing, summing
 from safelfd.planning.soft_kernels import flow_forward, sweep_back
 
 _ROUNDS = 2000
@@ -33,9 +31,6 @@ _SWEEPS = 8
 _ROUNDING = 2e-15
 #: With discount 1, a policy whose episodes are longer than this is taken never to end.
 _LONGEST = 1e7
-#: One factorisation beats iterating for each column below this many states, or above this many
-#: columns. Below the first number `discounted_sum` is dense, and quicker still.
-_FACTORISED_STATES, _FACTORISED_COLUMNS = range(201, 1000), 20
 
 
 class CheapLoops(InputError):
@@ -103,25 +98,12 @@ class SoftPlanner:
         flow_forward(*self._model, plan.probabilities, visits, taken)
         return visits, taken
 
-    def summing(self, policy: Floats, columns: int = 1) -> Callable[[Floats, bool], Floats]:
+    def summing(self, policy: Floats, columns: int = 1) -> Summing:
         """A function that solves (I − γ P_π) x = b, or with True its transpose, for b."""
-        mdp, moves = self.mdp, self.mdp.transitions
-        size, chance = mdp.n_states, np.repeat(policy, np.diff(moves.indptr)) * moves.data
-        begin = moves.indptr[mdp.offsets]
-        many = columns > 1 and (size in _FACTORISED_STATES or columns > _FACTORISED_COLUMNS)
-        if not (self._loops or many):
-            chain = sparse.csr_array((chance, moves.indices, begin), (size, size), copy=True)
-            return lambda b, back: discounted_sum(chain.T if back else chain, self.discount, b)
-        diagonal = np.arange(size + 1)
-        entries = np.insert(-self.discount * chance, begin[:-1], 1.0)
-        parts = entries, np.insert(moves.indices, begin[:-1], diagonal[:-1]), begin + diagonal
-        try:
-            factors = linalg.splu(sparse.csc_array(parts, (size, size)), relax=1, panel_size=1)
-        except RuntimeError:  # It is singular.
-            raise CheapLoops from None
-        if self._loops and not (np.abs(factors.solve(np.ones(size), "T")) < _LONGEST).all():
+        solve, ones = summing(self.mdp, policy, self.discount, columns), np.ones(self.mdp.n_states)
+        if solve is None or (self._loops and not (np.abs(solve(ones, False)) < _LONGEST).all()):
             raise CheapLoops
-        return lambda b, back: factors.solve(b, "N" if back else "T")
+        return solve
 
     def _iterate(self, rewards: Floats, values: Floats) -> SoftPlan:
         before = np.inf

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from safelfd.model.arrays import Floats, Ints
-from safelfd.numerics.lanes import kernel, part
+from safelfd.numerics.jit import kernel, part
 
 _SERIES = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
 _LOG_2 = math.log(2)
