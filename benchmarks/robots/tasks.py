@@ -168,6 +168,9 @@ def linear(weights, name):
     size = environment(name).observation_space.shape[0]
     matrix = np.reshape(weights, (width(name), size + 1))
     gains = matrix[:, :-1] * np.where(np.arange(size) < size // 2 + (name == "double"), 1, 0.1)
+    if name == "hopper":
+        upright = 1.25 * np.eye(size)[0]
+        return lambda o: 3 * gains @ (o - upright) + 0.5 * matrix[:, -1]
     return lambda o: gains @ o + 0.3 * matrix[:, -1]
 
 
@@ -183,7 +186,10 @@ def controller(name, folder):
         for generation in range(80):
             tried = search.ask()
             shaky = [noisy(linear(w, name), 1.5 * TASKS[name].tremor, rng, name) for w in tried]
-            search.tell(tried, [-play(name, policy, generation)[3] for policy in shaky])
+            played = [play(name, policy, generation) for policy in shaky]
+            # With the bonus for staying upright from the start, the hopper learns only to stand.
+            unpaid = name == "hopper" and generation < 50
+            search.tell(tried, [unpaid * len(e[1]) - e[3] for e in played])
         np.save(path, search.mean)
     return linear(np.load(path), name)
 

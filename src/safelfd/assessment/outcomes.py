@@ -1,77 +1,139 @@
-"""The posterior over rewards from labelled runs, with the successful runs' mean return."""
+"""The posterior over rewards from episodes alone, with the successful runs' mean return.
 
-from dataclasses import dataclass
+A reward is linear in the coordinates of a `Space`. Its weights follow a `GaussianLaw`, whose few
+free coordinates are drawn under the labels, the preferences and the prior. In absolute units those
+coordinates are the weights themselves, on the unit L1 sphere.
+"""
+
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
+from safelfd.assessment.agreement import SPREAD, agree
+from safelfd.assessment.basis import sketch
+from safelfd.assessment.doubts import find_doubts
+from safelfd.assessment.gaussian import GaussianLaw
+from safelfd.assessment.judged import Judged
 from safelfd.assessment.label_check import LabelCheck
-from safelfd.assessment.whitening import temper_outcomes
+from safelfd.assessment.space import Space
 from safelfd.errors import InputError
-from safelfd.evidence.judgements import OutcomeLikelihood
-from safelfd.model.arrays import Floats
-from safelfd.model.labels import Labels
+from safelfd.model.arrays import Bools, Floats, Label
+from safelfd.model.episodes import Episodes, Frames
 from safelfd.model.mdp import checked_time
 from safelfd.model.runs import Runs
-from safelfd.numerics.means import Sample
+from safelfd.numerics.means import LEAST_SAMPLE, Sample
 from safelfd.posterior.priors import UNIFORM, Prior
 from safelfd.runtime import Seed, resolve_seed, serial_blas
-from safelfd.sampler.chains import Trace
-from safelfd.sampler.sampled import Sampled, by_chain
-from safelfd.sampler.stream import Draws, Stream, chain_count
-from safelfd.sampler.target import Target, undetermined_features
+from safelfd.posterior.sampled import Sampled
+from safelfd.sampler.stream import Stream
 
 MOST_FEATURES = 256
+#: Labels and preferences bear on this many directions of the basis, those in which runs differ most.
+_JUDGED_DIRECTIONS = 24
 _PIECE = 200_000  # Returns held at once.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class OutcomePosterior(Sampled):
-    """Rewards in proportion to how well they explain the labels and preferences.
+    """Rewards in proportion to how well they explain the runs. `sample_outcomes` makes one.
 
-    Weights lie on the unit L1 sphere, and belong to the features divided by `feature_scale`: their
-    largest magnitudes in the runs, which may be 0. Beside them, `draws` has these extras:
-
-    - `parameters`: the likelihood's, which its `traits` interprets;
-    - `reference`: the mean return of the runs that truly succeeded;
-    - `reference_error`: a draw of its sampling error;
-    - `normal` and `uniform`: random numbers for a candidate's sampling error.
+    Attributes:
+        weights: the named features' weights, one row a draw, on the unit L1 sphere. They belong to
+            the features divided by `feature_scale`: their largest magnitudes, which may be 0.
+        vectors: each run's coordinates in `space`.
+        doubts: the demonstrations that were set aside, each with the reason.
+        inflation: what turns each trusted run's fitted deviation into its held-out one.
+        stream: draws of the law's coordinates. The extras are the judgements' `parameters`; the
+            successful runs' mean return (`reference`), a draw of its `reference_error` and their
+            `worst` return; the runs' `spread`; and random numbers for a candidate's errors.
     """
 
     runs: Runs
-    discount: float
     prior: Prior
-    feature_scale: Floats
-    totals: Floats
-    likelihood: OutcomeLikelihood
+    space: Space
+    vectors: Floats
+    law: GaussianLaw
+    doubts: dict[Label, str]
+    inflation: Floats
     stream: Stream
     effective_draws: int
     seed: int
 
+    @property
+    def normalised(self) -> bool:
+        return self.space.normalised
+
+    @property
+    def discount(self) -> float:
+        return self.space.discount
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self.runs.feature_names
+
+    @cached_property
+    def feature_scale(self) -> Floats:
+        return self.runs.magnitudes()
+
+    @cached_property
+    def trusted(self) -> Bools:
+        """The runs that neither failed nor are doubted."""
+        return _trusted(self.runs, self.doubts)
+
+    @cached_property
+    def judged(self) -> Judged:
+        return Judged.of(self.runs, self.vectors, self.space, self.law, self.prior)
+
+    @cached_property
+    def weights(self) -> Floats:
+        return self.judged.weights(self.draws.flat())
+
     @cached_property
     def success_chance(self) -> Floats:
-        """Each run's posterior chance of having truly succeeded."""
+        """Each run's posterior chance of having truly succeeded, by its label and its return."""
         total, parameters = np.zeros(len(self.runs)), self.draws.flat("parameters")
         for rows in pieces(self.draws.count, len(self.runs)):
-            total += self.likelihood.truly_succeeded(self.weights[rows], parameters[rows]).sum(0)
+            total += self.judged.truly_succeeded(self.draws.flat()[rows], parameters[rows]).sum(0)
         return total / self.draws.count
 
     @cached_property
+    def centre(self) -> Floats:
+        """The mean vector of the runs that candidates are measured against."""
+        return np.average(self.vectors, 0, self.trusted if self.normalised else self.success_chance)
+
+    @cached_property
+    def novelty(self) -> float:
+        """The variance that the law's residual gives a held-out demonstration's return."""
+        away = self.vectors[self.trusted] - self.centre
+        return float(np.mean(self.law.variance(away) * self.inflation))
+
+    @cached_property
+    def scatter(self) -> float:
+        """The variance that the drawn part of the reward gives it."""
+        away, coordinates = self.vectors[self.trusted] - self.centre, self.draws.flat()[::8]
+        fitted = away @ self.law.mean
+        drawn = np.square(self.law.returns(coordinates, away) - fitted).mean(axis=0)
+        return float(np.mean((fitted**2 * self.inflation + drawn) * self.inflation))
+
+    @cached_property
+    def sketch(self) -> Frames | None:
+        """The trusted runs' columns from start to end, if they are raw."""
+        return sketch(self.runs.raw, self.trusted) if self.runs.raw else None
+
+    @cached_property
     def check(self) -> LabelCheck:
-        """How well returns explain the labels, which look wrong, and what is undetermined."""
-        succeeded, agreement = np.asarray(self.runs.succeeded), None
-        traits = self.likelihood.traits(self.draws.flat("parameters"))
-        medians = {name: float(np.median(values)) for name, values in traits.items()}
-        if self.likelihood.labels:
-            standard = self.likelihood.standard_returns(self.mean_weights[None])[0]
-            agreement = float(np.mean((standard > medians["threshold"]) == succeeded))
-        doubt = np.abs(self.success_chance - succeeded)
+        """How well returns explain the labels, what looks wrong, and what is undetermined."""
+        doubt = np.abs(self.success_chance - ~self.runs.failed)
         suspect = np.argsort(-doubt, kind="stable")[: np.count_nonzero(doubt > 0.5)]
+        traits = self.judged.traits(self.draws.flat(), self.draws.flat("parameters"))
         return LabelCheck(
-            agreement,
-            medians,
+            self.judged.agreement(self.draws.flat(), traits.get("threshold")),
+            traits,
             tuple(self.runs.names[i] for i in suspect),
-            undetermined_features(self.weights, self.prior, Labels(self.runs.feature_names)),
+            self.judged.undetermined(self.weights),
+            self.doubts,
+            self.space.clocks(self.runs),
         )
 
     def __repr__(self) -> str:
@@ -81,28 +143,78 @@ class OutcomePosterior(Sampled):
 
 
 def sample_outcomes(
-    runs: Runs,
+    runs: Runs | Episodes,
     prior: Prior | None = None,
     *,
+    baseline: Runs | Episodes | None = None,
+    normalised: bool | None = None,
     discount: float = 1,
     effective_draws: int = 1000,
     rng: Seed = None,
 ) -> OutcomePosterior:
-    """Draw rewards that explain the runs' labels and preferences. The sampler tunes itself."""
-    _check(runs)
+    """Draw rewards that explain the runs. `rank_candidates` then judges policies under them.
+
+    Args:
+        runs: demonstrations, with any failed runs and preferences. Without a label, a run succeeded.
+        prior: what is known of the named features' weights.
+        baseline: rollouts of a policy that does nothing, whose shortfall is then 1. By default each
+            demonstration is frozen at its first frame.
+        normalised: whether shortfalls are shares of the baseline's. By default they are, unless the
+            runs are only named features, with failures or preferences and no baseline.
+        discount: of each step, from an episode's first.
+        effective_draws: the tail effective size that each bound aims for.
+        rng: the same seed gives the same posterior.
+
+    Returns:
+        The posterior, whose `check` lists doubted demonstrations and columns that were left out.
+
+    Raises:
+        InputError: if there are too few successes, or absolute units lack what they need.
+
+    Example:
+        >>> import safelfd as sl
+        >>> runs = sl.Runs.of([[[x]] for x in range(-20, 20, 2)], ["gain"], [0] * 10 + [1] * 10)
+        >>> bool(sl.sample_outcomes(runs, rng=0).mean_weights[0] > 0.9)
+        True
+    """
+    runs, baseline = as_runs(runs), baseline and as_runs(baseline)
+    judgements = bool(runs.failed.any() or len(runs.preferences))
+    if normalised is None:
+        normalised = bool(runs.raw or baseline or not judgements)
+    _check(runs, normalised, judgements, bool(baseline))
     discount, prior, seed = checked_time(discount, None)[0], prior or UNIFORM, resolve_seed(rng)
-    count, scale = chain_count(effective_draws, len(runs.feature_names)), runs.magnitudes()
-    totals = runs.totals(discount, np.where(scale > 0, scale, 1))
+    size, doubts = len(runs.feature_names), find_doubts(runs) if normalised else {}
+    trusted = _trusted(runs, doubts)
     with serial_blas():
-        likelihood = OutcomeLikelihood.of(totals, np.asarray(runs.succeeded), runs.preferences)
-        target = Target(Labels(runs.feature_names), prior, likelihood)
-        chains = temper_outcomes(target, likelihood, count, np.random.default_rng([seed, 0]))
-    stream = Stream.begin(
-        chains, partial(_finish, totals, likelihood, target), effective_draws, seed
-    )
+        if normalised:
+            space, vectors, idle = Space.fitted(
+                runs,
+                trusted,
+                baseline.matched(runs) if baseline else None,
+                discount,
+                np.random.default_rng([seed, 3]),
+            )
+            law, inflation = agree(vectors[trusted], vectors[runs.failed], idle)
+            if size:
+                law = law.lifted(np.eye(size, len(idle)))
+            if judgements:
+                law = law.lifted(vectors - vectors.mean(axis=0), _JUDGED_DIRECTIONS)
+            if not law.factor.size:  # A stream needs a coordinate, even one that does nothing.
+                law = replace(law, factor=np.zeros((len(idle), 1)))
+        else:
+            runs, space = replace(runs, raw=None), Space.absolute(runs, discount)
+            vectors, inflation = space(runs), np.ones(trusted.sum())
+            law = replace(GaussianLaw.isotropic(size, 0), factor=np.eye(size))
+        judged = Judged.of(runs, vectors, space, law, prior)
+        finish = partial(_extras, judged, trusted if normalised else None)
+        stream = judged.stream(finish, effective_draws, seed)
     return OutcomePosterior(
-        runs, discount, prior, scale, totals, likelihood, stream, effective_draws, seed
+        runs, prior, space, vectors, law, doubts, inflation, stream, effective_draws, seed
     )
+
+
+def as_runs(episodes: Runs | Episodes) -> Runs:
+    return episodes if isinstance(episodes, Runs) else Runs.from_episodes(episodes)
 
 
 def pieces(draws: int, episodes: int) -> list[slice]:
@@ -111,51 +223,71 @@ def pieces(draws: int, episodes: int) -> list[slice]:
     return [slice(begin, begin + size) for begin in range(0, draws, size)]
 
 
-def _check(runs: Runs) -> None:
-    if runs.succeeded is None:
-        problem = "there are no outcomes: label each episode a success or a failure"
-    elif not runs.succeeded.any():
+def _trusted(runs: Runs, doubts: dict[Label, str]) -> Bools:
+    return ~runs.failed & np.array([name not in doubts for name in runs.names])
+
+
+def _check(runs: Runs, normalised: bool, judgements: bool, baseline: bool) -> None:
+    successes, size = len(runs) - runs.failed.sum(), len(runs.feature_names)
+    if not successes:
         problem = (
             f"all {len(runs)} runs are failures, so there is nothing to measure a candidate "
             "against: add successful runs"
         )
-    elif runs.succeeded.all() and not len(runs.preferences):
+    elif normalised and successes < LEAST_SAMPLE:
+        problem = (
+            f"too few successful episodes to tell how much they vary: there must be at least "
+            f"{LEAST_SAMPLE}, not {successes}; record more"
+        )
+    elif not normalised and (baseline or not size):
+        problem = "absolute units need named features and take no baseline: leave --absolute out"
+    elif not normalised and not judgements:
         problem = (
             f"all {len(runs)} runs are successes, so the labels do not say what is wanted: add "
-            "failed runs, or preferences between runs"
+            "failed runs or preferences between runs, or leave --absolute out"
         )
-    elif len(runs.feature_names) > MOST_FEATURES:
+    elif size > MOST_FEATURES:
         problem = (
-            f"there are {len(runs.feature_names):,} features, past the limit of {MOST_FEATURES}: "
-            "keep those that can matter to the outcome"
+            f"there are {size:,} features, past the limit of {MOST_FEATURES}: keep those that can "
+            "matter to the outcome"
         )
-    elif not runs.features.any():
+    elif not runs.raw and not runs.features.any():
         problem = "every feature is 0 in every step: log features that tell the runs apart"
     else:
         return
     raise InputError(f"{runs.source}: {problem}")
 
 
-def _finish(
-    totals: Floats,
-    likelihood: OutcomeLikelihood,
-    target: Target,
-    trace: Trace,
+def _extras(
+    judged: Judged,
+    trusted: Bools | None,
+    coordinates: Floats,
+    parameters: Floats,
     rng: np.random.Generator,
-) -> Draws:
-    """Turn positions into rewards, and find the successful runs' mean return under each."""
-    count = trace.score.size
-    weights, parameters = target.split(trace.position.reshape(count, -1))
-    successes = Sample.joined(
-        Sample.of(weights[i] @ totals.T, likelihood.truly_succeeded(weights[i], parameters[i]))
-        for i in pieces(count, len(totals))
-    )
-    normal, uniform = rng.standard_normal((2, count)), rng.random((2, count))
-    extras = {
+) -> dict[str, Floats]:
+    """Find the successful runs' returns under each reward: the `trusted` ones, or the likely."""
+    count, samples, worst, spread = len(coordinates), [], [], []
+    for rows in pieces(count, len(judged.succeeded)):
+        returns = judged.returns(coordinates[rows])
+        if trusted is None:
+            samples.append(
+                Sample.of(returns, judged.truly_succeeded(coordinates[rows], parameters[rows]))
+            )
+            spread.append(returns.std(axis=1))
+        else:
+            samples.append(Sample.of(returns, trusted.astype(float)))
+            spread.append(np.full(len(returns), SPREAD))
+        worst.append(returns[:, judged.succeeded if trusted is None else trusted].min(axis=1))
+    successes, normal, uniform = Sample.joined(samples), rng.normal(size=(3, count)), rng.random
+    return {
         "parameters": parameters,
         "reference": successes.mean,
-        "reference_error": successes.error(likelihood.spread(weights), normal[0], uniform[0]),
+        "reference_error": successes.error(np.concatenate(spread), normal[0], uniform(count)),
+        "worst": np.concatenate(worst),
+        "spread": np.concatenate(spread),
         "normal": normal[1],
-        "uniform": uniform[1],
+        "residual": normal[2],
+        "uniform": uniform(count),
     }
-    return by_chain(trace.score.shape, weights, extras)
+
+

@@ -2,7 +2,9 @@
 
     shortfall(w) = E[w · φ | a run succeeds] − E[w · φ | the candidate's rollout]
 
-Neither expectation is known exactly, so each draw of w comes with a draw of both.
+Neither expectation is known exactly, so each draw of w comes with a draw of both. The law's
+residual u adds u · gap, which is normal. Noise in the gap already swells that variance, so it gets
+no sampling error of its own, and noise as large as the demonstrations' own is taken off it.
 """
 
 from dataclasses import dataclass
@@ -10,21 +12,24 @@ from functools import cached_property
 
 import numpy as np
 
+from safelfd.assessment.agreement import SPREAD
 from safelfd.assessment.outcomes import OutcomePosterior, pieces
+from safelfd.assessment.outlook import Outlook
 from safelfd.errors import InputError
-from safelfd.model.arrays import Floats
+from safelfd.model.arrays import Floats, Ints
 from safelfd.model.runs import Runs
-from safelfd.numerics.means import LEAST_SAMPLE, Sample
+from safelfd.numerics.means import LEAST_SAMPLE, Sample, excess_p_value
+from safelfd.numerics.risk import Risk
 from safelfd.sampler.stream import Draws
 
-#: A total that differs by less than this, in steps' worth, differs by rounding error.
-_ROUNDING = 1e-6
-#: An undetermined weight is named if it alone gives this share of the shortfall's spread.
-_MATERIAL = 0.3
+#: Failing more than the runs is evident at this p-value.
+_EVIDENT = 0.05
+#: Rollouts that vary this many times as much as held-out demonstrations do so for their own reason.
+_ERRATIC = 2
 
 
 def checked_rollouts(rollouts: Runs, runs: Runs) -> Runs:
-    """The rollouts with the runs' order of features, if there are enough of them."""
+    """The rollouts with the runs' columns, if there are enough of them."""
     rollouts = rollouts.matched(runs)
     if len(rollouts) < LEAST_SAMPLE:
         raise InputError(
@@ -36,85 +41,152 @@ def checked_rollouts(rollouts: Runs, runs: Runs) -> Runs:
 
 @dataclass(frozen=True, eq=False)
 class Shortfall:
-    """A function of a posterior's draws. `widening` multiplies the rollouts' sampling error."""
+    """A function of a posterior's draws, for one of `candidates` that are judged at this `level`.
+
+    `vectors` are the rollouts' coordinates in the posterior's space.
+    """
 
     rollouts: Runs
+    vectors: Floats
     posterior: OutcomePosterior
-    widening: float = 1
+    level: float
+    candidates: int = 1
 
-    @cached_property
-    def scale(self) -> Floats:
-        """Each feature's largest magnitude in the runs, or in the rollouts where that is 0."""
-        known = self.posterior.feature_scale
-        return np.where(known > 0, known, self.rollouts.magnitudes())
-
-    @cached_property
-    def totals(self) -> Floats:
-        """(rollouts, k) discounted sums of the scaled features."""
-        return self.rollouts.totals(self.posterior.discount, np.where(self.scale, self.scale, 1))
+    @classmethod
+    def of(
+        cls, rollouts: Runs, posterior: OutcomePosterior, level: float, candidates: int = 1
+    ) -> "Shortfall":
+        vectors = _paired(posterior.space(rollouts), rollouts, posterior)
+        return cls(rollouts, vectors, posterior, level, candidates)
 
     @cached_property
     def gap(self) -> Floats:
-        """The successful runs' mean totals less the candidate's."""
-        reference = np.average(self.posterior.totals, 0, self.posterior.success_chance)
-        return reference - self.totals.mean(axis=0)
+        """The successful runs' mean vector less the candidate's."""
+        return self.posterior.centre - self.vectors.mean(axis=0)
+
+    @cached_property
+    def fails_more(self) -> bool:
+        """Whether the rollouts evidently fail more often than the runs, or never succeed."""
+        own, runs = self.rollouts, self.posterior.runs
+        failures, trials = int(own.failed.sum()), int(own.labelled.sum())
+        chance = excess_p_value(failures, trials, int(runs.failed.sum()), len(runs))
+        return failures == trials > 0 or chance < _EVIDENT
 
     def __call__(self, draws: Draws) -> Floats:
         """(chains, draws) shortfalls, with the sampling error of both sets of runs."""
-        weights, every = draws.flat(), np.ones(len(self.totals))
-        costs = Sample.joined(
-            Sample.of(-weights[rows] @ self.totals.T, every)
-            for rows in pieces(draws.count, len(every))
-        )
-        spread = self.posterior.likelihood.spread(weights)
-        error = self.widening * costs.error(spread, draws.flat("normal"), draws.flat("uniform"))
-        values = draws.flat("reference") + draws.flat("reference_error") + costs.mean + error
-        return (values / self._unit(weights)).reshape(draws.weights.shape[:2])
+        costs = self._costs(draws)
+        error = costs.error(self._spread(draws), draws.flat("normal"), draws.flat("uniform"))
+        values = draws.flat("reference") + draws.flat("reference_error") + costs.mean
+        values += self.outlook.widening(len(self.vectors)) * error
+        values += np.sqrt(self._residual) * draws.flat("residual")
+        return (values / self.unit(draws)).reshape(draws.weights.shape[:2])
 
-    def mean(self) -> float:
-        """The posterior mean, which is what judging by the mean reward would report."""
-        weights, reference = self.posterior.weights, self.posterior.draws.flat("reference")
-        return float(np.mean((reference - weights @ self.totals.mean(0)) / self._unit(weights)))
+    def risk(self, measure: Risk, rows: Ints | slice = slice(None)) -> float:
+        """The measure of the shortfall of these rollouts, were their mean known exactly."""
+        draws, vectors = self.posterior.draws, self.vectors[rows]
+        costs = self._costs(draws, rows).mean
+        sd = np.sqrt(self.posterior.law.variance(self.posterior.centre - vectors.mean(axis=0)))
+        values = draws.flat("reference") + costs + sd * draws.flat("residual")
+        return float(measure.estimate(values / self.unit(draws)))
 
-    def contributions(self, level: float) -> Floats:
-        """What each feature adds to the shortfall, on average over the worst rewards."""
-        parts = self._parts
-        whole = parts.sum(axis=1)
-        return parts[whole >= np.quantile(whole, level)].mean(axis=0)
-
-    def undetermined(self, shortfalls: Floats) -> tuple[str, ...]:
-        """The features on which the candidate differs from the runs, and the labels are silent.
-
-        They never varied in the runs, or only in step with others, or too little to tell whether
-        they are good or bad.
-        """
-        posterior, names = self.posterior, self.rollouts.feature_names
-        covariance = posterior.likelihood.covariance
-        constant, sd = np.diag(covariance) == 0, np.sqrt(np.diag(covariance))
-        differs = np.abs(self.totals - posterior.totals[0]).max(axis=0) > _ROUNDING
-        sd[constant] = 1
-        variance, directions = np.linalg.eigh(covariance / np.outer(sd, sd))
-        unseen = directions[:, variance < 1e-6]
-        tied = np.abs(unseen @ (unseen.T @ (self.gap / sd))) > 0.01
-        either_sign = np.abs((posterior.weights > 0).mean(axis=0) - 0.5) < 0.45
-        loose = np.isin(names, posterior.check.undetermined)
-        loose |= either_sign & np.isin(names, self.extrapolated())
-        low, high = np.quantile(shortfalls, [0.16, 0.84])
-        material = self._parts.std(axis=0) > _MATERIAL * (high - low) / 2
-        named = (constant & differs) | ((tied | loose) & material)
-        return tuple(names[i] for i in np.flatnonzero(named))
-
-    def extrapolated(self) -> tuple[str, ...]:
-        """The features whose mean total in the rollouts is outside the range of the runs'."""
-        mean, seen = self.totals.mean(axis=0), self.posterior.totals
-        outside = np.maximum(seen.min(axis=0) - mean, mean - seen.max(axis=0)) > _ROUNDING
-        return tuple(self.rollouts.feature_names[i] for i in np.flatnonzero(outside))
+    def unit(self, draws: Draws) -> Floats:
+        """In absolute units, features that are 0 in all these episodes only shrink the bound."""
+        if self.posterior.normalised:
+            return np.ones(draws.count)
+        units = self.posterior.space.units_for(self.rollouts)
+        return np.maximum(np.abs(draws.flat()) @ ((units > 0) & (units < np.inf)), 1e-300)
 
     @cached_property
-    def _parts(self) -> Floats:
-        weights = self.posterior.weights
-        return weights * self.gap / self._unit(weights)[:, None]
+    def outlook(self) -> Outlook:
+        """What the shortfall's mean and variance are made of."""
+        posterior, draws, size = self.posterior, self.posterior.draws, len(self.vectors)
+        costs, unit, count = self._costs(draws), self.unit(draws), int(posterior.trusted.sum())
+        values = (draws.flat("reference") + costs.mean) / unit
+        unsure = float(values.var()) + self._residual
+        # Part of the gap is the demonstrations' own sampling error. In absolute units, the rest
+        # of what is unsure is for want of labels too.
+        lasting = unsure - (SPREAD**2 + _ERRATIC * (posterior.novelty + posterior.scatter)) / count
+        lasting -= _ERRATIC * max(self._noise - posterior.novelty, 0) / size
+        lasting = max(lasting, 0) * posterior.normalised
+        reference = np.median(np.square(draws.flat("reference_error") / unit)) / _MEDIAN_SQUARE
+        return Outlook(
+            float(values.mean()),
+            lasting,
+            float(unsure - lasting + reference) * count,
+            float(np.mean((costs.squares + self._spread(draws) ** 2) / unit**2)) / (size - 1),
+            count,
+            size,
+            self.level,
+            self.candidates,
+            posterior.normalised,
+        )
 
-    def _unit(self, weights: Floats) -> Floats:
-        """Features that are 0 in the runs and in these rollouts would only shrink the bound."""
-        return np.abs(weights) @ (self.scale > 0)
+    def worst_reward(self) -> Floats:
+        """The mean of the rewards beyond the level, leaving sampling error aside."""
+        draws, law = self.posterior.draws, self.posterior.law
+        unit, pull = self.unit(draws), law.covariance(self.gap)
+        residual = draws.flat("residual") * np.sqrt(self._unseen)
+        whole = (law.returns(draws.flat(), self.gap[None])[:, 0] + residual) / unit
+        tail = whole >= np.quantile(whole, self.level)
+        reward = law.mean + law.factor @ (draws.flat()[tail] / unit[tail, None]).mean(axis=0)
+        return reward + pull * residual[tail].mean() / max(pull @ self.gap, 1e-300)
+
+    def _costs(self, draws: Draws, chosen: Ints | slice = slice(None)) -> Sample:
+        """The rollouts' negated returns. A failure is never worth more than the worst success."""
+        ceiling, failed, parts = draws.flat("worst"), self.rollouts.failed[chosen], []
+        if self.posterior.normalised:
+            # Where failing is the policy's own doing, a failure is no better than doing nothing.
+            least = 1 if self.fails_more else 2 * SPREAD
+            ceiling = np.minimum(ceiling, draws.flat("reference") - least)
+        for rows in pieces(draws.count, len(failed)):
+            returns = self.posterior.law.returns(draws.flat()[rows], self.vectors[chosen])
+            returns[:, failed] = np.minimum(returns[:, failed], ceiling[rows, None])
+            parts.append(Sample.of(-returns, np.ones(len(failed))))
+        return Sample.joined(parts)
+
+    def _spread(self, draws: Draws) -> Floats:
+        """The deviation to add to the rollouts' own: the runs', and any that is erratic."""
+        erratic = max(self._noise - _ERRATIC * self.posterior.novelty, 0)
+        return np.sqrt(draws.flat("spread") ** 2 + (len(self.vectors) - 1) * erratic)
+
+    @cached_property
+    def _noise(self) -> float:
+        """The variance that the residual gives one rollout's return."""
+        away = self.vectors - self.vectors.mean(axis=0)
+        return float(self.posterior.law.variance(away).sum()) / (len(away) - 1)
+
+    @cached_property
+    def _unseen(self) -> float:
+        """The variance of u · gap."""
+        harmless = min(self._noise, self.posterior.novelty) / len(self.vectors)
+        return max(float(self.posterior.law.variance(self.gap)) - harmless, 0)
+
+    @property
+    def _residual(self) -> float:
+        """That, and the error of the demonstrations' mean, which fitting to them hides."""
+        posterior = self.posterior
+        return self._unseen + posterior.normalised * SPREAD**2 / int(posterior.trusted.sum())
+
+
+#: The median of a standard normal's square.
+_MEDIAN_SQUARE = 0.455
+
+
+def _paired(vectors: Floats, rollouts: Runs, posterior: OutcomePosterior) -> Floats:
+    """Where a rollout has the start of one demonstration, that one is a control variate for it."""
+    own, raw = rollouts.raw, posterior.runs.raw
+    if not (own and raw):
+        return vectors
+    theirs, mine = (
+        [row.tobytes() for row in episodes.states[episodes.offsets[:-1]].astype(np.float32)]
+        for episodes in (raw, own)
+    )
+    position = {start: i for i, start in enumerate(theirs) if posterior.trusted[i]}
+    shared = [i for i, start in enumerate(mine) if start in position]
+    if len(position) < posterior.trusted.sum() or len({mine[i] for i in shared}) < LEAST_SAMPLE:
+        return vectors
+    luck = posterior.vectors[[position[mine[i]] for i in shared]] - posterior.centre
+    centred = luck - luck.mean(axis=0)
+    slope = np.vdot(centred, vectors[shared]) / max(np.vdot(centred, centred), 1e-300)
+    vectors[shared] -= np.clip(slope, 0, 1) * luck
+    return vectors

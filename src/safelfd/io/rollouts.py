@@ -1,13 +1,17 @@
-"""Rolling a policy out in any Gymnasium environment, and logging features of its steps."""
+"""Rolling a policy out in any Gymnasium environment, and logging its steps."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from safelfd.errors import InputError
+from safelfd.io.actors import actor
 from safelfd.io.gymnasium import opened
+from safelfd.io.trajectories import flattened, success_in
+from safelfd.model.episodes import Episodes
 from safelfd.model.runs import Runs
 from safelfd.runtime import Seed, progress, resolve_seed
 
@@ -27,65 +31,124 @@ class Transition(NamedTuple):
     info: dict[str, Any]
 
 
+Features = Callable[[Transition], Mapping[str, float]]
+Succeeded = Callable[[Sequence[Transition]], bool]
+
+
 def collect_rollouts(
     env: Any,
-    policy: Callable[[Any], Any],
-    features: Callable[[Transition], Mapping[str, float]],
+    policy: Any,
+    features: Features,
     episodes: int,
     *,
-    succeeded: Callable[[Sequence[Transition]], bool] | None = None,
+    succeeded: Succeeded | None = None,
     rng: Seed = None,
 ) -> Runs:
-    """Run a policy, and keep the features of each step.
+    """Run a policy, and keep the named features of each step. `record` keeps states and actions.
 
     Args:
-        env: a Gymnasium environment, or its id.
-        policy: from an observation to an action.
+        env: a Gymnasium environment, a vector environment, or an id.
+        policy: a function from an observation to an action, or an object with `predict`.
         features: from a step to its features by name.
-        succeeded: from an episode's steps to its label, to collect labelled runs.
+        episodes: how many to run.
+        succeeded: from an episode's steps to its label. By default the label is the environment's
+            own `success` or `is_success`, if it reports one.
         rng: seeds the environment and its action space.
+
+    Returns:
+        The runs, for `assess` or `write_runs`.
+
+    Raises:
+        InputError: if an episode never ends, or an action or a feature is not a number.
+
+    Example:
+        >>> import safelfd as sl
+        >>> tilt = lambda step: {"tilt": abs(step.next_observation[2])}
+        >>> sl.collect_rollouts("CartPole-v1", lambda observation: 0, tilt, 3, rng=0)
+        3 episodes of 1 features
     """
     if episodes < 1:
         raise InputError(f"episodes is {episodes}: give 1 or more")
     *seeds, spare = np.random.default_rng(resolve_seed(rng)).integers(2**31, size=episodes + 1)
-    names: list[str] = []
-    logged, labels = [], []
     with opened(env) as made:
-        made.action_space.seed(int(spare))
+        return Roller(made, features, succeeded, raw=False)(policy, seeds, int(spare))
+
+
+@dataclass(frozen=True)
+class Roller:
+    """Rolls policies out in an open environment. With `raw`, states and actions are kept."""
+
+    env: Any
+    features: Features | None = None
+    succeeded: Succeeded | None = None
+    raw: bool = True
+
+    def __call__(self, policy: Any, seeds: Sequence[int], spare: int | None = None) -> Runs:
+        """One episode from each seed. `spare` seeds the action space."""
+        self.env.action_space.seed(2**31 + int(seeds[0]) if spare is None else spare)
+        names: list[str] = []
+        logged, states, actions, ended, labels = [], [], [], [], []
         for episode, seed in enumerate(seeds):
-            progress("Rolling the policy out", episode / episodes)
+            progress("Rolling the policy out", episode / len(seeds))
             rows: list[list[float]] = []
-            kept = []
-            for step in _play(made, policy, int(seed)):
-                values = features(step)
-                names = (names or [*values]) if isinstance(values, Mapping) else []
-                if not (names and _fits(values, names)):
-                    raise InputError(
-                        f"episode {episode}, step {len(rows)}: the features are {values!r:.200}: "
-                        "return a dict of numbers, with the same names at every step"
-                    )
-                rows.append([np.asarray(values[name]).item() for name in names])
-                if succeeded:
-                    kept.append(deepcopy(step))
+            steps, reported = [], []
+            for step in _play(self.env, actor(policy, self.env.action_space), int(seed)):
+                if self.features:
+                    rows.append(_row(self.features(step), names, episode, len(rows)))
+                reported.append(success_in(step.info) if step.info else None)
+                steps.append(step._replace(info=deepcopy(step.info) if self.succeeded else {}))
+            said = any(reported) if set(reported) != {None} else None
+            labels.append(bool(self.succeeded(steps)) if self.succeeded else said)
             logged.append(np.array(rows))
-            if succeeded:
-                labels.append(succeeded(kept))
-    return Runs.of(logged, names, labels if succeeded else None)
+            ended.append(steps[-1].terminated)
+            if self.raw:
+                states.append([steps[0].observation, *(step.next_observation for step in steps)])
+                actions.append([step.action for step in steps])
+        known = np.array([label is not None for label in labels])
+        if not self.raw:
+            runs = Runs.of(logged, names, list(map(bool, labels)) if known.any() else None)
+            return replace(runs, unknown=None if known.all() else ~known)
+        raw = Episodes.from_arrays(
+            list(map(_matrix, states)),
+            list(map(_matrix, actions)),
+            state_names=list(flattened("state", states[0][0])),
+            action_names=list(flattened("action", actions[0][0])),
+            terminated=ended,
+            succeeded=labels,
+        )
+        if self.features:
+            raw = replace(raw, features=np.concatenate(logged), feature_names=tuple(names))
+        return Runs.from_episodes(raw)
 
 
-def _fits(values: Mapping[str, Any], names: list[str]) -> bool:
-    return set(values) == set(names) and all(
+def _row(values: Any, names: list[str], episode: int, step: int) -> list[float]:
+    """A step's features. The first step's names fill `names`."""
+    if isinstance(values, Mapping) and not names:
+        names.extend(values)
+    if not (isinstance(values, Mapping) and names and set(values) == set(names)) or not all(
         np.size(value) == 1 and np.asarray(value).dtype.kind in "biuf" for value in values.values()
-    )
+    ):
+        raise InputError(
+            f"episode {episode}, step {step}: the features are {values!r:.200}: return a dict of "
+            "numbers, with the same names at every step"
+        )
+    return [np.asarray(values[name]).item() for name in names]
+
+
+def _matrix(values: list[Any]) -> Any:
+    if isinstance(values[0], Mapping | tuple):
+        return np.array([list(flattened("", value).values()) for value in values])
+    return np.array(values)
 
 
 def _play(env: Any, policy: Callable[[Any], Any], seed: int) -> Iterator[Transition]:
-    observation, _ = env.reset(seed=seed)
+    # An environment may overwrite the array that it gave, and a policy the one that it is given.
+    observation = deepcopy(env.reset(seed=seed)[0])
     limit = max(getattr(env.spec, "max_episode_steps", None) or 0, MOST_STEPS)
     for _ in range(limit):
-        before = deepcopy(observation)  # An environment may overwrite the array that it gave.
-        action = policy(observation)
-        step = Transition(before, action, *env.step(action))
+        action = policy(deepcopy(observation))
+        following, *rest = env.step(action)
+        step = Transition(observation, action, deepcopy(following), *rest)
         yield step
         if step.terminated or step.truncated:
             return

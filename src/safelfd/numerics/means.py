@@ -17,6 +17,8 @@ from safelfd.numerics.diagnostics import Draws
 
 #: The smallest sample for which the t distribution has a mean, and so a CVaR.
 LEAST_SAMPLE = 3
+#: The precision of the confidence sequence's mixture, which makes it tightest near 20 members.
+_PRECISION = 2
 
 
 class Sample(NamedTuple):
@@ -54,3 +56,36 @@ def widening(size: int, level: float, samples: int) -> float:
     """How much wider errors must be for several samples' limits to hold together (Bonferroni)."""
     tail = min(1 - level, 0.25)
     return float(special.stdtrit(size - 1, tail / samples) / special.stdtrit(size - 1, tail))
+
+
+def sequential_widening(size: int, level: float, samples: int) -> float:
+    """As `widening`, for limits that also hold at every size, however often one looks.
+
+    Four fifths of the error go to Lai's confidence sequence for a normal mean of unknown variance
+    (1976; Wang and Ramdas, 2025). That is infinite for the first few sizes, so the rest goes to a
+    t limit at each size n, in shares of 2 / (n (n − 1)). The narrower limit is used.
+    """
+    tail = min(1 - level, 0.25)
+    error, total = tail / samples, size + _PRECISION
+    statistic = -special.stdtrit(size - 1, 0.4 * error / (size * (size - 1)))
+    # Lai's limits are two-sided, and each side takes half of their error.
+    ratio = ((1.6 * error) ** 2 * _PRECISION / total) ** (1 / size)
+    if (room := total * ratio - _PRECISION) > 0:
+        statistic = min(statistic, np.sqrt((size - 1) * total * (1 - ratio) / room))
+    return float(statistic / -special.stdtrit(size - 1, tail))
+
+
+def rate_limit(events: int, trials: int, confidence: float) -> float:
+    """Clopper and Pearson's exact upper limit on the chance of an event."""
+    if events == trials:
+        return 1.0
+    return float(special.betaincinv(events + 1, trials - events, confidence))
+
+
+def excess_p_value(events: int, trials: int, other_events: int, other_trials: int) -> float:
+    """Fisher's exact test, against the alternative that the first rate is the higher."""
+    total = events + other_events
+    own = np.arange(max(0, total - other_trials), min(trials, total) + 1)
+    cells = own, trials - own, total - own, other_trials - total + own
+    chances = special.softmax(-sum(special.gammaln(cell + 1) for cell in cells))
+    return float(chances[own >= events].sum())

@@ -1,90 +1,207 @@
-"""The findings of `assess`."""
+"""The findings of `assess`, and of `enough` and `tune` on episodes with no model."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from safelfd.assessment.assess import Assessment, Candidate
+from safelfd.assessment.basis import column_names
+from safelfd.assessment.enough import Enough
 from safelfd.assessment.outcomes import OutcomePosterior
-from safelfd.report.bounds import MOST_DETAILED, bound_fields, certified, judgement, losses, ranking
-from safelfd.report.document import Block, Findings, Heading, Points, Section
+from safelfd.assessment.tuning import TunedController
+from safelfd.report.bounds import MOST_DETAILED, bound_fields, certified, judgement, losses
+from safelfd.report.document import Block, Figure, Findings, Heading, Points, Section, Table
 from safelfd.report.loss_sources import by_feature, signed
+from safelfd.report.plots import plot_ranking, rows_size
 from safelfd.report.posteriors import array_hash, settings, weights
 from safelfd.report.results import Given, findings_of
+from safelfd.report.trajectories import plot_trajectories
+
+_PLOTTED_COLUMNS = 2
+#: A bound within this multiple of the floor is mostly noise, whose causes are not worth telling.
+_NEAR_FLOOR = 2
 
 
 @findings_of.register
 def assessment_findings(found: Assessment, given: Given) -> Findings:
-    posterior, tolerance, runs = found.posterior, given.tolerance, found.posterior.runs
-    bounds = {name: candidate.bound for name, candidate in found.candidates.items()}
-    passed = {name: certified(bound, tolerance) for name, bound in bounds.items()}
-    entries = [
-        {
-            "candidate": name,
-            **bound_fields(candidate.bound),
-            "certified": passed[name],
-            "mean_shortfall": candidate.mean_shortfall,
-            "rollouts": candidate.rollouts,
-            "undetermined": candidate.undetermined,
-            "extrapolated": candidate.extrapolated,
-            "main_risk": candidate.main_risk,
-            "contributions": candidate.contributions,
-            "feature_scale": candidate.feature_scale,
-        }
-        for name, candidate in found.candidates.items()
-    ]
+    posterior, tolerance, every = found.posterior, given.tolerance, list(found.candidates.values())
+    bounds = {candidate.name: candidate.bound for candidate in every}
+    passed = {c.name: certified(c.bound, tolerance, c.reason) for c in every}
+    entries = [_entry(candidate, passed[candidate.name], tolerance) for candidate in every]
 
     def each(part: Callable[[Candidate], Iterator[Block]]) -> Iterator[Block]:
-        for candidate in list(found.candidates.values())[:MOST_DETAILED]:
-            yield from [Heading(candidate.name)] * (len(bounds) > 1)
+        for candidate in every[:MOST_DETAILED]:
+            yield from [Heading(candidate.name)] * (len(every) > 1)
             yield from part(candidate)
 
-    def record() -> Iterator[Block]:
-        columns = runs.episode, runs.step, runs.features, runs.succeeded, runs.preferences
-        return settings(posterior, found.best.bound, tolerance, {"The runs": array_hash(*columns)})
-
     key = (
-        "With no states to point to, this is what each feature adds to the shortfall, on average "
-        f"under the worst {100 - 100 * found.best.bound.risk.level:.6g}% of the plausible "
-        "rewards. Below 0, the policy does better in it than the successful runs."
+        "This is what each column adds to the shortfall, on average under the worst "
+        f"{100 - 100 * found.best.bound.risk.level:.6g}% of the plausible rewards. Below 0, the "
+        "policy does better in it than the successful runs."
     )
+    check, named = posterior.check.sentences(), bool(posterior.feature_names)
+    sections = [
+        Section("How large the shortfall may be", partial(losses, bounds, tolerance, "shortfall")),
+        Section("Where the risk lies", lambda: [key, *each(partial(_causes, found))]),
+        *[
+            Section("The worst plausible reward", lambda: each(partial(_worst, posterior))),
+            Section("What is wanted", partial(weights, posterior, posterior.feature_scale), True),
+        ]
+        * named,
+        *[Section("Model check", lambda: [Points(check)], True)] * bool(check),
+        Section("Assumptions", lambda: [Points([*found.assumptions, found.blind_spot])], True),
+        Section(
+            "Settings and convergence",
+            lambda: settings(posterior, found.best.bound, tolerance, _hashes(posterior)),
+        ),
+    ]
     return Findings(
         "Safety report: policies against the successful runs",
         judgement(passed, tolerance) + found.verdict,
         None if tolerance is None else any(passed.values()),
-        summary=[found.meaning, f"Labelled: {runs}", *ranking(bounds, passed, tolerance)],
-        warnings=[line for candidate in found.candidates.values() for line in candidate.warnings()],
-        sections=[
-            Section(
-                "How large the shortfall may be", partial(losses, bounds, tolerance, "shortfall")
-            ),
-            Section("Where the risk lies", lambda: [key, *each(_causes)]),
-            Section("The worst plausible reward", lambda: each(partial(_worst, posterior))),
-            Section("What is wanted", partial(weights, posterior, posterior.feature_scale), True),
-            Section("Model check", lambda: [Points(posterior.check.sentences())], True),
-            Section("Assumptions", lambda: [Points(found.assumptions)], True),
-            Section("Settings and convergence", record),
-        ],
+        found.best.reason,
+        summary=[found.meaning, *_summary(found, passed)],
+        warnings=[line for line in found.warnings() if line != found.best.reason],
+        next_step=_next_step(every, tolerance),
+        sections=sections,
         fields={
             **entries[0],
             "confidence": found.confidence,
             "tolerance": tolerance,
             "meaning": found.meaning,
+            "blind_spot": found.blind_spot,
             "candidates": entries,
-            "discount": posterior.discount,
-            "weights": dict(zip(runs.feature_names, posterior.mean_weights, strict=True)),
-            "model_check": posterior.check,
-            "diagnostics": posterior.diagnostics,
-            "seed": posterior.seed,
+            **_posterior_fields(posterior),
         },
     )
 
 
-def _causes(candidate: Candidate) -> Iterator[Block]:
-    """The features in order of what they add to a candidate's shortfall."""
-    parts = np.array(list(candidate.contributions.values()))
-    return by_feature(list(candidate.contributions), {"Adds to shortfall": signed(parts)}, parts)
+@findings_of.register
+def enough_findings(found: Enough, given: Given) -> Findings:
+    given.check_tolerance(found.tolerance)
+    posterior, title = found.posterior, "Are the demonstrations enough?"
+    own = {
+        "enough": found.enough,
+        "bound": found.bound,
+        "floor": found.floor,
+        "tolerance": found.tolerance,
+        "demonstrations": int(posterior.trusted.sum()),
+        "advice": found.advice,
+    }
+    if found.assessment:
+        base = assessment_findings(found.assessment, Given(tolerance=found.tolerance))
+        return replace(base, title=title, verdict=str(found), fields={**base.fields, **own})
+    return Findings(
+        title,
+        str(found),
+        found.enough,
+        summary=[
+            "The bound is about what held-out demonstrations would get. 0 is as good as the "
+            "demonstrations, and 1 no better than doing nothing.",
+            f"Demonstrations: {posterior.runs}.",
+        ],
+        warnings=posterior.check.warnings(),
+        fields={**own, "rollouts": found.rollouts, **_posterior_fields(posterior)},
+    )
+
+
+@findings_of.register
+def tuned_findings(found: TunedController, given: Given) -> Findings:
+    base = assessment_findings(found.assessment, given)
+    names = "improved", "parameters", "searched", "gain", "least_gain", "evaluations"
+    listed = ",".join(f"{value:.6g}" for value in found.parameters)
+    return replace(
+        base,
+        title="Safety report: a tuned controller",
+        verdict=str(found),
+        passed=found.improved if base.passed is None else base.passed,
+        summary=[f"Parameters: {listed}", *base.summary],
+        fields={**base.fields, **{name: getattr(found, name) for name in names}},
+    )
+
+
+def _entry(candidate: Candidate, passed: bool | None, tolerance: float | None) -> dict[str, Any]:
+    names = (
+        "reason", "failure_rate_bound", "floor", "mean_shortfall", "rollouts", "undetermined",
+        "extrapolated", "main_risk", "causes", "contributions", "feature_scale",
+    )  # fmt: skip
+    return {
+        "candidate": candidate.name,
+        **bound_fields(candidate.bound),
+        "certified": passed,
+        "failures": candidate.failures[0] if candidate.failures[1] else None,
+        **{name: getattr(candidate, name) for name in names},
+        "advice": None if tolerance is None else candidate.advice(tolerance),
+    }
+
+
+def _posterior_fields(posterior: OutcomePosterior) -> dict[str, Any]:
+    doubts = posterior.doubts.items()
+    return {
+        "discount": posterior.discount,
+        "weights": dict(zip(posterior.feature_names, posterior.mean_weights, strict=True)),
+        "doubted": [{"episode": episode, "reason": reason} for episode, reason in doubts],
+        "left_out": posterior.check.clocks,
+        "model_check": posterior.check,
+        "diagnostics": posterior.diagnostics,
+        "seed": posterior.seed,
+    }
+
+
+def _summary(found: Assessment, passed: dict[str, bool | None]) -> Iterator[Block]:
+    every, words = found.candidates.values(), {True: "certified", False: "not certified", None: ""}
+    columns: dict[str, list[Any]] = {
+        "Candidate": [c.name for c in every],
+        "Bound": [c.bound.value for c in every],
+        "Mean": [c.mean_shortfall for c in every],
+        "Failure rate": [
+            "" if c.failure_rate_bound is None else f"{c.failures[0]}/{c.failures[1]}, at most "
+            f"{np.ceil(100 * c.failure_rate_bound):.0f}%" for c in every
+        ],  # fmt: skip
+        "Verdict": [words[passed[c.name]] for c in every],
+    }
+    columns = {name: cells for name, cells in columns.items() if set(cells) != {""}}
+    yield Table(list(columns), list(zip(*columns.values(), strict=True)))
+    if len(every) > 1:
+        draw = partial(plot_ranking, found)
+        yield Figure("The bounds on one scale; lower is safer", draw, rows_size(len(every)))
+    yield (
+        f"From {found.posterior.runs}. The floor is about {found.best.floor:.2g}: the bound that "
+        f"{found.best.rollouts:,} held-out demonstrations would get."
+    )
+    if risky := [c for c in every if c.causes and c.bound.value > _NEAR_FLOOR * c.floor]:
+        yield Points([f"The risk of {c.name}: {'; '.join(map(str, c.causes))}." for c in risky])
+
+
+def _next_step(every: list[Candidate], tolerance: float | None) -> list[Block]:
+    if tolerance is None:
+        return ["Nothing passes or fails without a tolerance: give the largest shortfall you accept."]
+    lines = [f"{c.name}: {c.advice(tolerance)}" for c in every if not c.certifies(tolerance)]
+    if len(lines) < len(every):
+        lines.insert(0, "Check the assumptions against your system before you rely on a policy.")
+    return [Points(lines)]
+
+
+def _hashes(posterior: OutcomePosterior) -> dict[str, str]:
+    runs = posterior.runs
+    raw = (runs.raw.states, runs.raw.actions) if runs.raw else ()
+    columns = runs.episode, runs.step, runs.features, ~runs.failed, runs.preferences
+    return {"The runs": array_hash(*columns, *raw)}
+
+
+def _causes(found: Assessment, candidate: Candidate) -> Iterator[Block]:
+    """The columns in order of what they add to the shortfall, and the first few through time."""
+    added, raw = candidate.contributions, found.posterior.runs.raw
+    parts = np.array(list(added.values()))
+    yield from by_feature(list(added), {"Adds to shortfall": signed(parts)}, parts)
+    key = "The band holds 90% of the demonstrations, and the thick line is their median."
+    for column in sorted(column_names(raw) if raw else (), key=lambda n: -added[n])[:_PLOTTED_COLUMNS]:
+        draw = partial(plot_trajectories, found, candidate=candidate.name, column=column)
+        yield Figure(f"{candidate.name}: {column} through the episode", draw, key=key)
+        key = ""
 
 
 def _worst(posterior: OutcomePosterior, candidate: Candidate) -> Iterator[Block]:
@@ -97,4 +214,4 @@ def _worst(posterior: OutcomePosterior, candidate: Candidate) -> Iterator[Block]
         "The weights that differ most from the mean come first."
     )
     columns = {"Weight here": signed(worst), "Mean weight": signed(mean)}
-    yield from by_feature(posterior.runs.feature_names, columns, np.abs(worst - mean))
+    yield from by_feature(posterior.feature_names, columns, np.abs(worst - mean))

@@ -1,0 +1,139 @@
+"""What drives a candidate's risk, in the user's own column names and phases of the episode."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from safelfd.assessment.basis import column_names, sketch
+from safelfd.assessment.shortfall import Shortfall
+from safelfd.assessment.space import EXTRAS
+from safelfd.model.arrays import Floats
+from safelfd.model.episodes import Frames
+
+_PHASES = "at the start", "early on", "midway", "late on", "at the end"
+#: A total that differs by less than this, in steps' worth, differs by rounding error.
+_ROUNDING = 1e-6
+#: An undetermined weight is named if it alone gives this share of the shortfall's spread.
+_MATERIAL = 0.3
+#: A column is outside the demonstrations' range if this share of its frames is, by this share of it.
+_OUTSIDE = 0.1
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A column that adds `risk` to the shortfall, where it differs most, and how."""
+
+    column: str
+    risk: float
+    phase: str | None
+    difference: str
+
+    def __str__(self) -> str:
+        return f"{self.column} {self.difference}" + (f" {self.phase}" if self.phase else "")
+
+
+@dataclass(frozen=True, eq=False)
+class Causes:
+    shortfall: Shortfall
+
+    @cached_property
+    def sketch(self) -> Frames | None:
+        raw = self.shortfall.rollouts.raw
+        return sketch(raw) if raw else None
+
+    @cached_property
+    def contributions(self) -> dict[str, float]:
+        """What each feature and column adds to the shortfall under the worst rewards."""
+        posterior, gap = self.shortfall.posterior, self.shortfall.gap
+        space, names = posterior.space, posterior.feature_names
+        reward, own = self.shortfall.worst_reward(), len(names) + len(EXTRAS)
+        pairs = zip((*names, *EXTRAS), reward * gap, space.gains, strict=False)
+        found = {name: float(part) for name, part, gain in pairs if gain}
+        if space.basis and posterior.runs.raw:
+            assert posterior.sketch is not None and self.sketch is not None
+            gains = space.gains[own:]
+            parts = space.basis.by_column(
+                reward[own:] * gains, gap[own:] / gains, posterior.sketch, self.sketch
+            )
+            for name, part in zip(column_names(posterior.runs.raw), parts, strict=True):
+                found[name] = found.get(name, 0) + float(part)
+        return found
+
+    def main(self, most: int = 3) -> tuple[Cause, ...]:
+        """The columns that add most, if they add a tenth as much as the first."""
+        ranked = sorted(self.contributions.items(), key=lambda item: -item[1])[:most]
+        return tuple(
+            Cause(name, risk, *self._difference(name))
+            for name, risk in ranked
+            if risk > max(ranked[0][1] / 10, 0)
+        )
+
+    def extrapolated(self) -> tuple[str, ...]:
+        """Features whose mean total, and columns whose frames, leave the range of the runs'."""
+        posterior, size = self.shortfall.posterior, len(self.shortfall.posterior.feature_names)
+        mean, seen = self.shortfall.vectors[:, :size].mean(axis=0), posterior.vectors[:, :size]
+        outside = np.maximum(seen.min(axis=0) - mean, mean - seen.max(axis=0)) > _ROUNDING
+        names = [posterior.feature_names[i] for i in np.flatnonzero(outside)]
+        if posterior.runs.raw:
+            theirs, own = self._standard
+            low, high = theirs.min(axis=(0, 1)), theirs.max(axis=(0, 1))
+            beyond = np.maximum(low - own, own - high) > _OUTSIDE * np.maximum(high - low, 1)
+            columns = zip(column_names(posterior.runs.raw), beyond.mean(axis=(0, 1)), strict=False)
+            names += [name for name, share in columns if share > _OUTSIDE]
+        return tuple(dict.fromkeys(names))
+
+    def undetermined(self, shortfalls: Floats) -> tuple[str, ...]:
+        """The named features on which the candidate differs from the runs, and they are silent.
+
+        They never varied in the runs, or only in step with others, or too little to tell whether
+        they are good or bad.
+        """
+        shortfall, posterior = self.shortfall, self.shortfall.posterior
+        if not (names := posterior.feature_names):
+            return ()
+        size, law, draws = len(names), posterior.law, posterior.draws
+        seen, gap = posterior.vectors[:, :size], shortfall.gap[:size]
+        constant = np.ptp(seen, axis=0) <= 1e-9 * np.abs(seen).max(axis=0)
+        differs = np.abs(shortfall.vectors[:, :size] - seen[0]).max(axis=0) > _ROUNDING
+        sd = np.where(constant, 1, seen.std(axis=0))
+        standard = (seen - seen.mean(axis=0)) / sd
+        variance, directions = np.linalg.eigh(standard.T @ standard / len(seen))
+        unseen = directions[:, variance < 1e-6]
+        tied = np.abs(unseen @ (unseen.T @ (gap / sd))) > 0.01
+        either_sign = np.abs((posterior.weights > 0).mean(axis=0) - 0.5) < 0.45
+        loose = np.isin(names, posterior.check.undetermined)
+        loose |= either_sign & np.isin(names, self.extrapolated())
+        low, high = np.quantile(shortfalls, [0.16, 0.84])
+        parts = law.returns(draws.flat(), np.eye(size, len(law.mean))) * gap
+        material = (parts / shortfall.unit(draws)[:, None]).std(0) > _MATERIAL * (high - low) / 2
+        named = (constant & differs & (either_sign | material)) | ((tied | loose) & material)
+        return tuple(names[i] for i in np.flatnonzero(named))
+
+    @cached_property
+    def _standard(self) -> tuple[Frames, Frames]:
+        """The demonstrations' sketch and the candidate's, standardised."""
+        posterior = self.shortfall.posterior
+        basis = posterior.space.basis
+        assert basis and posterior.sketch is not None and self.sketch is not None
+        return basis.standard(posterior.sketch), basis.standard(self.sketch)
+
+    def _difference(self, name: str) -> tuple[str | None, str]:
+        """The phase in which a column differs most from the demonstrations', and how it does."""
+        posterior, gap = self.shortfall.posterior, self.shortfall.gap
+        columns = column_names(posterior.runs.raw) if posterior.runs.raw else ()
+        if name not in columns:
+            more = int(gap[(*posterior.feature_names, *EXTRAS).index(name)] < 0)
+            words = ("is shorter", "is longer"), ("is rarer", "is commoner"), ("leaves work undone",) * 2
+            return None, dict(zip(EXTRAS, words, strict=True)).get(name, ("is lower", "is higher"))[more]
+        column, measures = columns.index(name), []
+        moves = posterior.runs.raw and column < len(posterior.runs.raw.state_names)
+        for frames in self._standard:
+            values = frames[..., column]
+            change = frames[..., len(columns) + column] if moves else np.gradient(values, axis=1)
+            curves = values.mean(axis=0), values.std(axis=0), np.abs(change).mean(axis=0)
+            measures.append([[p.mean() for p in np.array_split(c, len(_PHASES))] for c in curves])
+        excess = np.subtract(measures[1], measures[0])
+        kind, phase = np.unravel_index(np.abs(excess).argmax(), excess.shape)
+        words = ("is lower", "is higher"), ("varies less", "varies more"), ("moves less", "moves more")
+        return _PHASES[phase], words[kind][int(excess[kind, phase] > 0)]

@@ -1,0 +1,67 @@
+"""Whether demonstrations suffice, with no model of the world (Brown and Niekum's Algorithm 3).
+
+They suffice for a policy once its bound is within the tolerance. With no policy yet, they suffice
+once held-out demonstrations, which no policy can be expected to beat, would be certified.
+"""
+
+from dataclasses import dataclass
+
+from safelfd.assessment.assess import Assessment, Candidates, held_out, rank_candidates
+from safelfd.assessment.outcomes import OutcomePosterior
+from safelfd.assessment.outlook import Advice
+from safelfd.bounds.bound import check_tolerance
+from safelfd.numerics.risk import Risk
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Enough:
+    """The result of `enough`.
+
+    Attributes:
+        bound: the best candidate's, or without one the `floor`.
+        floor: about the bound that `rollouts` held-out demonstrations would get.
+        advice: what is missing, with about how many episodes.
+        assessment: of the candidates, if there were any.
+    """
+
+    enough: bool
+    tolerance: float
+    bound: float
+    floor: float
+    rollouts: int
+    advice: Advice
+    posterior: OutcomePosterior
+    assessment: Assessment | None
+
+    def __repr__(self) -> str:
+        count = int(self.posterior.trusted.sum())
+        subject = f"{self.rollouts:,} rollouts of a policy that acts like them would get about"
+        if self.assessment:
+            subject = f"{self.assessment.best.name} gets"
+        reason = self.assessment.best.reason if self.assessment else None
+        return (
+            f"The {count:,} demonstrations are {'enough' if self.enough else 'not enough'} at the "
+            f"tolerance of {self.tolerance:g}: {subject} a bound of {self.bound:.3g}."
+        ) + f" {reason or self.advice}" * (not self.enough)
+
+
+def judge_enough(
+    posterior: OutcomePosterior,
+    tolerance: float,
+    candidates: Candidates | None,
+    rollouts: int,
+    risk: Risk,
+    confidence: float,
+) -> Enough:
+    """`rollouts` is how many a policy is expected to get, if there are no `candidates` yet."""
+    check_tolerance(tolerance)
+    if candidates is None:
+        floor, outlook = held_out(posterior, rollouts, risk)
+        advice = outlook.advice(floor, tolerance)
+        if advice.missing == "policy":  # No policy is at fault: the tolerance is out of reach.
+            advice = Advice("tolerance")
+        return Enough(floor <= tolerance, tolerance, floor, floor, rollouts, advice, posterior, None)
+    found = rank_candidates(candidates, posterior, risk, confidence)
+    best = found.best
+    numbers = tolerance, best.bound.value, best.floor, best.rollouts
+    return Enough(best.certifies(tolerance), *numbers, best.advice(tolerance), posterior, found)

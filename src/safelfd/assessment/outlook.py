@@ -1,0 +1,88 @@
+"""What a bound is made of, and so what would bring it within a tolerance.
+
+    bound ≈ mean + z √(policy + demonstrations / n + sampling(N) / N)
+
+for n demonstrations and N rollouts. z is whatever gives the bound that was found, so this only
+extrapolates: the numbers that it gives are rough.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from safelfd.numerics.means import sequential_widening, widening
+
+#: Nobody is asked for more than this many times the episodes that they have.
+_MOST_GROWTH = 50
+
+
+@dataclass(frozen=True)
+class Advice:
+    """What is missing, and about how many episodes of each kind would be needed in all."""
+
+    missing: Literal["nothing", "rollouts", "demonstrations", "both", "policy", "tolerance"]
+    rollouts: int | None = None
+    demonstrations: int | None = None
+
+    def __str__(self) -> str:
+        if self.missing == "nothing":
+            return "Nothing is missing."
+        if self.missing == "policy":
+            return "A better policy is what is missing: more of these episodes would not do."
+        if self.missing == "tolerance":
+            return "No likely number of episodes would do: allow a larger tolerance."
+        needs = {"rollouts": self.rollouts, "demonstrations": self.demonstrations}
+        counts = " and ".join(f"{count:,} {kind}" for kind, count in needs.items() if count)
+        return f"More data is what is missing: about {counts} in all may do."
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """The terms above. `sampling` is the variance of one rollout's return, before it is widened."""
+
+    mean: float
+    policy: float
+    demonstrations: float
+    sampling: float
+    n_demonstrations: int
+    n_rollouts: int
+    level: float
+    candidates: int
+    sequential: bool
+
+    def widening(self, rollouts: int) -> float:
+        """What multiplies the rollouts' sampling error, for several candidates and many looks."""
+        widen = sequential_widening if self.sequential else widening
+        return widen(rollouts, self.level, self.candidates)
+
+    def sd(self, demonstrations: int, rollouts: int) -> float:
+        heavier = (rollouts + 1) / (rollouts - 2)  # About what Student's t adds at the 95th centile.
+        sampling = self.sampling * self.widening(rollouts) ** 2 * heavier**0.7 / rollouts
+        return float(np.sqrt(self.policy + self.demonstrations / demonstrations + sampling))
+
+    def advice(self, bound: float, tolerance: float) -> Advice:
+        """The fewest further episodes that should bring this bound within the tolerance."""
+        if bound <= tolerance:
+            return Advice("nothing")
+        now = self.n_demonstrations, self.n_rollouts
+        allowed = self.sd(*now) * (tolerance - self.mean) / max(bound - self.mean, 1e-12)
+        growths = np.r_[1, np.geomspace(1.2, _MOST_GROWTH, 16)]
+        plans = [(_rough(now[0], a), _rough(now[1], b)) for a in growths for b in growths]
+        # A demonstration takes a person's time, and counts as two rollouts.
+        for demonstrations, rollouts in sorted(plans, key=lambda plan: 2 * plan[0] + plan[1]):
+            if self.sd(demonstrations, rollouts) <= allowed:
+                if demonstrations == now[0]:
+                    return Advice("rollouts", rollouts)
+                if rollouts == now[1]:
+                    return Advice("demonstrations", None, demonstrations)
+                return Advice("both", rollouts, demonstrations)
+        return Advice("policy")
+
+
+def _rough(count: int, growth: float) -> int:
+    """A larger count, rounded up to two digits."""
+    if growth == 1:
+        return count
+    step = 10 ** max(int(np.log10(count * growth)) - 1, 0)
+    return int(np.ceil(count * growth / step) * step)

@@ -1,0 +1,117 @@
+"""Tuning a controller on its rollouts (Brown and Niekum's Algorithm 2, with no model).
+
+CMA-ES lowers the CVaR of the shortfall. The members of a generation meet the same starts, and each
+generation new ones. The start and the result are then rolled out from further starts, which the
+search never saw, and compared in pairs.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from safelfd.assessment.assess import Assessment, rank_candidates
+from safelfd.assessment.outcomes import OutcomePosterior
+from safelfd.assessment.shortfall import Shortfall, checked_rollouts
+from safelfd.errors import check_fraction
+from safelfd.improvement.parametric import Family, cma_strategy
+from safelfd.model.arrays import Floats
+from safelfd.model.runs import Runs
+from safelfd.numerics.means import excess_p_value
+from safelfd.numerics.risk import CVaR, Risk
+from safelfd.runtime import progress, serial_blas
+
+Roll = Callable[[Any, Sequence[int]], Runs]
+#: The rollouts of each controller that the search tries.
+_SEARCH_ROLLOUTS = 4
+_RESAMPLES = 400
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TunedController:
+    """The result of `tune` with an environment.
+
+    Attributes:
+        policy, parameters: the tuned controller if it is `improved`, and otherwise the start.
+        improved: whether fresh rollouts confirm that the CVaR of the shortfall is lower.
+        gain: how much lower, and `least_gain` a lower limit on that at the `confidence`.
+        assessment: the bounds of "start" and "tuned", on the fresh rollouts.
+        searched: the parameters that the search ended at.
+    """
+
+    policy: Any
+    parameters: Floats
+    improved: bool
+    gain: float
+    least_gain: float
+    confidence: float
+    assessment: Assessment
+    searched: Floats
+    evaluations: int
+
+    def __repr__(self) -> str:
+        start, tuned = (self.assessment.candidates[name] for name in ("start", "tuned"))
+        bounds = f"{start.bound.value:.3g} to {tuned.bound.value:.3g}"
+        if not self.improved:
+            return (
+                f"No gain is confirmed, so the starting parameters stand. On {tuned.rollouts} fresh "
+                f"rollouts the bound went from {bounds}."
+            )
+        return (
+            f"Improved: on {tuned.rollouts} fresh rollouts the bound went from {bounds}, and the "
+            f"CVaR of the shortfall fell by at least {self.least_gain:.3g} with "
+            f"{100 * self.confidence:.4g}% confidence."
+        )
+
+
+def tune_controller(
+    family: Family,
+    posterior: OutcomePosterior,
+    roll: Roll,
+    rollouts: int,
+    risk: Risk,
+    confidence: float,
+    seed: int,
+) -> TunedController:
+    """`roll(policy, seeds)` gives one episode for each seed, and `rollouts` confirm the gain."""
+    check_fraction("confidence", confidence)
+    rng, size, goal = np.random.default_rng([seed, 5]), len(family.first_guess), CVaR(risk.level)
+
+    def shortfall(parameters: Floats, seeds: Sequence[int]) -> Shortfall:
+        rolled = checked_rollouts(roll(family.build(parameters.copy()), seeds), posterior.runs)
+        return Shortfall.of(rolled, posterior, risk.level)
+
+    fresh = rng.integers(2**31, size=rollouts).tolist()
+    with serial_blas():
+        before, used = shortfall(family.first_guess, fresh), 0
+        strategy = cma_strategy(family, rng, family.spread, 4 + int(3 * np.log(max(size, 2))))
+        while used < family.evaluations and not (used and strategy.stop()):
+            progress("Tuning parameters", used / family.evaluations)
+            points, seeds = strategy.ask(), rng.integers(2**31, size=_SEARCH_ROLLOUTS).tolist()
+            strategy.tell(points, [shortfall(p[:size], seeds).risk(goal) for p in points])
+            used += len(points)
+        searched = np.array(strategy.result.xfavorite[:size])
+        after = shortfall(searched, fresh)
+        resamples = rng.integers(rollouts, size=(_RESAMPLES, rollouts))
+        gains = [before.risk(goal, rows) - after.risk(goal, rows) for rows in resamples]
+    least = float(np.quantile(gains, 1 - confidence))
+    both = {"start": before.rollouts, "tuned": after.rollouts}
+    found = rank_candidates(both, posterior, risk, confidence)
+    start, tuned = (found.candidates[name] for name in both)
+    # A fall within the floor may only mean acting more like the demonstrator, and no better.
+    fails_more = excess_p_value(*tuned.failures, *start.failures) < 1 - confidence
+    improved = least > tuned.floor and not fails_more
+    parameters = searched if improved else family.first_guess
+    gain = before.risk(goal) - after.risk(goal)
+    return TunedController(
+        family.build(parameters.copy()),
+        parameters,
+        improved,
+        gain,
+        least,
+        confidence,
+        found,
+        searched,
+        used,
+    )
