@@ -3,7 +3,7 @@ VENV ?= .venv
 WARD = examples/ward
 CERTIFY = $(VENV)/bin/safelfd certify $(WARD)/problem.toml $(WARD)/demos.csv --tolerance 0.1
 
-.PHONY: demo test lint
+.PHONY: demo test lint oldest upgrade
 
 demo: $(VENV)/.core
 	$(CERTIFY) --policy $(WARD)/careful.csv
@@ -18,6 +18,16 @@ lint: $(VENV)/.dev
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+
+# The tests, with each dependency at the lowest version that pyproject.toml allows.
+oldest: $(VENV)/.dev
+	$(VENV)/bin/python -m pip install --quiet uv
+	$(VENV)/bin/uv venv --quiet --clear --python $(VENV)/bin/python $(VENV)/oldest
+	$(VENV)/bin/uv pip install --quiet --python $(VENV)/oldest --resolution lowest-direct --editable ".[test]"
+	NUMBA_CACHE_DIR=$(abspath $(VENV))/oldest/cache NUMBA_NUM_THREADS=1 $(VENV)/oldest/bin/python -m pytest -q -n auto --dist loadfile
+
+upgrade: $(VENV)/.dev
+	$(VENV)/bin/python tests/upgrade.py
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)

@@ -171,7 +171,8 @@ class Assessment:
             "The chance of success rises with the return, and some labels are wrong at random.": (
                 runs.failed.any()
             ),
-            f"Before the runs, {posterior.prior}.": posterior.prior.parts or not posterior.normalised,
+            f"Before the runs, {posterior.prior}.": posterior.prior.parts
+            or not posterior.normalised,
             "Episodes are independent, and the rollouts meet the conditions that the runs met. "
             "A mishap too rare to appear in the rollouts is not in the bound.": True,
         }
@@ -217,7 +218,9 @@ def rank_candidates(
     each = shared_confidence(confidence, len(named))
     with serial_blas():
         found = [
-            _judged(name, Shortfall.of(runs, posterior, risk.level, len(named)), risk, each, confidence)
+            _judged(
+                name, Shortfall.of(runs, posterior, risk.level, len(named)), risk, each, confidence
+            )
             for name, runs in named.items()
         ]
     found.sort(key=lambda candidate: (bool(candidate.reason), candidate.bound.value))
@@ -256,7 +259,9 @@ def held_out(
     return z * outlook.sd(outlook.n_demonstrations, rollouts), outlook
 
 
-def _judged(name: str, shortfall: Shortfall, risk: Risk, each: float, confidence: float) -> Candidate:
+def _judged(
+    name: str, shortfall: Shortfall, risk: Risk, each: float, confidence: float
+) -> Candidate:
     posterior, rollouts, causes = shortfall.posterior, shortfall.rollouts, Causes(shortfall)
     bound = bound_loss(
         shortfall, posterior.stream, risk, each, posterior.effective_draws, posterior.normalised
@@ -316,4 +321,12 @@ def _ticking(runs: Runs) -> set[str]:
     tables = [(runs.features, runs.feature_names)]
     if raw := runs.raw:
         tables += [(raw.states, raw.state_names), (raw.actions, raw.action_names)]
-    return {names[i] for values, names in tables for i in ticking(values, runs.offsets).nonzero()[0]}
+    return {
+        names[i] for values, names in tables for i in ticking(values, runs.offsets).nonzero()[0]
+    }
+
+
+def __getattr__(name: str) -> object:
+    if name == "assess":
+        return __import__("safelfd.io.assessing", fromlist=["assess"]).assess
+    raise AttributeError(name)

@@ -8,7 +8,7 @@ With z the standardised states and actions, and t the share of the episode that 
     movement  for each state column, the log of its mean absolute change
     ending    random Fourier features of the last state, and asinh of each of its columns
 
-These are means and not sums, so a long episode cannot swamp an ending and a short one saves nothing.
+They are means, so a long episode cannot swamp an ending, and a short one saves nothing.
 """
 
 from collections.abc import Iterator
@@ -117,9 +117,7 @@ class Basis:
             waves = np.cos(np.pi * np.arange(len(_COURSE))[:, None] * phase) * discount**step
             own = slice(episode[0], episode[-1] + 1)
             bounds = np.clip(episodes.offsets[own.start : own.stop + 1] - rows[0], 0, len(rows))
-            sums = [
-                sparse.csr_array((wave, rows - rows[0], bounds)) for wave in waves.astype("f4")
-            ]
+            sums = [sparse.csr_array((wave, rows - rows[0], bounds)) for wave in waves.astype("f4")]
             squashed = np.arcsinh(z[:, :columns])
             means[own] += np.hstack(
                 [

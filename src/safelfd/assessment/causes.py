@@ -16,7 +16,7 @@ _PHASES = "at the start", "early on", "midway", "late on", "at the end"
 _ROUNDING = 1e-6
 #: An undetermined weight is named if it alone gives this share of the shortfall's spread.
 _MATERIAL = 0.3
-#: A column is outside the demonstrations' range if this share of its frames is, by this share of it.
+#: A column leaves the demonstrations' range if this share of its frames does, by this share of it.
 _OUTSIDE = 0.1
 
 
@@ -124,8 +124,14 @@ class Causes:
         columns = column_names(posterior.runs.raw) if posterior.runs.raw else ()
         if name not in columns:
             more = int(gap[(*posterior.feature_names, *EXTRAS).index(name)] < 0)
-            words = ("is shorter", "is longer"), ("is rarer", "is commoner"), ("leaves work undone",) * 2
-            return None, dict(zip(EXTRAS, words, strict=True)).get(name, ("is lower", "is higher"))[more]
+            words = (
+                ("is shorter", "is longer"),
+                ("is rarer", "is commoner"),
+                ("leaves work undone",) * 2,
+            )
+            return None, dict(zip(EXTRAS, words, strict=True)).get(name, ("is lower", "is higher"))[
+                more
+            ]
         column, measures = columns.index(name), []
         moves = posterior.runs.raw and column < len(posterior.runs.raw.state_names)
         for frames in self._standard:
@@ -135,5 +141,9 @@ class Causes:
             measures.append([[p.mean() for p in np.array_split(c, len(_PHASES))] for c in curves])
         excess = np.subtract(measures[1], measures[0])
         kind, phase = np.unravel_index(np.abs(excess).argmax(), excess.shape)
-        words = ("is lower", "is higher"), ("varies less", "varies more"), ("moves less", "moves more")
+        words = (
+            ("is lower", "is higher"),
+            ("varies less", "varies more"),
+            ("moves less", "moves more"),
+        )
         return _PHASES[phase], words[kind][int(excess[kind, phase] > 0)]

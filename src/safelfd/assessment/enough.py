@@ -60,7 +60,9 @@ def judge_enough(
         advice = outlook.advice(floor, tolerance)
         if advice.missing == "policy":  # No policy is at fault: the tolerance is out of reach.
             advice = Advice("tolerance")
-        return Enough(floor <= tolerance, tolerance, floor, floor, rollouts, advice, posterior, None)
+        return Enough(
+            floor <= tolerance, tolerance, floor, floor, rollouts, advice, posterior, None
+        )
     found = rank_candidates(candidates, posterior, risk, confidence)
     best = found.best
     numbers = tolerance, best.bound.value, best.floor, best.rollouts

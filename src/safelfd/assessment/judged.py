@@ -58,7 +58,9 @@ class Judged:
         affine, size = np.column_stack([law.mean, law.factor]), len(runs.feature_names)
         table, named, likelihood = vectors @ affine, affine[:size], None
         if space.normalised:
-            scale = np.where(space.units, runs.magnitudes() / np.where(space.units, space.units, 1), 1)
+            scale = np.where(
+                space.units, runs.magnitudes() / np.where(space.units, space.units, 1), 1
+            )
             named = named * np.maximum(scale, 1e-9)[:, None]
         if runs.failed.any() or len(runs.preferences):
             totals = table if space.normalised else vectors

@@ -24,12 +24,12 @@ from safelfd.model.mdp import checked_time
 from safelfd.model.runs import Runs
 from safelfd.numerics.means import LEAST_SAMPLE, Sample
 from safelfd.posterior.priors import UNIFORM, Prior
-from safelfd.runtime import Seed, resolve_seed, serial_blas
 from safelfd.posterior.sampled import Sampled
+from safelfd.runtime import Seed, resolve_seed, serial_blas
 from safelfd.sampler.stream import Stream
 
 MOST_FEATURES = 256
-#: Labels and preferences bear on this many directions of the basis, those in which runs differ most.
+#: Labels and preferences bear on this many directions of the basis: those where runs differ most.
 _JUDGED_DIRECTIONS = 24
 _PIECE = 200_000  # Returns held at once.
 
@@ -155,7 +155,7 @@ def sample_outcomes(
     """Draw rewards that explain the runs. `rank_candidates` then judges policies under them.
 
     Args:
-        runs: demonstrations, with any failed runs and preferences. Without a label, a run succeeded.
+        runs: demonstrations, with any failed runs and preferences. An unlabelled run succeeded.
         prior: what is known of the named features' weights.
         baseline: rollouts of a policy that does nothing, whose shortfall is then 1. By default each
             demonstration is frozen at its first frame.
@@ -280,7 +280,7 @@ def _extras(
         worst.append(returns[:, judged.succeeded if trusted is None else trusted].min(axis=1))
     successes, normal, uniform = Sample.joined(samples), rng.normal(size=(3, count)), rng.random
     return {
-        "parameters": parameters,
+        "parameters": parameters if parameters.size else np.zeros((count, 1)),
         "reference": successes.mean,
         "reference_error": successes.error(np.concatenate(spread), normal[0], uniform(count)),
         "worst": np.concatenate(worst),
@@ -289,5 +289,3 @@ def _extras(
         "residual": normal[2],
         "uniform": uniform(count),
     }
-
-

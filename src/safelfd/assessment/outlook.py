@@ -57,7 +57,9 @@ class Outlook:
         return widen(rollouts, self.level, self.candidates)
 
     def sd(self, demonstrations: int, rollouts: int) -> float:
-        heavier = (rollouts + 1) / (rollouts - 2)  # About what Student's t adds at the 95th centile.
+        heavier = (rollouts + 1) / (
+            rollouts - 2
+        )  # About what Student's t adds at the 95th centile.
         sampling = self.sampling * self.widening(rollouts) ** 2 * heavier**0.7 / rollouts
         return float(np.sqrt(self.policy + self.demonstrations / demonstrations + sampling))
 

@@ -113,7 +113,7 @@ class Space:
         noise = sum((v * gains).var(axis=0).sum() / len(v) for v in (vectors[trusted], rest))
         if np.square(gains * gap).sum() < (2 * noise + 0.01 if baseline else 0.01 * bool(basis)):
             raise InputError(
-                f"{(baseline or runs).source}: the baseline cannot be told from the demonstrations, "
+                f"{(baseline or runs).source}: the baseline is like the demonstrations, "
                 "so there is no unit: give rollouts of a policy that does nothing (--baseline)"
             )
         if not basis:

@@ -15,7 +15,7 @@ from safelfd.assessment.assess import Assessment, rank_candidates
 from safelfd.assessment.outcomes import OutcomePosterior
 from safelfd.assessment.shortfall import Shortfall, checked_rollouts
 from safelfd.errors import check_fraction
-from safelfd.improvement.parametric import Family, cma_strategy
+from safelfd.improvement import parametric
 from safelfd.model.arrays import Floats
 from safelfd.model.runs import Runs
 from safelfd.numerics.means import excess_p_value
@@ -55,8 +55,8 @@ class TunedController:
         bounds = f"{start.bound.value:.3g} to {tuned.bound.value:.3g}"
         if not self.improved:
             return (
-                f"No gain is confirmed, so the starting parameters stand. On {tuned.rollouts} fresh "
-                f"rollouts the bound went from {bounds}."
+                f"No gain is confirmed, so the starting parameters stand. On {tuned.rollouts} "
+                f"fresh rollouts the bound went from {bounds}."
             )
         return (
             f"Improved: on {tuned.rollouts} fresh rollouts the bound went from {bounds}, and the "
@@ -66,7 +66,7 @@ class TunedController:
 
 
 def tune_controller(
-    family: Family,
+    family: parametric.Family,
     posterior: OutcomePosterior,
     roll: Roll,
     rollouts: int,
@@ -85,7 +85,9 @@ def tune_controller(
     fresh = rng.integers(2**31, size=rollouts).tolist()
     with serial_blas():
         before, used = shortfall(family.first_guess, fresh), 0
-        strategy = cma_strategy(family, rng, family.spread, 4 + int(3 * np.log(max(size, 2))))
+        strategy = parametric.cma_strategy(
+            family, rng, family.spread, 4 + int(3 * np.log(max(size, 2)))
+        )
         while used < family.evaluations and not (used and strategy.stop()):
             progress("Tuning parameters", used / family.evaluations)
             points, seeds = strategy.ask(), rng.integers(2**31, size=_SEARCH_ROLLOUTS).tolist()

@@ -12,45 +12,46 @@ import numpy as np
 
 from safelfd.evidence.judgements import OutcomeLikelihood
 from safelfd.model.arrays import Floats
+from safelfd.numerics.sphere import on_sphere
 from safelfd.posterior.priors import UNIFORM
-from safelfd.sampler.chains import Chains
-from safelfd.sampler.target import Target, on_sphere
-from safelfd.sampler.warmup import reweight, temper
+from safelfd.posterior.target import RewardTarget
+from safelfd.sampler.chains import Chains, State
+from safelfd.sampler.tempering import temper
+from safelfd.sampler.tuning import fitted
 
 
 def temper_outcomes(
-    target: Target, likelihood: OutcomeLikelihood, count: int, rng: np.random.Generator
+    target: RewardTarget, likelihood: OutcomeLikelihood, count: int, rng: np.random.Generator
 ) -> Chains:
-    """Chains near the posterior of a target that has this likelihood."""
-    direct, size = temper(target, count, rng)[0], len(target.names)
-    fitted = np.tile(likelihood.least_squares(), (count, 1))
-    best = likelihood(fitted, rng.standard_normal((count, likelihood.n_parameters))).max()
+    """Chains near the posterior of a target whose one term is this likelihood."""
+    direct, size = temper(target, count, rng)[0].chains, len(target.names)
+    fit = np.tile(likelihood.least_squares(), (count, 1))
+    best = likelihood.log_likelihood(fit, rng.standard_normal((count, target.n_normal))).max()
     # A fit beats typical draws by about half a unit for each weight even when nothing was missed.
-    if best < likelihood(*target.split(direct.position)).max() + size / 2 + 3:
+    if best < direct.state.log_likelihood.max() + size / 2 + 3:
         return direct
     variance, directions = np.linalg.eigh(likelihood.covariance)
     seen = variance > 1e-12 * variance.max()
     whiten = (
         directions / np.sqrt(np.where(seen, variance, np.median(variance[seen]))) @ directions.T
     )
-    found, _ = temper(Target(target.names, UNIFORM, likelihood.transformed(whiten)), count, rng)
-    white, parameters = np.hsplit(found.position, [size])
+    whitened = RewardTarget(target.names, UNIFORM, (likelihood.transformed(whiten),))
+    found = temper(whitened, count, rng)[0].chains
+    white, parameters = np.hsplit(found.state.position, [size])
     weights = target.prior.arrange(on_sphere(white @ whiten), target.names)
     length = np.linalg.norm(white, axis=1) / np.linalg.norm(weights, axis=1)
     position = np.hstack([weights * length[:, None], parameters])
-    position = position[target.score(position) > -np.inf]
+    position = position[target.evaluate(position)[0] > -np.inf]
     if not len(position):
         return direct
-    position = np.resize(position, found.position.shape)
-    if _log_mass(target, position) < _log_mass(target, direct.position):
+    state = State.at(target, np.resize(position, found.state.position.shape))
+    if _log_mass(state) < _log_mass(direct.state):
         return direct
-    moved = replace(found, target=target, position=position, score=target.score(position))
-    return reweight(moved, np.zeros(count), rng)[0]
+    return fitted(replace(found, target=target, state=state), state, count, 3, rng)
 
 
-def _log_mass(target: Target, position: Floats) -> float:
+def _log_mass(state: State) -> float:
     """Up to a constant, the mean log-density plus the entropy of a normal law that fits."""
-    covariance = np.cov(position.T)
+    covariance: Floats = np.cov(state.position.T)
     covariance += 1e-3 * np.diag(np.diag(covariance))  # Resampling leaves repeated rows.
-    density = target.base(position) + target.score(position)
-    return float(density.mean() + np.linalg.slogdet(covariance)[1] / 2)
+    return float(np.mean(state.base + state.log_likelihood) + np.linalg.slogdet(covariance)[1] / 2)

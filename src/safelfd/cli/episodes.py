@@ -1,4 +1,4 @@
-"""What the commands on episodes with no model share: reading demonstrations, and their posterior."""
+"""What the commands on episodes with no model share: the demonstrations and their posterior."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
 Demos = Annotated[
     Path,
-    Argument(metavar="DEMOS", help="Demonstrations: a table, a data set or a saved posterior (.nc)."),
+    Argument(
+        metavar="DEMOS", help="Demonstrations: a table, a data set or a saved posterior (.nc)."
+    ),
 ]
 
 
@@ -55,7 +57,9 @@ class Knowledge:
         stated, columns = prior_settings(self.prior) if self.prior else None, reading.columns
         chosen = Selection(reading.episodes, reading.exclude, reading.task, reading.mask)
         wanted = mentioned(stated.values) if stated else []
-        demos = saved.runs if saved else open_runs(path, columns, chosen, raw=normalised, wanted=wanted)
+        demos = (
+            saved.runs if saved else open_runs(path, columns, chosen, raw=normalised, wanted=wanted)
+        )
 
         def read(source: Path) -> "Runs":
             return open_runs(source, columns, Selection(task=reading.task), like=demos)
@@ -107,5 +111,7 @@ def enough_episodes(
     with progress_bar():
         given = [rollouts] if rollouts else []
         posterior, named = knowledge.posterior(demos, given, reading, judging.normalised)
-        found = judge_enough(posterior, tolerance, named or None, ROLLOUTS, risk, judging.confidence)
+        found = judge_enough(
+            posterior, tolerance, named or None, ROLLOUTS, risk, judging.confidence
+        )
     output.deliver(enough_findings(found, Given()))

@@ -1,4 +1,4 @@
-"""Any library's policy as a function from one observation to an action of the environment's space."""
+"""Any library's policy as a function from one observation to an action in the action space."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -33,7 +33,9 @@ def actor(policy: Any, space: Any) -> Callable[[Any], Any]:
             action = policy(observation, steps, space)
         elif {"state", "episode_start", "deterministic"} <= set(takes):  # Stable-Baselines3.
             first = np.array([not steps])
-            action, memory = predict(observation, state=memory, episode_start=first, deterministic=True)
+            action, memory = predict(
+                observation, state=memory, episode_start=first, deterministic=True
+            )
         elif "deterministic" in takes:
             action = predict(observation, deterministic=True)
         elif takes and (hasattr(policy, "fit") or next(iter(takes)) == "X"):  # A row for each case.
@@ -63,12 +65,16 @@ def cast(action: Any, space: Any) -> Any:
     except (TypeError, ValueError):
         values = np.array(np.nan)
     if not np.isfinite(values).all():
-        raise InputError(f"the policy's action is {action!r:.200}: return finite numbers for {space}")
+        raise InputError(
+            f"the policy's action is {action!r:.200}: return finite numbers for {space}"
+        )
     if hasattr(space, "low"):
         low, high = space.low, space.high
     elif hasattr(space, "start"):
         low, high = space.start, space.start + getattr(space, "nvec", getattr(space, "n", 0)) - 1
     else:
         low, high = 0, 1
-    values = np.minimum(np.maximum(values if space.dtype.kind == "f" else np.rint(values), low), high)
+    values = np.minimum(
+        np.maximum(values if space.dtype.kind == "f" else np.rint(values), low), high
+    )
     return values.astype(space.dtype) if space.shape or hasattr(space, "low") else int(values)

@@ -27,7 +27,17 @@ from safelfd.sampler.stream import Draws, Stream
 FORMAT, VERSION = "safelfd posterior from episodes", 1
 #: The only classes that a file can ask for.
 _KINDS = {k.__name__: k for k in (Basis, Episodes, Fourier, GaussianLaw, LabelCheck, Runs, Space)}
-_PARTS = "runs", "space", "vectors", "law", "doubts", "inflation", "effective_draws", "seed", "check"
+_PARTS = (
+    "runs",
+    "space",
+    "vectors",
+    "law",
+    "doubts",
+    "inflation",
+    "effective_draws",
+    "seed",
+    "check",
+)
 
 
 def write_outcome_posterior(posterior: OutcomePosterior, path: str | PathLike[str]) -> None:

@@ -1,4 +1,4 @@
-"""Demonstrations, rollouts and preferences for `assess`: tables of named features, or raw episodes."""
+"""Demonstrations, rollouts and preferences for `assess`: named features, or raw episodes."""
 
 import re
 from collections.abc import Sequence

@@ -206,7 +206,9 @@ class Runs:
     def __repr__(self) -> str:
         parts = [f"{len(self.feature_names)} features"] * bool(self.feature_names)
         if raw := self.raw:
-            parts.insert(0, f"{len(raw.state_names)} state and {len(raw.action_names)} action columns")
+            parts.insert(
+                0, f"{len(raw.state_names)} state and {len(raw.action_names)} action columns"
+            )
         features = ", and ".join(parts)
         pairs = f", {len(self.preferences):,} preferences" if len(self.preferences) else ""
         if self.succeeded is None:

@@ -56,7 +56,9 @@ def plot_trajectories(
     phase = np.linspace(0, 100, theirs.shape[1])
     low, middle, high = np.quantile(theirs[..., index], [0.05, 0.5, 0.95], axis=0)
     ax.fill_between(phase, low, high, color=SKY, alpha=0.45, linewidth=0, label="Demonstrations")
-    lines = ax.plot(phase, found.sketch[:_MOST_LINES, :, index].T, color=VERMILION, lw=0.7, alpha=0.6)
+    lines = ax.plot(
+        phase, found.sketch[:_MOST_LINES, :, index].T, color=VERMILION, lw=0.7, alpha=0.6
+    )
     lines[0].set_label("Rollouts")
     ax.plot(phase, middle, color=BLUE, linewidth=2)
     ax.set(xlabel="Share of the episode (%)", ylabel=plain(column, 40), xlim=(0, 100))

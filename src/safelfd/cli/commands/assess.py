@@ -20,7 +20,9 @@ def command(
     ],
     tolerance: Annotated[
         float | None,
-        Option(metavar="X", help="The largest acceptable shortfall; exit 3 if no candidate meets it."),
+        Option(
+            metavar="X", help="The largest acceptable shortfall; exit 3 if no candidate meets it."
+        ),
     ] = None,
     *,
     knowledge: Knowledge,

@@ -63,7 +63,9 @@ def command(
 def _function(name: str) -> Any:
     place, _, function = name.rpartition(":")
     try:
-        return runpy.run_path(place)[function] if place.endswith(".py") else pkgutil.resolve_name(name)
+        return (
+            runpy.run_path(place)[function] if place.endswith(".py") else pkgutil.resolve_name(name)
+        )
     except (OSError, ImportError, KeyError, AttributeError, ValueError) as error:
         raise InputError(
             f"cannot load the controller {name!r} ({error!r}): give FILE.py:NAME or MODULE:NAME"

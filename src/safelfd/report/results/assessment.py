@@ -157,10 +157,7 @@ def _summary(found: Assessment, passed: dict[str, bool | None]) -> Iterator[Bloc
         "Candidate": [c.name for c in every],
         "Bound": [c.bound.value for c in every],
         "Mean": [c.mean_shortfall for c in every],
-        "Failure rate": [
-            "" if c.failure_rate_bound is None else f"{c.failures[0]}/{c.failures[1]}, at most "
-            f"{np.ceil(100 * c.failure_rate_bound):.0f}%" for c in every
-        ],  # fmt: skip
+        "Failures": list(map(_failures, every)),
         "Verdict": [words[passed[c.name]] for c in every],
     }
     columns = {name: cells for name, cells in columns.items() if set(cells) != {""}}
@@ -176,9 +173,16 @@ def _summary(found: Assessment, passed: dict[str, bool | None]) -> Iterator[Bloc
         yield Points([f"The risk of {c.name}: {'; '.join(map(str, c.causes))}." for c in risky])
 
 
+def _failures(candidate: Candidate) -> str:
+    (failures, trials), limit = candidate.failures, candidate.failure_rate_bound
+    return "" if limit is None else f"{failures}/{trials}, rate ≤ {np.ceil(100 * limit):.0f}%"
+
+
 def _next_step(every: list[Candidate], tolerance: float | None) -> list[Block]:
     if tolerance is None:
-        return ["Nothing passes or fails without a tolerance: give the largest shortfall you accept."]
+        return [
+            "Nothing passes or fails without a tolerance: give the largest shortfall you accept."
+        ]
     lines = [f"{c.name}: {c.advice(tolerance)}" for c in every if not c.certifies(tolerance)]
     if len(lines) < len(every):
         lines.insert(0, "Check the assumptions against your system before you rely on a policy.")
@@ -198,7 +202,9 @@ def _causes(found: Assessment, candidate: Candidate) -> Iterator[Block]:
     parts = np.array(list(added.values()))
     yield from by_feature(list(added), {"Adds to shortfall": signed(parts)}, parts)
     key = "The band holds 90% of the demonstrations, and the thick line is their median."
-    for column in sorted(column_names(raw) if raw else (), key=lambda n: -added[n])[:_PLOTTED_COLUMNS]:
+    for column in sorted(column_names(raw) if raw else (), key=lambda n: -added[n])[
+        :_PLOTTED_COLUMNS
+    ]:
         draw = partial(plot_trajectories, found, candidate=candidate.name, column=column)
         yield Figure(f"{candidate.name}: {column} through the episode", draw, key=key)
         key = ""
