@@ -108,3 +108,5 @@ from .teaching.sufficiency import sufficiency as sufficiency
 from .teaching.sufficiency import until_enough as until_enough
 from .worlds.obstacle import obstacle_scenario as obstacle_scenario
 from .worlds.roads import road_network as road_network
+from .bounds.value import Value as Value
+from .bounds.value import policy_value as policy_value

@@ -6,6 +6,7 @@ twice the population and a wider spread whenever it stalls, until its evaluation
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,14 +26,15 @@ class Family:
     """Policies that depend on a vector of parameters.
 
     Attributes:
-        build: from parameters to a `Policy`, or to probabilities (S, A) or (horizon, S, A).
+        build: from parameters to a `Policy`, or to probabilities (S, A) or (horizon, S, A). For
+            tuning on rollouts, to a function of the observation.
         start: the first guess.
         spread: how far from it good parameters may lie.
         limits: the lowest and highest parameters, as numbers or one for each.
         evaluations: how many policies to try, rounded up to a whole generation.
     """
 
-    build: Callable[[Floats], Policy | ArrayLike]
+    build: Callable[[Floats], Any]
     start: ArrayLike
     spread: float = 1.0
     limits: tuple[ArrayLike, ArrayLike] = (-np.inf, np.inf)
@@ -103,11 +105,29 @@ def tune(
         return Tuned(*evolve(search, goal, family, seed), risk, seed)
 
 
+def cma_strategy(family: Family, rng: np.random.Generator, spread: float, population: int) -> Any:
+    """A search from the first guess. Its points may be longer than that: the rest is idle."""
+    import cma
+
+    # The library does not support one dimension, so a lone parameter gets an idle twin.
+    size = len(family.first_guess)
+    columns = np.arange(max(size, 2)) % size
+    options = {
+        "bounds": family.box[:, columns].tolist(),
+        "popsize": population,
+        "randn": lambda *shape: rng.standard_normal(shape),
+        "seed": np.nan,
+        "signals_filename": "",
+        "tolfun": NEGLIGIBLE,
+        "verbose": -9,
+    }
+    return cma.CMAEvolutionStrategy(family.first_guess[columns], spread, options)
+
+
 def evolve(
     search: Search, goal: Goal, family: Family, seed: int
 ) -> tuple[Policy, Floats, float, int]:
     """The best policy, its parameters and value, and the number of evaluations."""
-    import cma
 
     def judged(parameters: Floats) -> tuple[Policy, Floats, float]:
         built = family.build(parameters.copy())
@@ -115,22 +135,10 @@ def evolve(
         return policy, parameters, search.value(policy, goal)
 
     rng, size = np.random.default_rng(seed), len(family.first_guess)
-    # The library does not support one dimension, so a lone parameter gets an idle twin.
-    columns = np.arange(max(size, 2)) % size
-    options = {
-        "bounds": family.box[:, columns].tolist(),
-        "randn": lambda *shape: rng.standard_normal(shape),
-        "seed": np.nan,
-        "signals_filename": "",
-        "tolfun": NEGLIGIBLE,
-        "verbose": -9,
-    }
     best, used = judged(family.first_guess), 1
-    spread, population = family.spread, 4 + int(3 * np.log(len(columns)))
+    spread, population = family.spread, 4 + int(3 * np.log(max(size, 2)))
     while used < family.evaluations and best[2] > NEGLIGIBLE:
-        strategy = cma.CMAEvolutionStrategy(
-            family.first_guess[columns], spread, {**options, "popsize": population}
-        )
+        strategy = cma_strategy(family, rng, spread, population)
         while True:
             progress("Tuning parameters", used / family.evaluations)
             points = strategy.ask()
