@@ -12,6 +12,7 @@ that `planning.drawn_problems` draws, with two changes that give the interval it
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -125,7 +126,13 @@ def policy_value(
 
 
 def _bootstrap(mdp: MDP, share: Floats) -> Dynamics:
+    def reduced(steps: Any) -> Any:
+        return np.maximum(steps - 2, steps / 4)
+
     dynamics, steps = Dynamics.of(mdp), np.maximum(mdp.seen, 1e-9)
-    factor = np.repeat(np.maximum(steps - 2, steps / 4) / steps, np.diff(dynamics.begin))
-    unseen = np.where(mdp.seen > 0, np.maximum(2 * UNSEEN * share, 1e-6), UNSEEN)
-    return replace(dynamics, count=dynamics.count * factor, unseen=unseen)
+    return replace(
+        dynamics,
+        count=dynamics.count * np.repeat(reduced(steps) / steps, np.diff(dynamics.begin)),
+        unseen=np.where(mdp.seen > 0, np.maximum(2 * UNSEEN * share, 1e-6), UNSEEN),
+        starts=mdp.start_count and reduced(mdp.start_count),
+    )

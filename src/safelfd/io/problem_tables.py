@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from safelfd.errors import InputError
+from safelfd.errors import InputError, warn
 from safelfd.io.settings import NUMBER, Settings
 from safelfd.io.spelling import column_key, lookalikes, vocabulary
 from safelfd.io.tables import Table, label_column, read_table
@@ -22,6 +22,7 @@ from safelfd.model.sampling_error import SamplingError, Sharing
 TABLES = "transitions", "features", "start"
 #: The table that only a problem with estimated features has.
 ERRORS = "standard_errors"
+_SKEWNESS = "skewness of {}"
 #: The columns of the features table that are no features.
 KEYS = "state", "action", "next_state"
 
@@ -46,7 +47,7 @@ def mdp_from_tables(
     start = np.bincount(begin.indices("state", states), chance, len(states))
     sampling_error = _sampling_error(settings, paths.get(ERRORS), states, actions, names)
     for read in moves, begin:
-        read.note_unused()
+        read.note_unused(evidence=False)
     try:
         return MDP(
             rows,
@@ -72,10 +73,12 @@ def mdp_tables(mdp: MDP) -> dict[str, dict[str, Any]]:
     starts = np.flatnonzero(mdp.start)
     start = {"state": label_column(mdp.states, starts), "probability": mdp.start[starts]}
     tables = {"transitions": _transitions(mdp), "features": _features(mdp), "start": start}
-    if mdp.standard_errors is not None:
-        errors = zip(mdp.feature_names, (mdp.standard_errors * mdp.feature_scale).T, strict=True)
-        keys = _pair_columns(mdp, mdp.pair_state, mdp.pair_action)
-        tables[ERRORS] = keys | {name: column for name, column in errors if column.any()}
+    if mdp.standard_errors is not None and mdp.error_skewness is not None:
+        columns = np.hstack([mdp.standard_errors * mdp.feature_scale, mdp.error_skewness]).T
+        names = [*mdp.feature_names, *map(_SKEWNESS.format, mdp.feature_names)]
+        tables[ERRORS] = _pair_columns(mdp, mdp.pair_state, mdp.pair_action) | {
+            name: column for name, column in zip(names, columns, strict=True) if column.any()
+        }
     return tables
 
 
@@ -154,13 +157,16 @@ def _sampling_error(
     table = read_table(path, ("state", "action"))
     state, action = table.indices("state", states), table.indices("action", actions)
     table.refuse_repeats(state * len(actions) + action, "state and action")
-    errors = np.zeros((len(table), len(names)))
+    errors, skewness = np.zeros((2, len(table), len(names)))
     for column, name in enumerate(names):
         if name in table:
             errors[:, column] = table.numbers(name)
             table.refuse(errors[:, column] < 0, name, "give a standard error, 0 or more")
-    table.note_unused()
-    return SamplingError(FeatureRows(state, action, errors), _correlation(settings, names), starts)
+        if _SKEWNESS.format(name) in table:
+            skewness[:, column] = table.numbers(_SKEWNESS.format(name))
+    table.note_unused(evidence=False)
+    rows = FeatureRows(state, action, errors)
+    return SamplingError(rows, skewness, _correlation(settings, names), starts)
 
 
 def _correlation(settings: Settings, names: list[str]) -> Floats:
@@ -176,15 +182,16 @@ def _correlation(settings: Settings, names: list[str]) -> Floats:
 
 
 def _feature_rows(table: Table, states: Labels, actions: Labels) -> tuple[FeatureRows, list[str]]:
-    names = table.others(*KEYS)
-    if not names:
-        raise InputError(f"{table.name} has no features: add one column for each")
-    for name in names:
-        if table[name].dtype == pl.String and np.isnan(table.parsed(name)).all():
-            raise InputError(
-                f"{table.name}: column {name!r} has no numbers: remove it, or if it is a feature "
-                "give one column of 0 and 1 for each of its values"
-            )
+    def is_text(name: str) -> bool:
+        return table[name].dtype == pl.String and bool(np.isnan(table.parsed(name)).all())
+
+    if texts := [name for name in table.others(*KEYS) if is_text(name)]:
+        warn(
+            f"{table.name}: left out {Labels(map(repr, texts)).preview()}, for having no numbers. "
+            "A feature with named values needs a column of 0 and 1 for each"
+        )
+    if not (names := table.others(*KEYS, *texts)):
+        raise InputError(f"{table.name} has no features: add a column of numbers for each")
     state = table.indices("state", states)
     action, after = (
         table.indices(key, labels, optional=True) if key in table else np.full(len(table), -1)

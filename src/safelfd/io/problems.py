@@ -24,6 +24,7 @@ from safelfd.io.problem_tables import (
     mdp_tables,
 )
 from safelfd.io.settings import NUMBER, Settings
+from safelfd.io.spelling import lookalikes
 from safelfd.io.tables import write_table
 from safelfd.model.mdp import MDP, checked_time
 from safelfd.worlds.grid import grid_world
@@ -162,6 +163,11 @@ def _drawn(grid: Settings, discount: float, horizon: int | None) -> MDP:
         if isinstance(legend[letter], dict):
             for feature in legend[letter]:
                 key.table(letter).get(feature, *NUMBER)
+    names = [n for entry in legend.values() for n in ([entry] if isinstance(entry, str) else entry)]
+    if twins := lookalikes(dict.fromkeys(names)):
+        raise grid.error(f"the legend has {twins[0]!r} and {twins[1]!r}: spell a feature one way")
+    if not all(name.strip() for name in names):
+        raise grid.error("the legend has a feature with no name: name it, or give {} for none")
 
     def cells(name: str) -> str | list[int]:
         marks = grid.items(name, str, int)

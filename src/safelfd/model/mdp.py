@@ -87,8 +87,9 @@ class MDP:
         feature_scale: what each kept feature was divided by.
         deviations: (outcomes, k) how far each outcome's features lie from its pair's. It is None
             unless the transitions are counts and a feature depends on the next state.
-        standard_errors, error_correlation: `sampling_error`'s, (pairs, k) and (k, k) on the scaled
-            features, or None.
+        standard_errors, error_skewness, error_correlation: `sampling_error`'s, (pairs, k) and (k,
+        k)
+            on the scaled features, or None.
         sharing: the counts that pairs share, or None.
         cells: where states or actions were cut from a log's measurements, its raw steps.
         loops: whether a policy can go on for ever with discount 1. That needs a prior whose signs
@@ -194,6 +195,7 @@ class MDP:
         rows, sharing = np.flatnonzero(kept[self.outcomes.pair]), self.sharing
         return {
             "standard_errors": None if self.standard_errors is None else self.standard_errors[kept],
+            "error_skewness": None if self.error_skewness is None else self.error_skewness[kept],
             "deviations": None if self.deviations is None else self.deviations[rows],
             "sharing": sharing and replace(sharing, counts=sharing.counts[rows]),
         }
@@ -370,17 +372,20 @@ class MDP:
         )
 
     def _set_errors(self, given: SamplingError) -> None:
-        errors, correlation = None, None
+        errors = skewness = correlation = None
         if (given.features or given.starts) and not self.estimated:
             raise InputError("sampling errors need transitions that are counts: give counts")
         if given.features is not None:
             kept = [self._given_names.positions[name] for name in self.feature_names]
             pair = self.pair_index(given.features.state, given.features.action)
-            errors = np.zeros((self.n_pairs, self.n_features))
+            errors, skewness = np.zeros((2, self.n_pairs, self.n_features))
             errors[pair[pair >= 0]] = given.features.values[pair >= 0][:, kept] / self.feature_scale
+            if given.skewness is not None:
+                skewness[pair[pair >= 0]] = given.skewness[pair >= 0][:, kept]
             whole = np.eye(max(kept) + 1) if given.correlation is None else given.correlation
             correlation = whole[np.ix_(kept, kept)]
         self.standard_errors: Floats | None = errors
+        self.error_skewness: Floats | None = skewness
         self.error_correlation: Floats | None = correlation
         self.start_count = given.starts
 

@@ -19,11 +19,13 @@ class SamplingError:
 
     Attributes:
         features: the standard errors of pairs' features. A pair with no row has none.
+        skewness: those errors', in the shape of `features.values`; by default 0.
         correlation: (k, k) between the errors of one pair's features; by default none.
         starts: from how many episodes the start probabilities were counted.
     """
 
     features: FeatureRows | None = None
+    skewness: Floats | None = None
     correlation: Floats | None = None
     starts: float | None = None
 

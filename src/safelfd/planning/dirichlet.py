@@ -36,6 +36,7 @@ class Dynamics:
         onward: the chance that a surprise which leads to each state goes on there. It is below 1
             only where nothing else would stop a loop of surprises: at discount 1 with no horizon.
         unseen: each pair's count for an outcome that it has not shown.
+        starts: the count behind the start probabilities, unless they are exact.
     """
 
     begin: Ints
@@ -44,6 +45,7 @@ class Dynamics:
     popularity: Floats
     onward: Floats
     unseen: Floats
+    starts: float | None
 
     @classmethod
     def of(cls, mdp: MDP) -> Self:
@@ -60,12 +62,13 @@ class Dynamics:
             popularity / popularity[-1],
             1 - (endless & ~mdp.terminal) / (1 + solver_for(mdp).length),
             np.full(mdp.n_pairs, UNSEEN),
+            mdp.start_count,
         )
 
     @property
     def wariness(self) -> Floats:
-        """The share of `UNSEEN` that each pair has."""
-        return self.unseen / UNSEEN
+        """The share of `UNSEEN` that each pair has, up to 1."""
+        return np.minimum(self.unseen / UNSEEN, 1)
 
     def places(self, pairs: Ints) -> tuple[Ints, Ints]:
         """How many entries each of these ascending pairs has, and where all the entries lead."""

@@ -20,13 +20,14 @@ _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _MOST_TRIES = 200
 #: Beyond this many degrees of freedom a t law is normal.
 _NORMAL = 100
+_MOST_SKEW = 2.5
 
 
 class Counts(NamedTuple):
     """Pair i was seen to lead to `place[begin[i]:begin[i + 1]]`, by its `own` steps that often.
 
     Each pair also has a count that it shares with others (`pooled`), one for an outcome that was
-    not seen, and the degrees of `freedom` of its reward's error.
+    not seen, and the degrees of `freedom` of its reward's error. `wariness` is `Dynamics`'.
     """
 
     begin: np.ndarray
@@ -35,21 +36,23 @@ class Counts(NamedTuple):
     pooled: np.ndarray
     unseen: np.ndarray
     freedom: np.ndarray
+    wariness: np.ndarray
 
 
 class Block(NamedTuple):
     """What differs by lane. An array that does not apply has no rows.
 
     For each seen outcome there is its `proportion` of the pooled count and its reward's
-    `deviation`, and for each pair the scale of its reward's `error`. `ahead` is the discounted
-    value of each place and then of each surprise. A row worth more than its pair's `limit` is kept
-    with the chance `leniency`.
+    `deviation`, and for each pair the scale and `skewness` of its reward's `error`. `ahead` is the
+    discounted value of each place and then of each surprise. A row worth more than its pair's
+    `limit` is kept with the chance `leniency`.
     """
 
     seeds: np.ndarray
     proportion: np.ndarray
     deviation: np.ndarray
     error: np.ndarray
+    skewness: np.ndarray
     ahead: np.ndarray
     limit: np.ndarray
     leniency: np.ndarray
@@ -119,6 +122,17 @@ def _student(freedom: float, stream: Any) -> Any:
     return x * math.sqrt(freedom / (2 * half)), stream
 
 
+@part
+def _skewed(t: float, skewness: float, wariness: float) -> float:
+    """A monotone cubic after Hall (1992), for the error of a mean that has this skewness.
+
+    After no click in twenty, the true rate may be well above 0 but not below. The cubic's own mean
+    acts as a prior count does, and is added only as far as the pair is `wary`.
+    """
+    a = min(max(skewness, -_MOST_SKEW), _MOST_SKEW) / 3
+    return t + a * (t * t - 1) + a * a * t**3 / 3 + 1.5 * a * wariness
+
+
 @kernel
 def uniforms(seeds: np.ndarray, count: int) -> np.ndarray:
     """(count, seeds) uniform numbers, independent of those behind `draw_rows`."""
@@ -156,8 +170,8 @@ def draw_rows(
     A pair's rows are its seen outcomes and then the `surprises`, of which one at random has the
     unseen count.
     """
-    begin, own, place, pooled, unseen, freedom = counts
-    seeds, proportion, deviation, error, ahead, limit, leniency = block
+    begin, own, place, pooled, unseen, freedom, wariness = counts
+    seeds, proportion, deviation, error, skewness, ahead, limit, leniency = block
     row, total = 0, np.empty(LANES)
     for index, pair in enumerate(pairs):
         first, seen = begin[pair], begin[pair + 1] - begin[pair]
@@ -189,7 +203,9 @@ def draw_rows(
                     shift += out[row + outcome, lane] * deviation[first + outcome, lane] / mass
                 if len(error) and error[pair, lane] > 0:
                     drawn, stream = _student(freedom[pair], stream)
-                    shift += error[pair, lane] * drawn
+                    shift += error[pair, lane] * _skewed(
+                        drawn, skewness[pair, lane], wariness[pair]
+                    )
                 if not avoided or tries == _MOST_TRIES - 1:
                     break
                 value = stray * ahead[len(ahead) - surprises + surprise, lane]

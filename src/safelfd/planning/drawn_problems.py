@@ -1,7 +1,7 @@
 """Whole problems drawn around an estimated one, a block of lanes at a time.
 
     outcomes of a pair    Dirichlet, as in `dirichlet`; pairs that share steps share their error
-    reward of a pair      its outcomes' features under those chances, plus a Student t error
+    reward of a pair      its outcomes' features under those chances, plus a skewed Student t error
     starts                Dirichlet(the logged starts)
 
 A draw of an avoided pair that beats its state's usual pair is kept with the chance ε, and otherwise
@@ -64,8 +64,8 @@ class DrawnProblems:
             pooled = np.bincount(self._pair, own * share, mdp.n_pairs)
             own = own * np.where(np.isclose(share, 1), 0, 1 - share)
         self._deviations = None if counts_only or mdp.deviations is None else mdp.deviations[seen]
-        freedom = degrees_of_freedom(mdp.seen)
-        self._counts = Counts(dynamics.begin, own, dynamics.place, pooled, dynamics.unseen, freedom)
+        laws = dynamics.unseen, degrees_of_freedom(mdp.seen), dynamics.wariness
+        self._counts = Counts(dynamics.begin, own, dynamics.place, pooled, *laws)
         if len(avoidance.avoided):
             usual = avoidance.action_features(avoidance.usual)
             self._limits = usual - mdp.step_features[avoidance.avoided]
@@ -81,7 +81,7 @@ class DrawnProblems:
             seeds,
             self._proportions(seeds),
             _NONE if self._deviations is None else self._deviations @ weights.T,
-            self._errors(weights),
+            *self._errors(weights),
             *self._conditions(weights, seeds, destination),
         )
         entries = int(np.diff(dynamics.begin)[pairs].sum()) + SURPRISES * len(pairs)
@@ -95,8 +95,8 @@ class DrawnProblems:
         probability[entries:] = 0
         probability[entries + surprise * size + state, lane] = dynamics.onward[state] / mdp.discount
         start = mdp.start[:, None]
-        if mdp.start_count and not self.counts_only:
-            start = gammas(mdp.start * mdp.start_count, seeds, _STARTS)
+        if dynamics.starts and not self.counts_only:
+            start = gammas(mdp.start * dynamics.starts, seeds, _STARTS)
         return Drawn(probability, rewards, start / start.sum(axis=0))
 
     def _proportions(self, seeds: Ints) -> Floats:
@@ -105,13 +105,14 @@ class DrawnProblems:
             return _NONE
         return self._shared @ (gammas(sharing.seen, seeds, _SOURCES) / sharing.seen[:, None])
 
-    def _errors(self, weights: Floats) -> Floats:
-        """The scale of the error in each pair's reward."""
+    def _errors(self, weights: Floats) -> tuple[Floats, Floats]:
+        """The scale and the skewness of the error in each pair's reward."""
         mdp = self.mdp
         if self.counts_only or mdp.feature_error is None:
-            return _NONE
+            return _NONE, _NONE
         between = ((weights @ mdp.outcome_covariance) * weights).sum(axis=1)
         variance = variance_of_mean(0, mdp.seen[:, None], between) * self.dynamics.wariness[:, None]
+        third = np.zeros_like(variance)
         if mdp.standard_errors is not None and mdp.error_correlation is not None:
             noisy = np.flatnonzero(mdp.standard_errors.any(axis=0))
             errors, correlation = (
@@ -121,7 +122,9 @@ class DrawnProblems:
             for column, own in enumerate(weights.T[noisy]):
                 others = (errors * correlation[column]) @ weights.T[noisy]
                 variance += errors[:, column, None] * own * others
-        return np.sqrt(variance.clip(0))
+            third = (mdp.error_skewness * mdp.standard_errors**3) @ weights.T**3
+        scale = np.sqrt(variance.clip(0))
+        return scale, third / np.maximum(scale * scale * scale, 1e-300)
 
     def _conditions(
         self, weights: Floats, seeds: Ints, destination: Ints

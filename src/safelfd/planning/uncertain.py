@@ -103,6 +103,7 @@ def _best_and_random(mdp: MDP, chosen: bytes) -> DrawnSolver:
 def _checksum(mdp: MDP) -> int:
     """Of what drawn problems depend on and `fingerprint`, which version 1 files hold, does not."""
     sources = np.sort(mdp.sharing.seen) if mdp.sharing else None
-    parts = mdp.standard_errors, mdp.error_correlation, mdp.deviations, sources, mdp.start_count
+    errors = mdp.standard_errors, mdp.error_skewness, mdp.error_correlation
+    parts = *errors, mdp.deviations, sources, mdp.start_count
     rounded = (np.round(np.asarray(p, dtype="<f8"), 7) + 0.0 for p in parts if p is not None)
     return zlib.crc32(b"".join(part.tobytes() for part in rounded))

@@ -12,7 +12,7 @@ from safelfd.io.logs.features import Feature
 from safelfd.io.logs.moves import Moves
 from safelfd.model.arrays import Bools, Floats, Ints, find
 from safelfd.model.rows import FeatureRows
-from safelfd.model.sampling_error import SamplingError, variance_of_mean
+from safelfd.model.sampling_error import PRIOR_STEPS, SamplingError, variance_of_mean
 from safelfd.numerics.discretise import group_means
 
 #: Rows from which the correlation between features' errors is measured.
@@ -31,7 +31,8 @@ def with_errors(
     outcomes, outcome, count = np.unique(pair * places + arrived + 1, False, True, True)
     owner, after = outcomes // places, outcomes % places - 1
     steps, counted = np.bincount(pair, minlength=size), count * (after >= 0)
-    errors, deviations = np.zeros((size, len(features))), np.zeros((len(owner), len(features)))
+    errors, skewness = np.zeros((2, size, len(features)))
+    deviations = np.zeros((len(owner), len(features)))
     sample, every = [], len(pair) // _SAMPLE + 1
     for column, logged in noisy.items():
         mean = rows.values[:size, column]
@@ -42,7 +43,7 @@ def with_errors(
         deviation = (by_outcome - offset[owner]) * (after >= 0)
         deviations[:, column] = deviation * (np.abs(deviation) > 1e-12 * np.abs(mean).max())
         residual = logged - mean[pair] - deviation[outcome]
-        errors[:, column] = _standard_errors(residual, pair, steps, logged.var())
+        errors[:, column], skewness[:, column] = _errors(residual, pair, steps, logged.var())
         sample.append(residual[::every] * errors[:, column].any())
     moved = deviations.any(axis=1)
     state, action = np.divmod(keys[owner[moved]], len(moves.actions))
@@ -55,17 +56,20 @@ def with_errors(
     of_pairs = FeatureRows(rows.state[:size], rows.action[:size], errors) if errors.any() else None
     correlation = np.eye(len(features))
     correlation[np.ix_([*noisy], [*noisy])] = _correlation(np.array(sample))
-    return joined, SamplingError(of_pairs, correlation, starts)
+    return joined, SamplingError(of_pairs, skewness, correlation, starts)
 
 
-def _standard_errors(residual: Floats, pair: Ints, steps: Ints, overall: float) -> Floats:
-    """A pair that was never seen is as uncertain as one row of the log."""
-    squares = np.bincount(pair, residual**2, len(steps))
+def _errors(residual: Floats, pair: Ints, steps: Ints, overall: float) -> tuple[Floats, Floats]:
+    """Each mean's standard error and skewness. An unseen pair is as uncertain as one logged row."""
+    squares, cubes = (np.bincount(pair, residual**power, len(steps)) for power in (2, 3))
     squares[squares < 1e-24 * overall * steps] = 0
     freedom = np.maximum(steps - 1, 0).sum()
     pooled = squares.sum() / freedom if freedom else overall
     variance = variance_of_mean(squares, steps.astype(float), pooled)
-    return np.sqrt(np.where(steps > 0, variance, overall))
+    cubes += PRIOR_STEPS * cubes.sum() / max(freedom, 1)
+    spread = (squares + PRIOR_STEPS * pooled) ** 1.5
+    skewness = np.divide(cubes, spread, where=(spread > 0) & (steps > 0), out=np.zeros(len(steps)))
+    return np.sqrt(np.where(steps > 0, variance, overall)), skewness.round(4)
 
 
 def _correlation(residuals: Floats) -> Floats:
