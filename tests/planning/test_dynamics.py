@@ -9,6 +9,7 @@ from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.model.rows import TransitionRows
 from safelfd.numerics.lanes import LANES
+from safelfd.numerics.sphere import uniform_weights
 from safelfd.planning import drawn_values
 from safelfd.planning.dirichlet import SURPRISES, UNSEEN, extreme_places
 from safelfd.planning.drawn_problems import DrawnProblems
@@ -22,11 +23,6 @@ from safelfd.posterior.sampling import sample_rewards
 from safelfd.runtime import threads
 
 TIMES = [(0.9, None), (0.999, None), (1.0, None), (0.9, 4), (1.0, 1)]
-
-
-def uniform_weights(count, width, rng):
-    weights = rng.laplace(size=(count, width))
-    return weights / np.abs(weights).sum(axis=1, keepdims=True)
 
 
 def counted(table, states, actions):

@@ -17,7 +17,7 @@ from safelfd.model.arrays import Floats, Ints, offsets_of
 from safelfd.model.mdp import MDP
 from safelfd.numerics.lanes import LANES
 from safelfd.planning.avoidance import Avoidance
-from safelfd.planning.optimal import plan, plan_rewards
+from safelfd.planning.optimal import plan
 from safelfd.planning.solver import solver_for
 
 #: The count that each pair gives to an outcome that it has not shown.
@@ -87,15 +87,10 @@ def pair_counts(mdp: MDP) -> Floats:
 def extreme_places(mdp: MDP, weights: Floats) -> Ints:
     """(2, rows): the places of least and greatest optimal value, on the counted frequencies."""
     solver = solver_for(mdp).within(1e-3).near(weights)
-    live = np.flatnonzero(~mdp.terminal)
-    queries = solver.queries(np.arange(mdp.n_pairs), np.zeros(mdp.n_pairs, int))
     found = []
     for begin in range(0, len(weights), LANES):
         block = weights[begin : begin + LANES]
-        solved = solver.action_values(block, queries)[0, :, : len(block)]
-        values = np.zeros((mdp.n_states, len(block)))
-        values[live] = np.maximum.reduceat(solved[:-1], mdp.offsets[live])
-        values[live] += solved[-1] - mdp.start @ values  # Q* comes up to a constant.
+        values = solver.state_values(block)
         values = _place_values(mdp, values + mdp.arrival_features @ block.T)
         found.append([values.argmin(axis=0), values.argmax(axis=0)])
     return np.hstack(found)
@@ -117,10 +112,6 @@ def caution(mdp: MDP, weights: Floats, chosen: Floats | None = None) -> Floats:
     if mdp.feature_error is not None:  # A guessed reward is charged two of its standard errors.
         charge += 2 * (mdp.seen == 0) * (mdp.feature_error @ np.abs(weights))
     return charge + Avoidance.of(mdp, chosen).handicap(weights, values)
-
-
-def cautious_policy(mdp: MDP, weights: Floats):  # type: ignore[no-untyped-def]
-    return plan_rewards(mdp, mdp.features @ weights - caution(mdp, weights)).policy
 
 
 def _place_values(mdp: MDP, values: Floats) -> Floats:

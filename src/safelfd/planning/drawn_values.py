@@ -152,16 +152,3 @@ def _elimination(moves: bytes, size: int, length: float) -> Elimination:
     """The best policy and the random one have the same moves."""
     source, successor = np.frombuffer(moves, np.int64).reshape(2, -1)
     return plan_elimination(source, successor, size, length)
-
-
-def dynamics_extras(mdp, weights, rng):  # type: ignore[no-untyped-def]
-    from safelfd.planning.uncertain import draw_problems
-
-    return draw_problems(mdp, weights, rng)
-
-
-def DrawnValues(mdp, policy):  # type: ignore[no-untyped-def]
-    from safelfd.planning.uncertain import PolicyValues
-
-    values = PolicyValues(policy)
-    return lambda d: values(d.flat(), {n: d.flat(n) for n in d.extras}).reshape(d.weights.shape[:2])
