@@ -32,6 +32,7 @@ _DERIVED = frozenset(
     "arrival_features",
     "features",
     "standard_errors",
+    "error_skewness",
     "deviations",
     "sharing",
 }
