@@ -167,8 +167,8 @@ def test_the_command_says_how_the_failures_were_read(tmp_path, cli):
     assert (found["runs"], found["used"]) == (25, True)
     assert found["opposite"] > 0.5
     assert found["reading"] in " ".join(cli("certify", problem, table).out.split())
-    ignored = Sampling(use_failures=False).posterior(CHOICES, table)
+    ignored = Sampling(use_failures=False).sample(demos)
     assert not ignored.failures.used
     write_posterior(ignored, tmp_path / "ignored.nc")
     with pytest.raises(InputError, match="sampled without its failed runs"):
-        Sampling(use_failures=True).posterior(CHOICES, tmp_path / "ignored.nc")
+        Sampling(use_failures=True).reopen(CHOICES, tmp_path / "ignored.nc")

@@ -1,10 +1,8 @@
 """Results on standard output, progress and messages on standard error."""
 
-import json
-import math
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any
@@ -22,45 +20,10 @@ def say(*blocks: Block, style: str = "") -> None:
     print(styled_text(blocks, style), end="", flush=True)
 
 
-def show_points(title: str, lines: Iterable[str]) -> None:
-    """Print a list under a heading."""
-    say(title, style="bold")
-    say(*(f"- {line}" for line in lines))
-
-
 def note(message: str) -> None:
     """Print a message that is not part of the result. Work goes on if nobody can read it."""
     with suppress(OSError):
         print(printable(message), file=sys.stderr, flush=True)
-
-
-def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print a table whose first column is names. Floats get three significant digits."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    table = Table(box=box.SIMPLE)
-    for number, title in enumerate(header):
-        table.add_column(Text(title), justify="right" if number else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(f"{c:.3g}" if isinstance(c, float) else str(c)) for c in row))
-    Console().print(table)
-
-
-def show_json(result: dict[str, Any]) -> None:
-    """Print strict JSON, in which a number that is not finite is null."""
-
-    def plain(value: Any) -> Any:
-        value = value.tolist() if hasattr(value, "tolist") else value
-        if isinstance(value, dict):
-            return {str(key): plain(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [plain(item) for item in value]
-        return None if isinstance(value, float) and not math.isfinite(value) else value
-
-    print(json.dumps(plain(result), indent=2))
 
 
 @contextmanager

@@ -1,14 +1,16 @@
 """The groups of options that decide a posterior and a bound. Each field is one option."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from safelfd.cli import options as o
 from safelfd.errors import InputError, check_fraction
-from safelfd.io.files import is_posterior
 
 if TYPE_CHECKING:
+    from safelfd.evidence.base import Evidence
+    from safelfd.evidence.demonstrators import Demonstrator
     from safelfd.model.demos import Demos
     from safelfd.model.mdp import MDP
     from safelfd.numerics.risk import Risk
@@ -57,50 +59,43 @@ class Sampling:
     use_failures: o.Failures = None
     draws: o.Draws = 1000
     seed: o.Seed = 0
+    trait: o.Traits = None
 
-    def posterior(self, mdp: "MDP", path: Path) -> "Posterior":
-        """Sample from a table of demonstrations, or open a saved posterior."""
-        return self.read(mdp, path)[0]
+    def demonstrator(self) -> "Demonstrator":
+        from safelfd.evidence.demonstrators import Imperfect, Softmax
+        from safelfd.model.labels import Labels
 
-    def read(self, mdp: "MDP", path: Path) -> tuple["Posterior", "Demos | None"]:
-        """The posterior, and the whole episodes if it was given only their distinct pairs."""
-        from safelfd.io.demos import read_demos
-
-        if is_posterior(path):
-            return self._reopen(mdp, path), None
-        demos = read_demos(path, mdp)
-        if not demos.successes:
-            raise InputError(f"{path}: every demonstration is a failure: add at least one success")
-        return self.sample(demos), demos if self.distinct else None
-
-    def check(self, mdp: "MDP") -> None:
-        """Refuse bad settings now, where sampling comes only after a person's first run."""
-        from safelfd.evidence.demonstrators import Softmax
-        from safelfd.runtime import resolve_seed
-        from safelfd.sampler.stream import chain_count
-
-        Softmax(self.rationality or 0)
-        resolve_seed(self.seed)
-        chain_count(self.draws, mdp.n_features)
+        if self.rationality is not None:
+            if self.trait:
+                raise InputError("--rationality is the paper's model, which has no --trait")
+            return Softmax(self.rationality)
+        known: dict[str, Any] = {}
+        for name, value in assignments("--trait", self.trait).items():
+            Labels(vars(Imperfect())).position(name, "trait")
+            try:
+                known[name] = False if value.lower() == "off" else float(value)
+            except ValueError:
+                raise InputError(f"--trait {name} is {value!r}: give a number, or off") from None
+        return Imperfect(**known)
 
     def counted(self, demos: "Demos") -> "Demos":
         """The demonstrations as a learner is given them."""
         return demos.distinct() if self.distinct else demos
 
-    def sample(self, demos: "Demos") -> "Posterior":
-        from safelfd.evidence.demonstrators import Softmax
+    def sample(self, *sets: "Demos", evidence: "Sequence[Evidence]" = ()) -> "Posterior":
         from safelfd.posterior.sampling import sample_rewards
 
         return sample_rewards(
-            demos.mdp,
-            self.counted(demos),
-            None if self.rationality is None else Softmax(self.rationality),
+            [demos.mdp for demos in sets],
+            [self.counted(demos) if demos else demos for demos in sets],
+            self.demonstrator(),
+            evidence=evidence,
             use_failures=self.use_failures,
             effective_draws=self.draws,
             rng=self.seed,
         )
 
-    def _reopen(self, mdp: "MDP", path: Path) -> "Posterior":
+    def reopen(self, mdp: "MDP", path: Path) -> "Posterior":
         from safelfd.io.posteriors import read_posterior
 
         saved = read_posterior(path, mdp)
@@ -109,6 +104,7 @@ class Sampling:
         # The defaults pass, since a report's command spells them out.
         changes = {
             "is already sampled, so --rationality": self.rationality is not None,
+            "is already sampled, so --trait": self.trait,
             "is already sampled, so --distinct": self.distinct,
             f"was sampled {how} its failed runs, so --{'ignore-' * failures.used}failures": (
                 failures.runs and self.use_failures not in (None, failures.used)
@@ -127,3 +123,14 @@ class Sampling:
                     "or give the demonstrations instead"
                 )
         return saved
+
+
+def assignments(option: str, given: list[str] | None) -> dict[str, str]:
+    """The values of a repeatable NAME=VALUE option, by name."""
+    found: dict[str, str] = {}
+    for text in given or ():
+        name, _, value = map(str.strip, text.partition("="))
+        if not (name and value) or name in found:
+            raise InputError(f"{option} {text}: write NAME=VALUE, and give each name once")
+        found[name] = value
+    return found

@@ -12,6 +12,12 @@ class RiskName(StrEnum):
     CVAR = "cvar"
 
 
+def _seed(value: int) -> int:
+    from safelfd.runtime import resolve_seed
+
+    return resolve_seed(value)
+
+
 def _tolerance(value: float | None) -> float | None:
     from safelfd.bounds.bound import check_tolerance
 
@@ -50,10 +56,20 @@ Rationality = Annotated[
     float | None,
     Option(metavar="C", help="Pin the paper's softmax model; by default the errors are inferred."),
 ]
+Traits = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME=X",
+        help="Fix the demonstrator's rationality, slip, concentration, discount or drift, or "
+        "switch it off with NAME=off; repeatable.",
+    ),
+]
 Distinct = Annotated[
     bool, Option("--distinct", help="Count a repeated state-action pair once, as the paper does.")
 ]
-Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
+Seed = Annotated[
+    int, Option(metavar="N", callback=_seed, help="The same seed gives the same result.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Report = Annotated[
     Path | None, Option(metavar="FILE.html", help="Also write a report for a reviewer.")

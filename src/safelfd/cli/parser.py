@@ -17,7 +17,7 @@ from safelfd.cli import commands
 _WAYS_IN = {
     "I have robot episodes": "rank assess tune",
     "I have a log of decisions": "model value",
-    "I have a model": "certify compare learn improve enough teach groups calibrate",
+    "I have a model": "certify compare learn improve enough teach calibrate",
 }
 
 

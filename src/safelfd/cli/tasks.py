@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,7 @@ from safelfd.errors import InputError
 from safelfd.io.files import is_posterior
 
 if TYPE_CHECKING:
+    from safelfd.evidence.base import Evidence
     from safelfd.model.demos import Demos
     from safelfd.model.mdp import MDP
     from safelfd.model.policy import Policy
@@ -29,17 +31,26 @@ On = Annotated[
 Goal = Annotated[
     str | None, Option(metavar="NAME", help="Which of the problem's goals the policy is for.")
 ]
+PreferenceFile = Annotated[
+    Path | None, Option(metavar="FILE", help="Pairs of episodes of DEMOS: better, worse.")
+]
+IgnoreChoices = Annotated[
+    bool,
+    Option("--ignore-choices", help="Learn only from the preferences and the episodes' outcomes."),
+]
 
 
 @dataclass
 class Tasks:
-    """PROBLEM DEMOS [--also PROBLEM DEMOS]... [--on PROBLEM]. Each file is read once."""
+    """PROBLEM DEMOS and the options that add to them. Each file is read once."""
 
     problem: o.Problem
     demos: o.Demonstrations
     also: Also = None
     on: On = None
     goal: Goal = None
+    preferences: PreferenceFile = None
+    ignore_choices: IgnoreChoices = False
 
     @property
     def whole(self) -> "MDP":
@@ -70,21 +81,56 @@ class Tasks:
 
     def posterior(self, sampling: Sampling) -> "Posterior":
         """Sampled from every problem's demonstrations, or opened, and put on the target."""
-        if self.also or self.on:
-            raise InputError("a posterior belongs to one problem: leave out --also and --on")
-        self._sampled = sampling.posterior(self.target, self.demos)
-        return self._sampled
+        from safelfd.posterior.posterior import no_demos
+
+        target = self.target
+        if is_posterior(self.demos):
+            if self.also or self.preferences or self.ignore_choices:
+                raise InputError(
+                    f"{self.demos}: this posterior is already sampled, so no evidence can be "
+                    "added or ignored: give the demonstrations instead"
+                )
+            source = sampling.reopen(self._problems[self.problem.resolve()], self.demos)
+        else:
+            evidence = self._judgements()
+            sets = [no_demos(demos.mdp) if self.ignore_choices else demos for demos in self.shown]
+            if not (evidence or any(demos.successes for demos in sets)):
+                raise InputError(
+                    f"{self.demos}: --ignore-choices needs --preferences, or both outcomes"
+                    if self.ignore_choices
+                    else f"{self.demos}: every demonstration is a failure: add at least one success"
+                )
+            source = sampling.sample(*sets, evidence=evidence)
+        self._source, self._moved = source, source.on(target)
+        return self._moved
 
     def episodes(self, sampling: Sampling) -> "Demos | None":
-        """The whole episodes, if the posterior was given only their distinct pairs."""
-        return self.shown[0] if sampling.distinct and not (self.also or self.on) else None
+        """The target's whole episodes, if the posterior was given only their distinct pairs."""
+        if not sampling.distinct or self.ignore_choices:
+            return None
+        here = [demos for demos in self.shown if demos.mdp is self.target]
+        return sum(here[1:], here[0]) if here else None
 
     def save(self, path: Path | None) -> None:
-        """Save the posterior, so that it opens with the first problem."""
+        """Save the posterior in the first problem, with as many draws as the target has used."""
         if path:
             from safelfd.io.posteriors import write_posterior
 
-            write_posterior(self._sampled, path)
+            list(islice(self._source.stream, len(self._moved.stream.stages)))
+            write_posterior(self._source, path)
+
+    def _judgements(self) -> "list[Evidence]":
+        from safelfd.evidence.episodes import OutcomeLabels, Preferences
+
+        labelled = [demos for demos in self.shown if demos.successes and demos.failures]
+        found: list[Evidence] = [*map(OutcomeLabels, labelled if self.ignore_choices else ())]
+        if self.preferences:
+            from safelfd.io.preferences import read_preferences
+
+            names = self.shown[0].names
+            pairs = read_preferences(self.preferences, names)
+            found.append(Preferences(self.shown[0], [(names[a], names[b]) for a, b in pairs]))
+        return found
 
     @property
     def _pairs(self) -> list[tuple[Path, Path]]:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from safelfd.bounds.bound import Bound
+from safelfd.bounds.certificate import meaning
 from safelfd.report.document import Block, Figure, Table
 from safelfd.report.plots import plot_loss, plot_ranking, rows_size
 
@@ -26,8 +27,19 @@ def bound_fields(found: Bound) -> dict[str, Any]:
 
 
 def certified(found: Bound, tolerance: float | None, reason: str | None = None) -> bool | None:
-    """False where a `reason` withholds the verdict, and otherwise None without a tolerance."""
-    return False if reason else None if tolerance is None else found.certifies(tolerance)
+    """False where the verdict is withheld, and otherwise None without a tolerance."""
+    if reason or found.reason(tolerance):
+        return False
+    return None if tolerance is None else found.certifies(tolerance)
+
+
+def verdict_fields(found: Bound, tolerance: float | None) -> dict[str, Any]:
+    return {"certified": certified(found, tolerance), "reason": found.reason(tolerance)}
+
+
+def explanation(found: Bound, reason: str | None) -> str:
+    """What a bound says, unless there is a reason not to believe it."""
+    return f"The bound is {found.value:.3g}, but do not rely on it." if reason else meaning(found)
 
 
 def judgement(passed: Mapping[str, bool | None], tolerance: float | None) -> str:
@@ -43,6 +55,8 @@ def judgement(passed: Mapping[str, bool | None], tolerance: float | None) -> str
 
 def next_step(found: Bound, tolerance: float | None, searched: bool) -> list[Block]:
     """What to do about a bound on a policy. A `searched` one is already the best that is known."""
+    if found.reason(tolerance):
+        return []  # The verdict has the remedy.
     if tolerance is None:
         return ["Nothing passes or fails without a tolerance: give the largest loss you accept."]
     if found.certifies(tolerance):
@@ -57,13 +71,16 @@ def next_step(found: Bound, tolerance: float | None, searched: bool) -> list[Blo
 
 
 def ranking(
-    bounds: Mapping[str, Bound], passed: Mapping[str, bool | None], tolerance: float | None
+    bounds: Mapping[str, Bound], tolerance: float | None, kind: str = "Policy"
 ) -> Iterator[Block]:
     """The bounds in a table, and on one scale."""
-    words = {True: ["certified"], False: ["not certified"], None: [""]}
-    judged = any(value is not None for value in passed.values())
-    rows = [[n, b.value, b.estimate, *words[passed[n]] * judged] for n, b in bounds.items()]
-    yield Table(["Policy", "Bound", "Estimate", *["Verdict"] * judged], rows)
+    header, words = [kind, "Bound", "Estimate"], {True: "certified", False: "not certified"}
+    rows = [[name, found.value, found.estimate] for name, found in bounds.items()]
+    if tolerance is not None:
+        header.append("Verdict")
+        for row, found in zip(rows, bounds.values(), strict=True):
+            row.append("withheld" if found.reason(tolerance) else words[found.certifies(tolerance)])
+    yield Table(header, rows)
     if len(bounds) > 1:
         draw = partial(plot_ranking, bounds, tolerance=tolerance)
         yield Figure("The bounds on one scale; lower is safer", draw, rows_size(len(rows)))

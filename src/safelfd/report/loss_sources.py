@@ -49,9 +49,12 @@ def policy_sections(
             yield from part(policies[name], posterior, bounds[name])
 
     def record() -> Iterator[Block]:
-        demos = posterior.demos
-        steps = demos.episode, demos.step, demos.pair, demos.next_state, demos.failed
-        hashes = {"The problem": posterior.mdp.fingerprint, "The evidence": array_hash(*steps)}
+        sets = posterior.rewards.data.demos
+        steps = [a for d in sets for a in (d.episode, d.step, d.pair, d.next_state, d.failed)]
+        hashes = {
+            "The problem": posterior.mdp.fingerprint,
+            "The demonstrations": array_hash(*steps),
+        }
         hashes |= {name: array_hash(policies[name].probabilities) for name in bounds}
         return settings(posterior, first, tolerance, hashes)
 

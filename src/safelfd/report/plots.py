@@ -93,7 +93,7 @@ def plot_loss(
 
 def plot_weights(posterior: Any, ax: "Axes | None" = None) -> "Axes":
     """Each feature's mean weight, with 50% and 90% intervals. Of very many, the 60 largest."""
-    names, mean = feature_names(posterior), posterior.mean_weights
+    names, mean = posterior.feature_names, posterior.mean_weights
     shown = np.argsort(-np.abs(mean), kind="stable")[:MOST_ROWS]
     shown = shown[np.argsort(-mean[shown], kind="stable")]
     ax, rows = axes(ax, rows_size(len(shown))), np.arange(len(shown))
@@ -154,11 +154,6 @@ def plot_history(verdict: "Sufficiency", ax: "Axes | None" = None) -> "Axes":
     ax.set(xlabel="Demonstrations", ylabel=_measure(verdict.bound, "loss"))
     legend_above(ax)
     return ax
-
-
-def feature_names(posterior: Any) -> tuple[str, ...]:
-    """What the posterior's weights belong to."""
-    return (getattr(posterior, "mdp", None) or posterior.runs).feature_names
 
 
 def rows_size(count: int) -> tuple[float, float]:

@@ -10,10 +10,10 @@ import numpy as np
 
 from safelfd.bounds.bound import Bound
 from safelfd.bounds.certificate import assumptions
-from safelfd.model.labels import Labels
+from safelfd.model.demos import Demos
 from safelfd.posterior.posterior import Posterior
 from safelfd.report.document import Block, Figure, Heading, Points, Section, Table, Terms, counted
-from safelfd.report.plots import MOST_ROWS, feature_names, plot_weights, rows_size
+from safelfd.report.plots import MOST_ROWS, plot_weights, rows_size
 
 _MOST_SURPRISES = 100
 _TRAITS = {
@@ -22,14 +22,22 @@ _TRAITS = {
     "concentration": "Concentration (near 0, a state's first choice is repeated)",
     "discount": "Discount that they plan with",
     "drift": "Drift of the reward that they act on",
+    "wrong_labels": "Chance that an outcome is wrong",
+    "wrong_preferences": "Chance that a preference is wrong",
 }
 
 
 def posterior_fields(posterior: Posterior) -> dict[str, Any]:
     """A posterior, for JSON."""
     return {
-        "weights": dict(zip(posterior.mdp.feature_names, posterior.mean_weights, strict=True)),
+        "weights": dict(zip(posterior.feature_names, posterior.mean_weights, strict=True)),
         "dropped_features": posterior.mdp.dropped_features,
+        "new_features": posterior.new_features,
+        "set_aside_features": posterior.check.set_aside,
+        "skills": {
+            s.demonstrator: {"skill": s.skill.median, "low": s.skill.low, "high": s.skill.high}
+            for s in posterior.check.skills
+        },
         "model_check": {"verdict": posterior.check.verdict, **asdict(posterior.check)},
         "failures": asdict(posterior.failures) | {"reading": str(posterior.failures)},
         "estimated_dynamics": posterior.mdp.estimated,
@@ -41,18 +49,18 @@ def posterior_fields(posterior: Posterior) -> dict[str, Any]:
 
 def posterior_sections(posterior: Posterior) -> list[Section]:
     """The weights, the model check, the assumptions and the evidence."""
-    failures = [str(posterior.failures)] * bool(posterior.failures.runs)
     return [
-        Section("What is wanted", partial(weights, posterior, posterior.mdp.feature_scale), True),
-        Section("Model check", lambda: [Points(posterior.check.sentences() + failures)], True),
+        Section("What is wanted", partial(weights, posterior), True),
+        Section("Model check", partial(_model_check, posterior), True),
         Section("Assumptions", lambda: [Points(assumptions(posterior))], True),
         Section("The evidence", partial(_evidence, posterior)),
     ]
 
 
-def weights(posterior: Any, scale: Any) -> Iterator[Block]:
+def weights(posterior: Any) -> Iterator[Block]:
     """Each feature's weight with its uncertainty, the largest first."""
-    names, mean = feature_names(posterior), posterior.mean_weights
+    names, mean = posterior.feature_names, posterior.mean_weights
+    scale = posterior.feature_scale
     low, high = np.quantile(posterior.weights, [0.05, 0.95], axis=0)
     which = f"The {MOST_ROWS} largest weights" if len(names) > MOST_ROWS else "Weights"
     yield Figure(
@@ -96,28 +104,48 @@ def array_hash(*arrays: object) -> str:
     return hashlib.sha256(b"".join(np.asarray(a, "<f8").tobytes() for a in arrays)).hexdigest()
 
 
-def _evidence(posterior: Posterior) -> Iterator[Block]:
-    mdp, demos, check, reading = posterior.mdp, posterior.demos, posterior.check, posterior.failures
+def _model_check(posterior: Posterior) -> Iterator[Block]:
+    failures, skills = posterior.failures, posterior.check.skills
+    yield Points(posterior.check.sentences() + [str(failures)] * bool(failures.runs))
+    if rows := [
+        (
+            str(s.demonstrator),
+            f"{s.skill.median:.2f}",
+            f"{s.skill.low:.2f} to {s.skill.high:.2f}",
+            s.steps,
+        )
+        for s in skills
+    ]:
+        yield Table(("Demonstrator", "Skill", "90% interval", "Steps"), rows, "Each one's skill")
+
+
+def _problem(demos: Demos, failures_used: bool) -> str:
+    """A problem's size, and what was shown in it."""
+    mdp, successes, failed = demos.mdp, demos.successes, len(demos.failures)
     sizes = (mdp.n_states, "state"), (mdp.n_actions, "action"), (mdp.n_features, "feature")
     problem = [counted(*size) for size in sizes] + [f"discount {mdp.discount:g}"]
-    shown = counted(demos.successes.n_steps, "successful step")
-    if not demos.loose:
-        shown += f" in {counted(len(demos.successes), 'demonstration')}"
-    if reading.runs:
-        fate = "read as evidence" if reading.used else "left out"
-        shown += f"; {counted(reading.runs, 'failed run')}, {fate}"
-    entries = {
-        "Problem": ", ".join(problem + [f"horizon {mdp.horizon}"] * bool(mdp.horizon)),
-        "Transitions": "estimated from counts" if mdp.estimated else "taken as known",
-        "Evidence": shown,
-        "Demonstrator": f"looks {check.verdict}; the model is {posterior.demonstrator!r}",
-    }
-    if loose := Labels(check.undetermined):
-        entries["Undetermined"] = f"{counted(len(loose), 'feature')}: {loose.preview(3)}"
-    yield Terms(entries)
+    problem += [f"horizon {mdp.horizon}"] * bool(mdp.horizon)
+    shown = counted(successes.n_steps, "successful step")
+    shown += f" in {counted(len(successes), 'demonstration')}" * (not demos.loose)
+    fate = "read as evidence" if failures_used else "left out"
+    shown += f"; {counted(failed, 'failed run')}, {fate}" * bool(failed)
+    known = "estimated from counts" if mdp.estimated else "taken as known"
+    return f"{', '.join(problem)}. Transitions {known}. {shown if demos else 'No demonstrations'}."
+
+
+def _evidence(posterior: Posterior) -> Iterator[Block]:
+    check, used = posterior.check, posterior.failures.used
+    others = [d for d in posterior.rewards.data.demos if d.mdp is not posterior.mdp]
+    yield Terms(
+        {
+            "This problem": _problem(posterior.demos, used),
+            **{f"Other problem {i}": _problem(d, used) for i, d in enumerate(others, 1)},
+            "Demonstrator": repr(posterior.demonstrator),
+        }
+    )
     if odd := check.unexplained[:_MOST_SURPRISES]:
         rows = [(str(s.state), str(s.action), str(s.episode), s.step, s.times) for s in odd]
         title = f"Unexplained decisions ({len(odd)} of {len(check.unexplained):,})"
         yield Table(("Unexplained in state", "Action", "Episode", "Step", "Times"), rows, title)
-    traits = [(_TRAITS.get(name, name), value) for name, value in check.traits.items()]
-    yield Table(("Trait", "Median"), traits, "The demonstrator's traits")
+    if traits := [(_TRAITS.get(name, name), value) for name, value in check.traits.items()]:
+        yield Table(("Trait", "Median"), traits, "The demonstrator's traits")

@@ -1,10 +1,23 @@
 """`safelfd certify`."""
 
+from typing import Annotated
+
+from typer import Option
+
 from safelfd.cli import options as o
 from safelfd.cli.console import progress_bar
-from safelfd.cli.inference import Judging, Sampling
+from safelfd.cli.inference import Judging, Sampling, assignments
 from safelfd.cli.output import Output
 from safelfd.cli.tasks import Tasks
+from safelfd.errors import InputError
+
+Groups = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=A,B", help="Also compare groups of demonstrators; give two or more."),
+]
+ByDemonstrator = Annotated[
+    bool, Option("--by-demonstrator", help="Also compare each demonstrator with the others.")
+]
 
 
 def command(
@@ -14,6 +27,8 @@ def command(
     *,
     judging: Judging,
     sampling: Sampling,
+    group: Groups = None,
+    by_demonstrator: ByDemonstrator = False,
     save: o.Save = None,
     output: Output,
 ) -> None:
@@ -21,10 +36,23 @@ def command(
     from safelfd.bounds.certificate import certify
     from safelfd.report.results.certificate import Given, certificate_findings
 
+    groups = {
+        name: [who.strip() for who in members.split(",")]
+        for name, members in assignments("--group", group).items()
+    }
+    if groups and by_demonstrator:
+        raise InputError("--by-demonstrator makes its own groups: leave out --group")
     output.check(save=save)
     with progress_bar():
         given, posterior = tasks.policy(policy), tasks.posterior(sampling)
         episodes, judged = tasks.episodes(sampling), given or posterior.policy
         found = certify(judged, posterior, tolerance, episodes=episodes, **judging.arguments())
+        findings = certificate_findings(found, Given(posterior, given))
+        if groups or by_demonstrator:
+            from safelfd.bounds.groups import compare_groups
+            from safelfd.report.results.groups import with_groups
+
+            each = compare_groups(posterior, groups, judged, judging.measure(), judging.confidence)
+            findings = with_groups(findings, each, tolerance if judging.normalised else None)
         tasks.save(save)
-    output.deliver(certificate_findings(found, Given(posterior, given)))
+    output.deliver(findings)

@@ -10,7 +10,7 @@ from safelfd.cli.console import progress_bar
 from safelfd.cli.episode_options import EpisodeOptions
 from safelfd.cli.inference import Judging, Sampling
 from safelfd.cli.output import Output
-from safelfd.cli.tasks import Also, Goal, On, Tasks
+from safelfd.cli.tasks import Also, Goal, IgnoreChoices, On, PreferenceFile, Tasks
 from safelfd.errors import InputError
 
 Source = Annotated[
@@ -34,6 +34,8 @@ def command(
     also: Also = None,
     on: On = None,
     goal: Goal = None,
+    preferences: PreferenceFile = None,
+    ignore_choices: IgnoreChoices = False,
     judging: Judging,
     sampling: Sampling,
     looks: Looks = 50,
@@ -49,7 +51,8 @@ def command(
         from safelfd.cli.episodes import enough_episodes
 
         of_model = {"rationality": sampling.rationality, "distinct": sampling.distinct or None}
-        given = {"policy": policy, "also": also, "on": on, "goal": goal, **of_model}
+        given = {"policy": policy, "also": also, "on": on, "goal": goal, "trait": sampling.trait}
+        given |= of_model | {"preferences": preferences, "ignore_choices": ignore_choices or None}
         _refuse(given, "needs a problem (.toml), and these are episodes")
         return enough_episodes(source, second, tolerance, judging, sampling, reading, output)
     from safelfd.report.results.sufficiency import Given, sufficiency_findings
@@ -61,12 +64,12 @@ def command(
     _refuse(vars(reading), f"is for raw episodes, and {source} is a problem")
     check_count("looks", looks, 1)
     output.check()
-    tasks = Tasks(source, second, also, on, goal)
+    tasks = Tasks(source, second, also, on, goal, preferences, ignore_choices)
     with progress_bar():
         kept, posterior = tasks.policy(policy), tasks.posterior(sampling)
         episodes, settings, query = tasks.episodes(sampling), judging.arguments(), None
         found = sufficiency(kept, posterior, tolerance, looks=looks, episodes=episodes, **settings)
-        if not found.enough:
+        if not (found.enough or found.reason):
             del settings["confidence"]
             query = next_query(found.policy, posterior, relearn=not kept, **settings)
     output.deliver(sufficiency_findings(found, Given(query=query)))

@@ -36,6 +36,8 @@ def command(
     from safelfd.io.files import check_table_name, check_writable
     from safelfd.io.policies import read_policy, write_policy
     from safelfd.io.problems import problem_files, read_problem
+    from safelfd.model.goals import one_task
+    from safelfd.sampler.stream import chain_count
     from safelfd.teaching.active_learning import ActiveLearner
     from safelfd.teaching.sufficiency import check_count
 
@@ -47,9 +49,10 @@ def command(
         check_table_name(out)
         if out.resolve() == demos.resolve():
             raise InputError(f"{out} is also where the demonstrations go: choose another name")
-    mdp = read_problem(problem)
+    mdp = one_task(read_problem(problem))
     given = read_policy(policy, mdp) if policy else None
-    sampling.check(mdp)
+    sampling.demonstrator()  # Refuse bad settings now, and not after a person's first run.
+    chain_count(sampling.draws, mdp.n_features)
     learner = ActiveLearner(
         mdp, sampling.sample, sampling.distinct, given, tolerance, **judging.arguments()
     )

@@ -1,7 +1,7 @@
 """The findings of `certify`."""
 
-from safelfd.bounds.certificate import Certificate, meaning
-from safelfd.report.bounds import bound_fields, certified, next_step
+from safelfd.bounds.certificate import Certificate
+from safelfd.report.bounds import bound_fields, explanation, next_step
 from safelfd.report.document import Findings, Table
 from safelfd.report.loss_sources import check_source, policy_sections
 from safelfd.report.posteriors import posterior_fields
@@ -10,16 +10,10 @@ from safelfd.report.results import Given, findings_of
 
 @findings_of.register
 def certificate_findings(found: Certificate, given: Given) -> Findings:
-    posterior, policy, bound, tolerance = (
-        given.source(),
-        given.one_policy(),
-        found.bound,
-        found.tolerance,
-    )
-    given.check_tolerance(tolerance)
+    posterior, policy, bound = given.source(), given.one_policy(), found.bound
+    given.check_tolerance(tolerance := found.tolerance)
     check_source(bound, posterior, policy)
-    reason = getattr(found, "reason", None)
-    passed, learned = certified(bound, tolerance, reason), policy is posterior.policy
+    passed, reason, learned = found.certified, found.reason, policy is posterior.policy
     scales = {b.normalised: b for b in (bound, found.other)}
     rows: list[tuple[object, ...]] = [
         (
@@ -42,8 +36,11 @@ def certificate_findings(found: Certificate, given: Given) -> Findings:
         found.verdict,
         passed,
         reason,
-        [meaning(bound), *["The policy is the one learned from the demonstrations."] * learned],
-        next_step=[] if reason else next_step(bound, tolerance, learned),
+        [
+            explanation(bound, reason),
+            *["The policy is the one learned from the demonstrations."] * learned,
+        ],
+        next_step=next_step(bound, tolerance, learned),
         sections=policy_sections(
             {"The policy": bound}, {"The policy": policy}, posterior, tolerance, measures
         ),

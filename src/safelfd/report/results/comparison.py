@@ -3,9 +3,16 @@
 from collections.abc import Mapping
 
 from safelfd.bounds.bound import Bound
-from safelfd.bounds.certificate import meaning
 from safelfd.errors import InputError
-from safelfd.report.bounds import bound_fields, certified, judgement, next_step, ranking
+from safelfd.report.bounds import (
+    bound_fields,
+    certified,
+    explanation,
+    judgement,
+    next_step,
+    ranking,
+    verdict_fields,
+)
 from safelfd.report.document import Findings
 from safelfd.report.loss_sources import check_source, policy_sections
 from safelfd.report.posteriors import posterior_fields
@@ -21,28 +28,36 @@ def comparison_findings(found: Mapping[str, Bound], given: Given) -> Findings:
     bounds, policies = {str(n): found[n] for n in order}, {str(n): named[n] for n in order}
     for name, bound in bounds.items():
         check_source(bound, posterior, policies[name])
-    reasons: dict[str, str | None] = dict.fromkeys(bounds)
-    passed = {name: certified(b, tolerance, reasons[name]) for name, b in bounds.items()}
     best, lowest = next(iter(bounds.items()))
+    passed = {name: certified(bound, tolerance) for name, bound in bounds.items()}
+    withheld = {name: why for name, bound in bounds.items() if (why := bound.reason(tolerance))}
+    reason = None if any(passed.values()) else withheld.get(best)
+    verdict = (
+        f"{judgement(passed, tolerance)}The lowest bound is that of {best}: {lowest.value:.3g}."
+    )
     together = round(1 - sum(1 - bound.confidence for bound in bounds.values()), 12)
-    any_passed = None if tolerance is None else any(passed.values())
+    overall = None if tolerance is None else any(passed.values())
+    said = f" All the bounds hold together with {100 * together:.4g}% confidence."
     return Findings(
         "Safety report: policies compared",
-        f"{judgement(passed, tolerance)}The lowest bound is that of {best}: {lowest.value:.3g}.",
-        any_passed,
-        summary=[
-            f"For {best}: {meaning(lowest)} All the bounds hold together with "
-            f"{100 * together:.4g}% confidence.",
-            *ranking(bounds, passed, tolerance),
+        f"Not certified. {reason}" if reason else verdict,
+        overall,
+        reason,
+        [
+            f"For {best}: {explanation(lowest, withheld.get(best))}{said * (not withheld)}",
+            *ranking(bounds, tolerance),
+        ],
+        warnings=[
+            f"{name} gets no verdict. {why}" for name, why in withheld.items() if why != reason
         ],
         next_step=next_step(lowest, tolerance, searched=False),
         sections=policy_sections(bounds, policies, posterior, tolerance),
         fields={
             "policies": [
-                {"policy": n, **bound_fields(b), "certified": passed[n], "reason": reasons[n]}
+                {"policy": n, **bound_fields(b), **verdict_fields(b, tolerance)}
                 for n, b in bounds.items()
             ],
-            "certified": any_passed,
+            "certified": overall,
             "tolerance": tolerance,
             "confidence": together,
             **posterior_fields(posterior),

@@ -1,10 +1,20 @@
 """The findings of `improve`."""
 
-from safelfd.bounds.certificate import meaning
+from dataclasses import replace
+from functools import partial
+
+from safelfd.bounds.grounds import objection
 from safelfd.errors import InputError
 from safelfd.improvement.confirm import Improvement
 from safelfd.model.policy import in_words
-from safelfd.report.bounds import bound_fields, certified, judgement, next_step, ranking
+from safelfd.report.bounds import (
+    bound_fields,
+    certified,
+    explanation,
+    judgement,
+    next_step,
+    ranking,
+)
 from safelfd.report.document import Block, Findings, Section, Table
 from safelfd.report.loss_sources import MISMATCH, policy_sections
 from safelfd.report.posteriors import posterior_fields
@@ -21,17 +31,24 @@ def improvement_findings(found: Improvement, given: Given) -> Findings:
         old.action_probabilities(c.state, c.step or 0) != c.before for c in found.changes
     ):
         raise InputError(MISMATCH)
-    reason = getattr(found, "reason", None)
     name = "The new policy" if found.improved else "The policy"
-    bounds = {name: found.after} | ({"The given policy": found.before} if found.improved else {})
-    passed = {each: certified(bound, tolerance, reason) for each, bound in bounds.items()}
-    policies = {name: found.policy, "The given policy": old}
+    policies = {name: found.policy} | ({"The given policy": old} if found.improved else {})
+    bounds = {
+        each: replace(bound, objection=partial(objection, policy, posterior))
+        for (each, policy), bound in zip(
+            policies.items(), (found.after, found.before), strict=False
+        )
+    }
+    doubt = None if tolerance is None else bounds[name].reason(tolerance)
+    reason = found.reason or doubt
+    passed = None if tolerance is None else certified(bounds[name], tolerance, reason)
+    verdict = found.verdict + (f" {doubt}" if doubt and not found.reason else "")
     return Findings(
         "Safety report: the search for a safer policy",
-        judgement({name: passed[name]}, tolerance) + found.verdict,
-        passed[name],
+        judgement({name: passed}, tolerance) + verdict,
+        passed,
         reason,
-        [meaning(found.after), *(ranking(bounds, passed, tolerance) if found.improved else ())],
+        [explanation(found.after, reason), *(ranking(bounds, tolerance) if found.improved else ())],
         next_step=[] if reason else next_step(found.after, tolerance, searched=True),
         sections=[
             *[Section("What changed", lambda: _changes(found), brief=True)] * found.improved,
@@ -46,7 +63,7 @@ def improvement_findings(found: Improvement, given: Given) -> Findings:
             "method": found.method,
             "changed": found.changed,
             "changes": found.changes,
-            "certified": passed[name],
+            "certified": passed,
             "tolerance": tolerance,
             **posterior_fields(posterior),
         },

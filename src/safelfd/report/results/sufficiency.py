@@ -2,8 +2,7 @@
 
 from functools import partial
 
-from safelfd.bounds.certificate import meaning
-from safelfd.report.bounds import bound_fields, next_step
+from safelfd.report.bounds import bound_fields, explanation, next_step
 from safelfd.report.document import Block, Figure, Findings, Section, Table
 from safelfd.report.loss_sources import policy_sections
 from safelfd.report.plots import plot_history
@@ -17,7 +16,7 @@ def sufficiency_findings(found: Sufficiency, given: Given) -> Findings:
     bound, tolerance, query = found.bound, found.tolerance, given.query
     given.check_tolerance(tolerance)
     verdict, *advice = found.sentences()
-    reason = getattr(found, "reason", None)
+    reason = found.reason
     looks = [
         {
             "demonstrations": look.demonstrations,
@@ -29,7 +28,7 @@ def sufficiency_findings(found: Sufficiency, given: Given) -> Findings:
     ]
     header = "Demonstrations", "Bound", "Estimate", "Feature-count bound"
     rows = [list(look.values()) for look in looks]
-    summary: list[Block] = [meaning(bound)]
+    summary: list[Block] = [explanation(bound, reason)]
     if found.enough and found.enough_from != found.demonstrations:
         summary.append(f"It has been within the tolerance since demonstration {found.enough_from}.")
     history: list[Block] = [
@@ -44,7 +43,7 @@ def sufficiency_findings(found: Sufficiency, given: Given) -> Findings:
         found.enough,
         reason,
         summary,
-        next_step=steps if steps or reason else next_step(bound, tolerance, searched=True),
+        next_step=steps or next_step(bound, tolerance, searched=True),
         sections=[
             *[Section("After each demonstration", lambda: history, True)] * (len(looks) > 1),
             *policy_sections(bounds, policies, found.posterior, tolerance, [Table(header, rows)]),
