@@ -46,8 +46,9 @@ def main():
         )
         print(
             f"{destinations} destinations: {fitted:.1f} s, or {whole:.1f} s with the held-out "
-            f"score; {peak / 1e6:.1f} MB; {inside} of {len(TRUTH)} intervals hold the truth\n{text}\n"
+            f"score; {peak / 1e6:.1f} MB; {inside} of {len(TRUTH)} intervals hold the truth"
         )
+        print(text, end="\n\n")
 
 
 if __name__ == "__main__":

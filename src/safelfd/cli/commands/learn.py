@@ -43,7 +43,7 @@ def command(
     """Learn a reward and its policy from demonstrations."""
     from safelfd.io.policies import write_policy
 
-    _refuse_other_methods_options(method, sampling, estimation)
+    _refuse_other_methods_options(method, tasks, sampling, estimation)
     output.check(out=out)
     with progress_bar():
         if method == Method.BAYES:
@@ -52,19 +52,23 @@ def command(
             found, policy = _fit(method, tasks, sampling, estimation, out is not None)
         if out and policy:
             write_policy(policy, out)
-    step = f"Wrote the policy to {out}. To bound its loss, give it to certify with --policy."
+    step = f"Wrote the policy to {out}."
+    step += " To bound its loss, give it to certify with --policy." * (found.reason is None)
     fields = {"method": method, **found.fields}
     output.deliver(replace(found, next_step=[step] * bool(out), fields=fields))
 
 
 def _refuse_other_methods_options(
-    method: Method, sampling: Sampling, estimation: Estimation
+    method: Method, tasks: Tasks, sampling: Sampling, estimation: Estimation
 ) -> None:
     sampled = {
         "--rationality": sampling.rationality is not None,
         "--draws": sampling.draws != Sampling.draws,
         "--failures": sampling.use_failures is True,
         "--ignore-failures": sampling.use_failures is False,
+        "--trait": bool(sampling.trait),
+        "--preferences": bool(tasks.preferences),
+        "--ignore-choices": tasks.ignore_choices,
     }
     given = [] if method == Method.BAYES else list(filter(sampled.get, sampled))
     if method != Method.ENTROPY:
@@ -78,9 +82,11 @@ def _sample(tasks: Tasks, sampling: Sampling) -> "tuple[Findings, Policy | None]
     from safelfd.report.posteriors import posterior_fields, posterior_sections
 
     posterior = tasks.posterior(sampling)
+    reason = posterior.check.objection
     found = Findings(
         "The learned reward",
-        "Learned a posterior over rewards, and the best policy for it.",
+        f"Not certified. {reason}" if reason else "Learned a posterior over rewards.",
+        reason=reason,
         sections=posterior_sections(posterior),
         fields=posterior_fields(posterior),
     )
