@@ -81,10 +81,11 @@ def test_a_new_feature_is_named_and_every_file_is_in_the_report(run):
 def test_skills_and_groups(run):
     sign = lambda steps, who: " ".join(f"{step},{who}" for step in steps.split())  # noqa: E731
     runs = [sign(AROUND[0], who) for who in ("ann", "bo")] + [sign("3,right 4,right", "cy")]
+    Path("round.csv").write_text("state,action\n" + AROUND[0].replace(" ", "\n"))
     table("people.csv", runs * 4, f"{HEADER},demonstrator")
-    found = run("certify yard.toml people.csv --tolerance 0.05 --group dry=ann,bo --group wet=cy")[
-        1
-    ]
+    found = run(
+        "certify yard.toml people.csv --policy round.csv --tolerance 0.05 --group dry=ann,bo --group wet=cy"
+    )[1]
     assert list(found["skills"])[-1] == "cy"
     assert found["skills"]["cy"]["skill"] < found["skills"]["ann"]["skill"]
     yard = sl.read_problem("yard.toml")

@@ -89,7 +89,7 @@ import sys
 sys.modules["arviz_base"] = None  # Only the tests install this, and it loads Matplotlib itself.
 from safelfd.cli.parser import app
 app("certify {SAMPLED} --details".split(), standalone_mode=False, obj=[])
-assert not {{"h5py", "highspy", "prompt_toolkit"}} & set(sys.modules)
+assert not {{"h5py", "highspy", "prompt_toolkit", "safelfd.bounds.raw_dynamics"}} & set(sys.modules)
 import safelfd.report.write
 assert not {{"matplotlib", "jinja2"}} & set(sys.modules)
 """

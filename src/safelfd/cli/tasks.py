@@ -92,7 +92,7 @@ class Tasks:
                 )
             source = sampling.reopen(self._problems[self.problem.resolve()], self.demos)
         else:
-            evidence = self._judgements()
+            evidence = self._judgements() if self.preferences or self.ignore_choices else []
             sets = [no_demos(demos.mdp) if self.ignore_choices else demos for demos in self.shown]
             if not (evidence or any(demos.successes for demos in sets)):
                 raise InputError(
@@ -121,12 +121,11 @@ class Tasks:
 
     def _judgements(self) -> "list[Evidence]":
         from safelfd.evidence.episodes import OutcomeLabels, Preferences
+        from safelfd.io.preferences import read_preferences
 
         labelled = [demos for demos in self.shown if demos.successes and demos.failures]
         found: list[Evidence] = [*map(OutcomeLabels, labelled if self.ignore_choices else ())]
         if self.preferences:
-            from safelfd.io.preferences import read_preferences
-
             names = self.shown[0].names
             pairs = read_preferences(self.preferences, names)
             found.append(Preferences(self.shown[0], [(names[a], names[b]) for a, b in pairs]))
