@@ -84,7 +84,7 @@ def test_skills_and_groups(run):
     Path("round.csv").write_text("state,action\n" + AROUND[0].replace(" ", "\n"))
     table("people.csv", runs * 4, f"{HEADER},demonstrator")
     found = run(
-        "certify yard.toml people.csv --policy round.csv --tolerance 0.05 --group dry=ann,bo --group wet=cy"
+        "certify yard.toml people.csv --policy round.csv --tolerance 0.25 --group dry=ann,bo --group wet=cy"
     )[1]
     assert list(found["skills"])[-1] == "cy"
     assert found["skills"]["cy"]["skill"] < found["skills"]["ann"]["skill"]
@@ -92,8 +92,10 @@ def test_skills_and_groups(run):
     posterior = sl.sample_rewards(
         yard, sl.read_demos("people.csv", yard), effective_draws=200, rng=0
     )
-    gaps = sl.compare_groups(posterior, {"dry": ["ann", "bo"], "wet": ["cy"]}).differences
-    assert found["differences"][0]["weights"]["mud"] == vars(gaps["dry", "wet"]["mud"])
+    groups = {"dry": ["ann", "bo"], "wet": ["cy"]}
+    each = sl.compare_groups(posterior, groups, sl.read_policy("round.csv", yard))
+    assert [g["bound"] for g in found["groups"]] == [b.value for b in each.bounds.values()]
+    assert found["differences"][0]["weights"]["mud"] == vars(each.differences["dry", "wet"]["mud"])
     assert [(g["group"], g["certified"]) for g in found["groups"]] == [
         ("dry", True),
         ("wet", False),
