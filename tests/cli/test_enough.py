@@ -46,3 +46,14 @@ def test_the_verdict_is_that_of_certify_also_from_a_saved_posterior(cli, case, t
 def test_bad_options_exit_2(cli, case, options):
     run = cli("enough", *case[:2], *options)
     assert (run.status, run.out) == (2, "")
+
+
+def test_options_for_the_other_kind_of_input_are_refused(cli, case):
+    for given, words in (
+        ((case[0],), "give its demonstrations"),
+        ((*case[:2], "--state", "x"), "--state is for raw episodes"),
+        ((case[1], "--ignore-failures"), "--ignore-failures needs a problem"),
+        ((case[1], "--rationality", 0), "--rationality needs a problem"),
+    ):
+        run = cli("enough", *given, "--tolerance", 0.1)
+        assert run.status == 2 and words in run.err

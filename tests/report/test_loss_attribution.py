@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from safelfd.evidence.demonstrators import Softmax
+from safelfd.improvement.loss_attribution import attribute_loss, worst_reward
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
 from safelfd.planning.optimal import plan
 from safelfd.posterior.sampling import sample_rewards
-from safelfd.report.loss_attribution import attribute_loss, worst_reward
 from safelfd.worlds.graph import random_graph
 
 

@@ -1,6 +1,7 @@
 """The options that decide where findings go. Files are written before anything is printed."""
 
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -47,6 +48,12 @@ class Output:
 
             check_report(self.report)
 
+    def refuse(self, names: Iterable[str], why: str) -> None:
+        """Refuse each of these parameters that was given another value than its default."""
+        for parameter, values in self._given():
+            if parameter.name in set(names) and values != [parameter.default]:
+                raise InputError(f"{_option(parameter, values)[0]} {why}: leave it out")
+
     def deliver(self, findings: Findings) -> NoReturn:
         """Write the report, print the findings, and exit with 3 if they failed."""
         from safelfd.report.text import to_json, to_text
@@ -92,7 +99,12 @@ class Output:
         """The command line with its defaults spelt out, since a later version may change them."""
         words = self.context.command_path.split()
         for parameter, values in self._given():
-            if parameter.opts[0].startswith("--"):
-                words += (parameter.secondary_opts if values[0] is False else parameter.opts)[:1]
+            words += _option(parameter, values)
             words += [str(value) for value in values if not isinstance(value, bool)]
         return shlex.join(words)
+
+
+def _option(parameter: Any, values: list[Any]) -> list[str]:
+    """The option that gives these values; none for an argument."""
+    names = parameter.secondary_opts if values[0] is False else parameter.opts
+    return [name for name in names[:1] if name.startswith("--")]

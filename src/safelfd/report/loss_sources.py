@@ -8,6 +8,7 @@ import numpy as np
 from safelfd.bounds.baselines import feature_count_bound
 from safelfd.bounds.bound import Bound
 from safelfd.errors import InputError
+from safelfd.improvement.loss_attribution import Attribution, attribute_loss, worst_reward
 from safelfd.model.arrays import Floats
 from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP, GridMap
@@ -15,7 +16,6 @@ from safelfd.model.policy import Policy, in_words
 from safelfd.posterior.posterior import Posterior
 from safelfd.report.bounds import MOST_DETAILED, losses
 from safelfd.report.document import Block, Figure, Heading, Section, Table, counted
-from safelfd.report.loss_attribution import Attribution, attribute_loss, worst_reward
 from safelfd.report.maps import LEGIBLE, draw_map, map_size
 from safelfd.report.posteriors import array_hash, posterior_sections, settings
 

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from safelfd.errors import InputError, check_fraction
+from safelfd.improvement.loss_attribution import Attribution, attribute_loss
 from safelfd.model.arrays import Bools, Floats, Ints, Label
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP, GridMap
 from safelfd.model.policy import Policy
 from safelfd.posterior.posterior import Posterior
-from safelfd.report.loss_attribution import Attribution, attribute_loss
 from safelfd.report.plots import WIDTH, legend_above
 from safelfd.report.style import BLUE, GREY, INK, PALE, SKY, VERMILION, axes, plain
 from safelfd.worlds.grid import MOVES

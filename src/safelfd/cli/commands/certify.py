@@ -1,6 +1,6 @@
 """`safelfd certify`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -36,7 +36,7 @@ def command(
     from safelfd.bounds.certificate import certify
     from safelfd.report.results.certificate import Given, certificate_findings
 
-    groups = {
+    groups: dict[Any, Any] = {
         name: [who.strip() for who in members.split(",")]
         for name, members in assignments("--group", group).items()
     }

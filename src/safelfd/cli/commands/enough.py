@@ -23,6 +23,9 @@ Second = Annotated[
 Looks = Annotated[
     int, Option(metavar="N", help="The most bounds to list; 1 gives the verdict alone.")
 ]
+_OF_A_MODEL = (
+    "policy also on goal preferences ignore_choices rationality distinct use_failures trait looks"
+)
 
 
 def command(
@@ -50,18 +53,15 @@ def command(
     if source.suffix.lower() != ".toml":
         from safelfd.cli.episodes import enough_episodes
 
-        of_model = {"rationality": sampling.rationality, "distinct": sampling.distinct or None}
-        given = {"policy": policy, "also": also, "on": on, "goal": goal, "trait": sampling.trait}
-        given |= of_model | {"preferences": preferences, "ignore_choices": ignore_choices or None}
-        _refuse(given, "needs a problem (.toml), and these are episodes")
-        return enough_episodes(source, second, tolerance, judging, sampling, reading, output)
+        output.refuse(_OF_A_MODEL.split(), "needs a problem (.toml), and these are episodes")
+        enough_episodes(source, second, tolerance, judging, sampling, reading, output)
     from safelfd.report.results.sufficiency import Given, sufficiency_findings
     from safelfd.teaching.query import next_query
     from safelfd.teaching.sufficiency import check_count, sufficiency
 
     if second is None:
         raise InputError(f"{source} is a problem: give its demonstrations after it")
-    _refuse(vars(reading), f"is for raw episodes, and {source} is a problem")
+    output.refuse(vars(reading), f"is for raw episodes, and {source} is a problem")
     check_count("looks", looks, 1)
     output.check()
     tasks = Tasks(source, second, also, on, goal, preferences, ignore_choices)
@@ -73,9 +73,3 @@ def command(
             del settings["confidence"]
             query = next_query(found.policy, posterior, relearn=not kept, **settings)
     output.deliver(sufficiency_findings(found, Given(query=query)))
-
-
-def _refuse(options: dict[str, object], why: str) -> None:
-    for name, value in options.items():
-        if value not in (None, []):
-            raise InputError(f"--{name.replace('_', '-')} {why}: leave it out")

@@ -48,7 +48,7 @@ def assessment_findings(found: Assessment, given: Given) -> Findings:
         Section("Where the risk lies", lambda: [key, *each(partial(_causes, found))]),
         *[
             Section("The worst plausible reward", lambda: each(partial(_worst, posterior))),
-            Section("What is wanted", partial(weights, posterior, posterior.feature_scale), True),
+            Section("What is wanted", partial(weights, posterior), True),
         ]
         * named,
         *[Section("Model check", lambda: [Points(check)], True)] * bool(check),

@@ -2,7 +2,7 @@
 
 from safelfd.bounds.certificate import Certificate
 from safelfd.report.bounds import bound_fields, explanation, next_step
-from safelfd.report.document import Findings, Table
+from safelfd.report.document import Block, Findings, Table
 from safelfd.report.loss_sources import check_source, policy_sections
 from safelfd.report.posteriors import posterior_fields
 from safelfd.report.results import Given, findings_of
@@ -25,7 +25,7 @@ def certificate_findings(found: Certificate, given: Given) -> Findings:
     ]
     baselines = {"feature counts": found.feature_count_bound, "Hoeffding": found.hoeffding_bound}
     rows += [(f"Baseline: {name}", b, None) for name, b in baselines.items() if b is not None]
-    measures = [
+    measures: list[Block] = [
         Table(("Measure", "Bound", "Estimate"), rows),
         "The normalised loss is a share of what a policy that acts at random would lose. The "
         "baselines are worst cases of the absolute loss. They need no plausible rewards, but "
