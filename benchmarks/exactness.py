@@ -75,7 +75,7 @@ def show(name, rows):
 
 def ranks(options):
     seeds = range(options.seed, options.seed + options.runs)
-    found = [posterior_ranks(sl.random_grid(5, 4, rng=seed), 3, 30, seed + 1) for seed in seeds]
+    found = [posterior_ranks(sl.random_grid(5, 4, rng=seed), 60, seed + 1) for seed in seeds]
     print("Quantity | counts in ten equal bins | Kolmogorov-Smirnov p")
     for name in found[0]:
         values = [rank[name] for rank in found]

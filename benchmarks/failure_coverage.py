@@ -19,13 +19,14 @@ from safelfd.planning.evaluation import evaluate
 from safelfd.planning.optimal import plan
 from safelfd.posterior.failures import read_failures
 from safelfd.posterior.priors import UNIFORM
-from safelfd.posterior.sampling import posterior_from_chains, success_chains
+from safelfd.posterior.sampling import sample_rewards
+from safelfd.posterior.update import update_posterior
 from safelfd.numerics.sphere import uniform_weights
 from safelfd.worlds.demonstrators import slipping
 from safelfd.worlds.grid import random_grid
 
 KINDS = "taboo", "random", "one-feature", "unrelated", "bad-luck", "mislabelled", "overlapping"
-STEPS, FAILURES, DRAWS, ROUNDING = 10, 5, 1000, 1e-9
+STEPS, FAILURES, ROUNDING = 10, 5, 1e-9
 
 
 def failures(kind, mdp, weights, rng):
@@ -54,19 +55,12 @@ def trial(kinds, seed):
     success = simulate(best.policy, 1, STEPS, rng=rng)
     failed = {kind: failures(kind, mdp, weights, rng) for kind in KINDS}
 
-    def judge(chains):
-        posterior = posterior_from_chains(chains, success, Imperfect(), DRAWS, seed)
+    def judge(posterior):
         loss = best.value - evaluate(posterior.policy, weights)
-        return bound(posterior.policy, posterior).value, loss
+        return bound(posterior.policy, posterior).value, loss, posterior.failures.opposite
 
-    # These are the steps of `sample_rewards`, taken singly so that the kinds share what they can.
-    plain = success_chains(success, Imperfect(), UNIFORM, DRAWS, seed)
-    alone = judge(plain)
-    results = [(*alone, 0)]
-    for kind in kinds:
-        chains, reading = read_failures(plain, failed[kind], seed)
-        results.append((*(alone if chains is plain else judge(chains)), reading.opposite))
-    return results
+    alone = sample_rewards(mdp, success, rng=seed)
+    return [judge(alone), *(judge(update_posterior(alone, failed[kind])) for kind in kinds)]
 
 
 def main():

@@ -10,7 +10,8 @@ import numpy as np
 from numba import njit
 
 import safelfd as sl
-from safelfd.evidence.choices import ChoiceLikelihood
+from safelfd.posterior.priors import UNIFORM
+from safelfd.posterior.rewards import Data
 from safelfd.numerics.sphere import uniform_weights
 
 
@@ -31,7 +32,9 @@ def walk(weights, pairs, steps):
 
 def l1_walk(demos, rationality, rng, length=10_000, step=0.01, burn_in=100):
     """The chain's weights after the burn-in, and their log-likelihoods."""
-    likelihood, size = ChoiceLikelihood.of(demos, sl.Softmax(rationality)), demos.mdp.n_features
+    data, size = Data((demos,), sl.Softmax(rationality), UNIFORM, (), False, 0), demos.mdp.n_features
+    choices = data.choices(data.tasks(data.space()))
+    likelihood = choices.near(uniform_weights(32, size, rng)).log_likelihood
     pairs, none = np.array(list(combinations(range(size), 2))), np.empty((1, 0))
     chain, scores = [uniform_weights(1, size, rng)[0]], [-np.inf]
     for _ in range(length):

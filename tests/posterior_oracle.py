@@ -1,24 +1,70 @@
 """Exact posteriors by importance sampling from the prior, with dense planning on raw arrays."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import expit, logsumexp, ndtr, softmax
 
 
-def solve_all(dense, weights):
+def solve_all(dense, weights, discount=None):
     """V* at the start (draws,) and Q* (steps, S, A, draws) for every row of weights."""
-    rewards = dense.features @ weights.T
+    rewards, discount = dense.features @ weights.T, dense.discount if discount is None else discount
     terminal, steps = dense.terminal[:, None], []
     values, flat = rewards * terminal, dense.moves.reshape(-1, len(rewards))
     while len(steps) != dense.horizon:
-        q = rewards[:, None] + dense.discount * (flat @ values).reshape(*dense.available.shape, -1)
+        q = rewards[:, None] + discount * (flat @ values).reshape(*dense.available.shape, -1)
         q[~dense.available] = -np.inf
         before, values = values, np.where(terminal, rewards, q.max(axis=1))
         steps = [q, *steps] if dense.horizon else [q]
         if not dense.horizon and np.abs(values - before).max() < 1e-9:
             break
     return dense.start @ values, np.array(steps)
+
+
+def default_traits(normal, discount, length):
+    """The traits that standard normal parameters stand for, as the manual gives them."""
+    a, b, c, d = normal.T
+    look_ahead = length ** np.minimum(4 * ndtr(d), 1)
+    stretched = 2.2 + 1.8 * a + 2.5 / 3 * np.logaddexp(0, 3 * (a - 0.5))
+    return {
+        "sharpness": 1 / (np.exp(-stretched) + 1 / 100),
+        "slip": expit(-4 + 2.5 * b),
+        "concentration": np.exp(np.clip(2 + 3 * c, -12, 12)),
+        "discount": discount * ((1 - 1 / look_ahead) / (1 - 1 / length)),
+    }
+
+
+def default_log_likelihood(dense, demos, weights, traits, levels=((1, 0, 0, 1),)):
+    """The default model, one step at a time. A level is (chance, blur, slip, competent)."""
+    planned, true = (solve_all(dense, weights, d)[1] for d in (traits["discount"], None))
+    who = np.array(demos.demonstrator or [0] * len(demos))[demos.episode]
+    time = demos.step * bool(dense.horizon)
+    steps = sorted(zip(time, who, demos.state, demos.action, strict=True))
+
+    def gap(q, step, state):
+        offered = q[step, state, dense.available[state]]
+        return offered.max(axis=0) - offered.mean(axis=0)
+
+    gaps = np.array([gap(planned, t, s) for t, _, s in {step[:3] for step in steps}])
+    typical = np.exp(np.log(gaps + 0.02 * gaps.mean(axis=0) + 1e-6).mean(axis=0))
+    total, kappa = 0, traits["concentration"]
+    for person in set(who):
+        own = [(t, s, a) for t, name, s, a in steps if name == person]
+        lost = sum(true[t, s].max(axis=0) - true[t, s, a] for t, s, a in own)
+        excess = np.maximum(lost / (sum(gap(true, t, s) for t, s, _ in own) + 1e-6) - 0.6, 0)
+        by_level = []
+        for share, blur, further, competent in levels:
+            c, seen = 1 / (1 / traits["sharpness"] + blur) / typical, Counter()
+            slip = traits["slip"] + (1 - traits["slip"]) * further
+            by_level.append(np.log(share) - competent * excess / 0.1)
+            for t, s, a in own:
+                chance = softmax(c * planned[t, s], axis=0)[a]
+                chance = (1 - slip) * chance + slip / dense.available[s].sum()
+                by_level[-1] += np.log((kappa * chance + seen[s, a]) / (kappa + seen[s]))
+                seen.update([s, (s, a)])
+        total += logsumexp(by_level, axis=0)
+    return total
 
 
 @dataclass

@@ -26,7 +26,12 @@ from .worlds.grid import random_grid as random_grid
 
 __version__: str
 from .assessment.assess import Assessment as Assessment
-from .assessment.assess import assess as assess
+from .io.assessing import assess as assess
+from .io.assessing import enough as enough
+from .report.trajectories import plot_trajectories as plot_trajectories
+from .assessment.assess import Candidate as Candidate
+from .assessment.enough import Enough as Enough
+from .assessment.tuning import TunedController as TunedController
 from .assessment.assess import rank_candidates as rank_candidates
 from .assessment.outcomes import OutcomePosterior as OutcomePosterior
 from .assessment.outcomes import sample_outcomes as sample_outcomes
@@ -56,7 +61,7 @@ from .improvement.cvar import minimise_cvar as minimise_cvar
 from .improvement.hill_climbing import hill_climb as hill_climb
 from .improvement.improve import improve as improve
 from .improvement.parametric import Family as Family
-from .improvement.parametric import tune as tune
+from .io.assessing import tune as tune
 from .infer.counterfactual import Counterfactual as Counterfactual
 from .infer.entropy import EntropyFit as EntropyFit
 from .infer.failure import FailureFit as FailureFit

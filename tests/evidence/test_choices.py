@@ -1,59 +1,87 @@
-from collections import Counter
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from oracles import TIMES, Dense
-from posterior_oracle import solve_all
-from scipy.special import softmax
+from posterior_oracle import default_log_likelihood, default_traits
 
 import safelfd as sl
-from safelfd.evidence.choices import ChoiceLikelihood
+from safelfd.evidence.choices import Choices
+from safelfd.evidence.demonstrators import AMONG_OTHERS
 from safelfd.model.labels import Labels
-from safelfd.planning.solver import solver_for
+from safelfd.numerics.sphere import on_sphere, uniform_weights
+from safelfd.planning.reward_space import RewardSpace
+from safelfd.planning.survey import Survey
+from safelfd.planning.task import Task
 from safelfd.posterior.drift import drifted
 from safelfd.posterior.priors import UNIFORM
-from safelfd.sampler.target import Target, on_sphere, uniform_weights
+from safelfd.posterior.target import RewardTarget, prior_draws
 
 
-def target_for(mdp, demonstrator, prior=UNIFORM):
+def choices_of(demos, demonstrator):
+    task = Task.of(Survey.of(demos.mdp, demos.state), RewardSpace.scaled([demos.mdp]))
+    return Choices.of([task], [demos], demonstrator)
+
+
+def wandering(mdp, people=1):
     demos = sl.simulate(sl.Policy.uniform(mdp), 40, rng=0)
-    likelihood = replace(ChoiceLikelihood.of(demos, demonstrator), solver=solver_for(mdp))
-    return demos, Target(Labels(mdp.feature_names), prior, likelihood)
+    return sl.Demos(**vars(demos) | {"demonstrator": tuple(np.arange(40) % people)})
 
 
 @pytest.mark.parametrize(("discount", "horizon"), TIMES)
-def test_the_default_likelihood_is_the_urn_drawn_one_step_at_a_time(discount, horizon):
-    dense = Dense.random(discount, horizon)
-    demos, target = target_for(dense.mdp(), sl.Imperfect())
-    weights, parameters = target.split(target.initial(8, np.random.default_rng(0)))
-    parameters[:, 3] = 3  # No myopia, which moves terminal rewards that the oracle keeps in place.
-    traits = sl.Imperfect().traits(parameters, target.likelihood.scale)
-    q, expected, seen = solve_all(dense, weights)[1], 0, Counter()
-    for step, state, action in sorted(zip(demos.step, demos.state, demos.action, strict=True)):
-        chance = softmax(traits["rationality"] * q[step if horizon else 0, state], axis=0)[action]
-        chance = (1 - traits["slip"]) * chance + traits["slip"] / dense.available[state].sum()
-        kappa = traits["concentration"]
-        expected += np.log((kappa * chance + seen[state, action]) / (kappa + seen[state]))
-        seen.update([state, (state, action)])
-    np.testing.assert_allclose(target.likelihood(weights, parameters), expected, rtol=1e-6)
+@pytest.mark.parametrize("people", [1, 3])
+def test_the_default_likelihood_is_the_urn_drawn_one_step_at_a_time(discount, horizon, people):
+    """Half of the demonstrators are myopic, and discount a terminal state's reward as they plan."""
+    dense, rng = Dense.random(discount, horizon), np.random.default_rng(0)
+    demos = wandering(dense.mdp(), people)
+    weights, normal = uniform_weights(40, 4, rng), rng.standard_normal((40, 4)) - [0, 0, 0, 0.7]
+    choices = choices_of(demos, sl.Imperfect())
+    traits = default_traits(normal, discount, choices.length)
+    levels = AMONG_OTHERS if people > 1 else [(1, 0, 0, 1)]
+    expected = default_log_likelihood(dense, demos, weights, traits, levels)
+    assert 10 < (traits["discount"] < discount).sum() < 30
+    np.testing.assert_allclose(choices.log_likelihood(weights, normal), expected, rtol=1e-5)
+
+
+def test_fixed_traits_with_the_rest_off_are_a_softmax_that_must_be_competent():
+    dense, weights = Dense.random(0.9, None), uniform_weights(40, 4, np.random.default_rng(0))
+    mdp, none = dense.mdp(), np.zeros((40, 0))
+    demos = sl.simulate(sl.plan(mdp, weights[0]).policy, 5, rng=0)
+    fixed, paper = (
+        choices_of(demos, model).log_likelihood(weights, none)
+        for model in (sl.Imperfect(3, False, False, False), sl.Softmax(3))
+    )
+    assert fixed[0] == pytest.approx(paper[0], abs=1e-3)
+    assert (fixed < paper + 1e-3).all()
+    assert (fixed < paper - 3).any()
+
+
+@pytest.mark.parametrize("wrong", [{"slip": 1}, {"rationality": 0}, {"discount": 1.5}, {"drift": "x"}])
+def test_a_trait_outside_its_range_is_refused(wrong):
+    with pytest.raises(sl.InputError, match=next(iter(wrong))):
+        sl.Imperfect(**wrong)
 
 
 @pytest.mark.parametrize(("discount", "horizon"), TIMES)
 @pytest.mark.parametrize(
-    "demonstrator", [sl.Softmax(10), sl.Imperfect()], ids=["softmax", "default"]
+    ("demonstrator", "people"),
+    [(sl.Softmax(10), 1), (sl.Imperfect(), 1), (sl.Imperfect(5, discount=False), 3)],
+    ids=["softmax", "default", "several"],
 )
-def test_the_gradient_matches_finite_differences(discount, horizon, demonstrator):
+def test_the_gradient_matches_finite_differences(discount, horizon, demonstrator, people):
     mdp = Dense.random(discount, horizon).mdp()
-    target = target_for(mdp, demonstrator, sl.Gaussian({"1": 0.2}, 0.3))[1]
-    position = target.initial(32, np.random.default_rng(0))
+    terms = (choices_of(wandering(mdp, people), demonstrator),)
+    idle = np.full((4, 1), 0.5) if people > 1 else None
+    target = RewardTarget(Labels(mdp.feature_names), sl.Gaussian({"1": 0.2}, 0.3), terms, idle)
+    position = target.initial(64, np.random.default_rng(0))
+    moving = target.dimension - len(target.cuts)
+    position[:, moving:] = 1
 
     def density(x):
-        return target.base(x) + 0.7 * target.score(x)
+        base, log_likelihood = target.evaluate(x)
+        return base + 0.7 * log_likelihood
 
-    shifts = 1e-5 * np.eye(target.dimension)
+    shifts = 1e-5 * np.eye(target.dimension)[:moving]
     expected = np.array([density(position + d) - density(position - d) for d in shifts]).T / 2e-5
-    error = np.abs(target.gradient(0.7, 32)(position) - expected)
+    error = np.abs(target.gradient(0.7, 64)(position)[:, :moving] - expected)
     # The digamma function and the flow of mass are both approximated, to about 1%.
     assert (error.mean(axis=0) < 0.03 * np.abs(expected).mean(axis=0)).all()
 
@@ -61,7 +89,7 @@ def test_the_gradient_matches_finite_differences(discount, horizon, demonstrator
 @pytest.mark.parametrize("prior", [UNIFORM, sl.Signs(positive="0")], ids=["uniform", "signs"])
 def test_drift_moves_the_weights_and_keeps_the_prior(prior):
     names, rng, count = Labels("0123"), np.random.default_rng(0), 20_000
-    before = prior.arrange(uniform_weights(count, 4, rng), names)
+    before = prior_draws(prior, names, count, rng)
     after = drifted(before, np.full(count, 0.5), prior, names, rng)
     assert 0.6 < np.corrcoef(before[:, 1], after[:, 1])[0, 1] < 0.95
     # Magnitudes are Beta(1, 3), whose square has mean 1/10 and standard deviation 0.14.
@@ -69,15 +97,15 @@ def test_drift_moves_the_weights_and_keeps_the_prior(prior):
     assert (prior.log_density(after, names) == 0).all()
 
 
-def test_a_loosened_solver_keeps_its_accuracy_on_other_rewards():
+def test_a_quicker_likelihood_keeps_its_accuracy_on_other_rewards():
     mdp, rng = sl.random_grid(40, discount=0.95, rng=0), np.random.default_rng(0)
     centre = uniform_weights(1, mdp.n_features, rng)
     seen, fresh = on_sphere(centre + 0.02 * rng.standard_normal((2, 32, mdp.n_features)))
     demos = sl.simulate(sl.plan(mdp, centre[0]).policy, 5, 50, rng=rng)
-    strict = ChoiceLikelihood.of(demos, sl.Softmax(100))
+    strict = choices_of(demos, sl.Softmax(100))
     loose = strict.near(seen)
-    assert loose.solver.method.tolerance > strict.solver.method.tolerance
-    found = loose.solver.action_values(fresh, loose.queries)[0, :-1, :4].T
-    exact = [sl.plan(mdp, weights).action_values[0, strict.counted.pair] for weights in fresh[:4]]
+    assert loose.cost < strict.cost
+    found = loose.action_values(fresh)[0, :, :4].T
+    exact = [sl.plan(mdp, weights).action_values[0, strict.decisions[0]] for weights in fresh[:4]]
     errors = (found - exact).reshape(4, -1, mdp.n_actions)
     assert np.ptp(errors, axis=-1).max() < 0.1 / 100

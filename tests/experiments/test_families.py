@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from safelfd.experiments.families import FAMILIES, detouring, goal_world, tie_breaking
+from safelfd.experiments.families import FAMILIES
+from safelfd.worlds.demonstrators import detouring, tie_breaking
+from safelfd.worlds.tasks import goal_world
 from safelfd.experiments.trial import from_distinct_starts, true_loss
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate

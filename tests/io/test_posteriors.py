@@ -131,7 +131,7 @@ def test_a_missing_or_newer_file_is_refused(tmp_path, posterior, monkeypatch):
     with pytest.raises(InputError, match=r"cannot read .*posterior\.nc"):
         read_posterior(tmp_path / "posterior.nc", posterior.mdp)
     with monkeypatch.context() as patch:
-        patch.setattr("safelfd.io.posteriors.VERSION", 2)
+        patch.setattr("safelfd.io.posteriors.VERSION", 3)
         path = saved(tmp_path, posterior)
     with pytest.raises(InputError, match="upgrade safelfd"):
         read_posterior(path, posterior.mdp)

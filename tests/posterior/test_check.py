@@ -74,10 +74,11 @@ def test_random_demonstrations_give_a_wide_bound(grid, episodes):
     assert sl.bound(posterior.policy, posterior, normalised=True).value > 0.8
 
 
-def test_a_feature_that_no_decision_touches_is_undetermined():
+def test_a_feature_that_no_decision_touches_is_set_aside_or_undetermined():
     legend = {".": "floor", "G": "goal", "x": "wet", "?": "closet"}
     mdp = sl.grid_world(["..x.G#?", ".....#."], legend, 0.9, starts=[0, 7], terminal="G")
     demos = sl.simulate(sl.plan(mdp, {"goal": 0.3, "wet": -0.6, "floor": -0.1}).policy, 6, rng=0)
-    undetermined = sl.sample_rewards(mdp, demos, rng=0).check.undetermined
-    assert "closet" in undetermined
-    assert "wet" not in undetermined
+    check = sl.sample_rewards(mdp, demos, rng=0).check
+    assert check.set_aside == ("closet",)
+    assert "wet" not in check.undetermined
+    assert "closet" in sl.sample_rewards(mdp, demos, sl.Softmax(100), rng=0).check.undetermined

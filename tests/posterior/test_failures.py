@@ -2,14 +2,14 @@ import json
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 
 from safelfd.bounds.bound import bound
 from safelfd.cli.inference import Sampling
 from safelfd.errors import InputError
-from safelfd.evidence.choices import ChoiceLikelihood
+from safelfd.evidence.choices import Choices
 from safelfd.evidence.demonstrators import Imperfect, Softmax
-from safelfd.evidence.failures import LEVELS, OPPOSITE, OppositeLikelihood, WithFailures
+from safelfd.evidence.failures import LEVELS, OPPOSITE, Failures, Opposite
 from safelfd.io.demos import write_demos
 from safelfd.io.posteriors import write_posterior
 from safelfd.io.problems import write_problem
@@ -19,11 +19,15 @@ from safelfd.model.mdp import MDP
 from safelfd.model.simulation import simulate
 from safelfd.numerics.diagnostics import effective_size
 from safelfd.planning.optimal import plan
-from safelfd.planning.scale import scale_of
-from safelfd.posterior.failures import _Tilted
+from safelfd.planning.reward_space import RewardSpace
+from safelfd.planning.survey import Survey
+from safelfd.planning.task import Task
+from safelfd.posterior.failures import _otherwise
+from safelfd.posterior.target import RewardTarget
 from safelfd.posterior.priors import UNIFORM, Gaussian, Signs
 from safelfd.posterior.sampling import sample_rewards
-from safelfd.sampler.target import Target, uniform_weights
+from safelfd.sampler.target import Bridge
+from safelfd.numerics.sphere import uniform_weights
 from safelfd.worlds.grid import random_grid
 
 STATES, ACTIONS = 30, 3
@@ -36,6 +40,7 @@ CHOICES = MDP(
     0.5,
     feature_names="abc",
 )
+TASK = Task.of(Survey.of(CHOICES), RewardSpace.scaled([CHOICES]))
 WANTED = np.array([0.5, -0.3, 0.2])
 
 
@@ -50,7 +55,9 @@ def choosing(weights, states, failed):
 
 def opposite_by_hand(weights, failures):
     """No state is repeated, so the concentration plays no part."""
-    values, levels = rewards(-weights) / scale_of(CHOICES).gap, []
+    values, levels = rewards(-weights), []
+    gaps = (values.max(axis=2) - values.mean(axis=2))[:, failures.state].T
+    values = values / stats.gmean(gaps + 0.02 * gaps.mean(axis=0))[:, None, None]
     for sharpness, slip, _ in LEVELS:
         chance = (1 - slip) * special.softmax(sharpness * values, axis=-1) + slip / ACTIONS
         levels.append(chance[:, failures.state, failures.action].prod(axis=1))
@@ -67,9 +74,9 @@ def grid_runs(sign, seed=1, horizon=None):
 def test_the_opposite_likelihood_has_its_closed_form():
     failures = choosing(-WANTED, range(12), True)
     weights = uniform_weights(50, 3, np.random.default_rng(1))
-    likelihood = OppositeLikelihood.of(failures)
+    likelihood = Opposite.of([TASK], [failures])
     expected = np.log(opposite_by_hand(weights, failures))
-    np.testing.assert_allclose(likelihood(weights, weights[:, :0]), expected, atol=0.02)
+    np.testing.assert_allclose(likelihood.log_likelihood(weights, weights[:, :0]), expected, atol=0.02)
     assert likelihood.at_random == pytest.approx(-12 * np.log(ACTIONS))
 
 
@@ -91,9 +98,9 @@ def test_the_posterior_is_the_mixture_that_importance_sampling_gives(prior):
     assert special.logit(posterior.failures.opposite) == pytest.approx(
         special.logit(exact), abs=0.6
     )
-    likelihood = posterior.stream.chains.target.likelihood
-    assert likelihood.otherwise == pytest.approx(np.log(otherwise), abs=0.45)
-    whole = narrow + (1 - OPPOSITE) * plain * np.exp(likelihood.otherwise)
+    used = _otherwise(Opposite.of([TASK], [failures]), RewardTarget(Labels("abc"), prior, ()))
+    assert used == pytest.approx(np.log(otherwise), abs=0.45)
+    whole = narrow + (1 - OPPOSITE) * plain * np.exp(used)
     for feature in range(3):
         drawn, share = posterior.draws.weights[..., feature], whole / whole.sum()
         mean = share @ weights[:, feature]
@@ -103,26 +110,22 @@ def test_the_posterior_is_the_mixture_that_importance_sampling_gives(prior):
         assert drawn.mean() == pytest.approx(mean, abs=4 * np.sqrt(variance))
 
 
-@pytest.mark.parametrize("tilted", [False, True])
-def test_gradients_match_finite_differences(tilted):
+@pytest.mark.parametrize("bridged", [False, True])
+def test_gradients_match_finite_differences(bridged):
     names, prior = Labels("abc"), Gaussian({"a": 0.5}, 0.4)
-    successes = ChoiceLikelihood.of(choosing(WANTED, [28, 29], False), Imperfect())
-    opposite = OppositeLikelihood.of(choosing(-WANTED, range(6), True))
-    plain = Target(names, prior, successes)
-    target, power = (
-        (_Tilted(names, prior, opposite, before=plain), 0.4)
-        if tilted
-        else (Target(names, prior, WithFailures(successes, opposite, -6.0)), 1)
-    )
-    position = plain.initial(40, np.random.default_rng(3))
-    position[:, 3:] = [-0.5, 0, 0, 1]  # Mild traits, where the single-precision values suffice.
+    successes = Choices.of([TASK], [choosing(WANTED, [28, 29], False)], Imperfect(discount=False))
+    failures = Failures(Opposite.of([TASK], [choosing(-WANTED, range(6), True)]), -6.0)
+    plain, whole = (RewardTarget(names, prior, terms) for terms in ((successes,), (successes, failures)))
+    target, beta = (Bridge(plain, whole, whole.shared_with(plain)), 0.4) if bridged else (whole, 1)
+    position = whole.initial(64, np.random.default_rng(3))
 
     def density(point):
-        return target.base(point) + power * target.score(point)
+        base, log_likelihood = target.evaluate(point)
+        return base + beta * log_likelihood
 
-    steps = 1e-3 * np.eye(position.shape[1])
-    expected = np.transpose([(density(position + h) - density(position - h)) / 2e-3 for h in steps])
-    error = np.abs(target.gradient(power, len(position))(position) - expected).max(axis=1)
+    steps = 1e-5 * np.eye(position.shape[1])
+    expected = np.transpose([(density(position + h) - density(position - h)) / 2e-5 for h in steps])
+    error = np.abs(target.gradient(beta, len(position))(position) - expected).max(axis=1)
     # A few points straddle a kink, where the best action or a weight's sign changes.
     assert np.quantile(error / np.abs(expected).max(axis=1), 0.8) < 0.01
 

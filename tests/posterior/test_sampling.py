@@ -44,7 +44,7 @@ def test_hamiltonian_moves_match_brute_force(monkeypatch):
     dense = Dense.random(0.9, None)
     mdp, demos = demonstrated(dense)
     posterior = sl.sample_rewards(mdp, demos, sl.Softmax(20), rng=0)
-    assert posterior.stream.chains.hamiltonian
+    assert posterior.rewards.strata[0].chains.hamiltonian
     assert_matches(posterior, Exact.softmax(dense, demos, 20))
 
 

@@ -1,45 +1,83 @@
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+
 import numpy as np
+import pytest
 from scipy import stats
 
-from safelfd.model.labels import Labels
-from safelfd.posterior.priors import UNIFORM
-from safelfd.sampler.sampled import by_chain
-from safelfd.sampler.stream import Stream
-from safelfd.sampler.target import Target
-from safelfd.sampler.warmup import temper
+from safelfd.numerics.diagnostics import effective_size
+from safelfd.sampler.stream import Draws, Stream
+from safelfd.sampler.target import NormalTarget
+from safelfd.sampler.tempering import bridge, log_evidence, temper, unite
 
 BEND, TIP = -0.75, -1.0
 
 
-class Horn:
-    """A ball of weights that slides away as the last parameter falls from BEND to TIP.
+class Switched(NormalTarget):
+    cuts = ((BEND,),)
 
-    The ball stays inside one face of the sphere, so the parameter keeps its prior above TIP.
-    """
 
-    n_parameters, cost = 4, 1e-5
+def positions(trace, rng):
+    return Draws.by_chain(len(trace.base), trace.flat().position, {})
 
-    def __call__(self, weights, parameters):
-        last = parameters[:, -1:]
-        centre = 1 / 6 + 0.15 * np.maximum(BEND - last, 0) * np.array([1, -1, 0, 0, 0, 0])
-        away = ((weights - centre) ** 2).sum(axis=1) / 0.01**2
-        return -0.5 * away - (1000 * np.maximum(TIP - last[:, 0], 0)) ** 2
 
-    def near(self, weights):
-        return self
+def sampled(target, seed):
+    rng = np.random.default_rng(seed)
+    return Stream.begin(unite(temper(target, 256, rng), 256, rng), positions, 1000, seed)
+
+
+def ball(x, centre, width):
+    """The likelihood that turns standard normal coordinates into N(centre, width²), mass kept."""
+    return (stats.norm.logpdf(x, centre, width) - stats.norm.logpdf(x)).sum(axis=1)
+
+
+def assert_share(target, inside, exact, runs):
+    shares = [inside(sampled(target, seed).first.flat()).mean() for seed in range(runs)]
+    assert abs(np.mean(shares) - exact) < 4 * np.sqrt(exact * (1 - exact) / 1000 / runs)
 
 
 def test_a_thin_horn_gets_its_share():
-    target, middle = Target(Labels("abcdef"), UNIFORM, Horn()), (BEND + TIP) / 2
+    """A ball slides ten of its widths away as the switch falls from BEND to TIP."""
+
+    def horn(x):
+        slide = np.maximum(BEND - x[:, -1:], 0) / (BEND - TIP)
+        fit = ball(x[:, :5], 0.5 * slide * np.eye(5)[0], 0.05)
+        return fit - (1000 * np.maximum(TIP - x[:, -1], 0)) ** 2
+
+    middle = (BEND + TIP) / 2
     exact = (stats.norm.cdf(middle) - stats.norm.cdf(TIP)) / stats.norm.sf(TIP)
+    assert_share(Switched(9, horn, cost=1e-5), lambda x: x[:, -1] < middle, exact, 6)
 
-    def finish(trace, rng):
-        weights, parameters = target.split(trace.position.reshape(trace.score.size, -1))
-        return by_chain(trace.score.shape, weights, {"last": parameters[:, -1]})
 
-    shares = []
-    for seed in range(10):
-        chains = temper(target, 256, np.random.default_rng(seed))[0]
-        shares.append((Stream.begin(chains, finish, 1000, seed).first.flat("last") < middle).mean())
-    error = np.sqrt(exact * (1 - exact) / 1000 / len(shares))
-    assert abs(np.mean(shares) - exact) < 4 * error
+@pytest.mark.parametrize("weight", [0.1, 30])
+def test_a_narrow_mode_behind_a_switch_is_weighed_against_a_broad_one(weight):
+    def modes(x):
+        narrow = ball(x[:, :4], 1.0, 0.003) + np.log(weight)
+        return np.where(x[:, -1] < BEND, narrow, ball(x[:, :4], -0.5, 0.7))
+
+    odds = weight * stats.norm.cdf(BEND) / stats.norm.sf(BEND)
+    assert_share(Switched(5, modes, cost=1e-5), lambda x: x[:, -1] < BEND, odds / (1 + odds), 3)
+
+
+def test_a_bridge_reaches_the_new_posterior_and_its_evidence():
+    old = NormalTarget(2, lambda x: ball(x, 0.5, 0.2))
+    new = Switched(3, lambda x: ball(x[:, :2], 0.8, 0.05) + 3 * (x[:, 2] < BEND))
+    rng, below = np.random.default_rng(0), stats.norm.cdf(BEND)
+    strata = bridge(temper(old, 1024, rng), new, np.array([True, True, False]), rng)
+    # Each of about eight stages adds a variance of 1.5 / 1024.
+    assert log_evidence(strata) == pytest.approx(np.log(below * np.e**3 + 1 - below), abs=0.45)
+    drawn = Stream.begin(unite(strata, 256, rng), positions, 1000, 0).first.weights[..., 0]
+    assert drawn.mean() == pytest.approx(0.8, abs=4 * 0.05 / np.sqrt(effective_size(drawn)))
+
+
+def test_threads_that_share_a_stream_get_the_serial_stages():
+    target = NormalTarget(3, lambda x: ball(x, 0.5, 0.2), cost=1e-4)
+
+    def noisy():
+        return sampled(target, 0).mapped(lambda d, rng: Draws(d.weights + rng.random(), {}), 0)
+
+    serial, shared = [draws.weights for draws in islice(noisy(), 4)], noisy()
+    with ThreadPoolExecutor(4) as pool:
+        for stages in pool.map(lambda _: list(islice(shared, 4)), range(4)):
+            for draws, expected in zip(stages, serial, strict=True):
+                np.testing.assert_array_equal(draws.weights, expected)

@@ -25,7 +25,7 @@ _NO_HABITS = 1e8
 #: One person is competent. Of several, each is at one of these levels of care, and the last acts at
 #: random. The columns are those of `Errors.levels`, with chances in place of their logarithms.
 _ALONE = ((1, 0, 0, 1),)
-_AMONG_OTHERS = (
+AMONG_OTHERS = (
     (0.4, 0, 0, 1),
     (0.12, 0.1, 0, 1),
     (0.12, 0.35, 0, 1),
@@ -139,7 +139,7 @@ class Imperfect:
         return tuple(special.ndtri(_MYOPIC * np.arange(1, readings + 1) / readings))
 
     def errors(self, people: int) -> Errors:
-        return errors_at(_AMONG_OTHERS if people > 1 else _ALONE, relative=not self.rationality)
+        return errors_at(AMONG_OTHERS if people > 1 else _ALONE, relative=not self.rationality)
 
     def noise(self, parameters: Floats) -> Floats:
         """For each row of parameters: the kernels' three numbers, and then the foresight.

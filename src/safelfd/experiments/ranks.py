@@ -1,62 +1,73 @@
 """Simulation-based calibration of the default posterior (Talts et al., 2018).
 
-Draw a reward and a demonstrator from the prior, let them demonstrate, and sample the posterior. If
-the likelihood and the sampler are right, each true value's rank among the draws is uniform.
+Draw a reward and a demonstrator from the prior, let them choose in some states, and keep the data
+as often as the demonstrator looks competent in them. If the likelihood and the sampler are right,
+each true value's rank among the posterior's draws is then uniform.
 """
 
 import numpy as np
 
-from safelfd.evidence.demonstrators import Imperfect
-from safelfd.model.arrays import Floats
+from safelfd.evidence.choice_kernels import CEILING, FALL, LEAST_GAP, TIED
+from safelfd.evidence.demonstrators import Imperfect, planned_discount
+from safelfd.model.arrays import Floats, Ints
 from safelfd.model.demos import Demos
-from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
-from safelfd.model.simulation import simulate
+from safelfd.model.simulation import chooser
+from safelfd.model.steps import StepRows
 from safelfd.numerics.sphere import uniform_weights
-from safelfd.planning.evaluation import evaluate
-from safelfd.planning.optimal import plan, plan_rewards
-from safelfd.planning.scale import scale_of
-from safelfd.posterior.drift import drifted
-from safelfd.posterior.priors import UNIFORM
+from safelfd.planning.optimal import plan_rewards, state_maxima
+from safelfd.planning.reward_space import RewardSpace
+from safelfd.planning.solver import solver_for
+from safelfd.planning.survey import Survey
 from safelfd.posterior.sampling import sample_rewards
 from safelfd.worlds.demonstrators import softmax_policy
 
 
-def posterior_ranks(mdp: MDP, episodes: int, steps: int, seed: int) -> dict[str, float]:
-    """The share of draws below the truth, for the first weight, each trait and the policy's loss.
+def posterior_ranks(mdp: MDP, steps: int, seed: int) -> dict[str, float]:
+    """The share of draws below the truth, for the first acted weight and for each trait.
 
-    The MDP must have no horizon.
+    The MDP must have no horizon and no terminal state.
     """
-    rng, model = np.random.default_rng(seed), Imperfect()
-    meant = uniform_weights(1, mdp.n_features, rng)
-    traits = model.traits(rng.standard_normal((1, model.n_parameters)), scale_of(mdp))
-    acted = drifted(meant, traits["drift"], UNIFORM, Labels(mdp.feature_names), rng)[0]
-    truth = {name: float(values[0]) for name, values in traits.items()}
-    posterior = sample_rewards(mdp, _demonstrate(mdp, acted, truth, episodes, steps, rng), rng=rng)
-    loss = plan(mdp, meant[0]).value - evaluate(posterior.policy, meant[0])
-    pairs = {name: (posterior.draws.flat(name), value) for name, value in truth.items()}
-    pairs["weight"] = posterior.weights[:, 0], meant[0, 0]
-    pairs["loss"] = posterior.losses(posterior.policy), loss
-    # The discount and the loss have atoms, within which the rank is spread evenly.
+    rng, survey = np.random.default_rng(seed), Survey.of(mdp)
+    states, matrix = rng.choice(survey.states, steps), RewardSpace.standard([survey]).onto(mdp)
+    while True:
+        acted = uniform_weights(1, matrix.shape[1], rng)[0]
+        noise = Imperfect().noise(rng.standard_normal((1, 4)))[0]
+        rewards = mdp.features @ (matrix @ acted)
+        pairs, rationality = _choose(mdp, rewards, noise, states, rng)
+        lost, gaps = _gaps(mdp, plan_rewards(mdp, rewards).action_values[0])
+        if lost[pairs].sum() / gaps[states].sum() - CEILING < FALL * rng.standard_exponential():
+            break
+    demos = Demos.from_rows(mdp, StepRows(states, mdp.pair_action[pairs]))
+    draws = sample_rewards(mdp, demos, rng=rng).rewards.stream.first
+    truth = zip(("rationality", "slip", "concentration", "foresight"), (rationality, *noise[1:]), strict=True)
+    found = {name: (draws.flat(name), value) for name, value in truth}
+    found["weight"] = draws.flat("acted_weights")[:, 0], acted[0]
+    # The foresight has an atom, within which the rank is spread evenly.
     return {
-        name: float(rng.uniform((draws < value - 1e-9).mean(), (draws <= value + 1e-9).mean()))
-        for name, (draws, value) in pairs.items()
+        name: float(rng.uniform((own < value).mean(), (own <= value).mean()))
+        for name, (own, value) in found.items()
     }
 
 
-def _demonstrate(
-    mdp: MDP,
-    weights: Floats,
-    traits: dict[str, float],
-    episodes: int,
-    steps: int,
-    rng: np.random.Generator,
-) -> Demos:
-    """A Pólya urn is the same as one Dirichlet draw of each state's action probabilities."""
-    values = plan_rewards(mdp, mdp.features @ weights, discount=traits["discount"]).action_values
-    chance = (1 - traits["slip"]) * softmax_policy(mdp, traits["rationality"] * values).at(0)
-    mass = traits["concentration"] * (chance + traits["slip"] * Policy.uniform(mdp).at(0))
+def _gaps(mdp: MDP, values: Floats) -> tuple[Floats, Floats]:
+    """What each pair gives away, and what a random action does in each state."""
+    lost = state_maxima(mdp, values)[mdp.pair_state] - values
+    return lost, Policy.uniform(mdp).choices() @ lost
+
+
+def _choose(
+    mdp: MDP, rewards: Floats, noise: Floats, states: Ints, rng: np.random.Generator
+) -> tuple[Ints, float]:
+    """A pair in each of the states, and c. A Pólya urn is one Dirichlet draw for each state."""
+    sharpness, slip, concentration, foresight = noise
+    discount = planned_discount(np.array([foresight]), None, solver_for(mdp))[0]
+    values = plan_rewards(mdp, rewards, discount=discount).action_values
+    gaps = _gaps(mdp, values[0])[1][np.unique(states)]
+    rationality = sharpness / np.exp(np.log(gaps + TIED * gaps.mean() + LEAST_GAP).mean())
+    chance = (1 - slip) * softmax_policy(mdp, rationality * values).at(0)
+    mass = concentration * (chance + slip * Policy.uniform(mdp).at(0))
     # Gamma draws of a tiny shape underflow, so they are made as logarithms.
     logs = np.log(rng.gamma(mass + 1)) - rng.standard_exponential(len(mass)) / mass
-    return simulate(softmax_policy(mdp, logs[None]), episodes, steps, rng=rng)
+    return chooser(softmax_policy(mdp, logs[None]).at(0), mdp.offsets)(states, rng), rationality

@@ -15,7 +15,7 @@ from safelfd.assessment.gaussian import GaussianLaw
 from safelfd.assessment.label_check import LabelCheck
 from safelfd.assessment.outcomes import OutcomePosterior
 from safelfd.assessment.space import Space
-from safelfd.io.posteriors import as_draws, opened, saving, write_draws
+from safelfd.io.netcdf import as_draws, opened, saving, write_draws
 from safelfd.io.saved_settings import decode, encode
 from safelfd.model.episodes import Episodes
 from safelfd.model.labels import Labels

@@ -9,9 +9,6 @@
 | `observed_data` | the demonstrations in this problem, by index |
 
 In an estimated problem the extras hold a seed for each draw, from which its problem is made again.
-The file ends with the SHA-256 of all that comes before, which netCDF readers pass over. It is
-checked first, because HDF5 can loop for ever on a damaged file.
-
 Version 1 has no `rewards` and no `space`: its space is the problem's own scale.
 """
 
@@ -24,7 +21,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 import h5netcdf
 import h5py
@@ -33,12 +30,14 @@ from scipy import sparse
 
 from safelfd import __version__
 from safelfd.errors import InputError, warn
-from safelfd.io.files import atomic
+from safelfd.assessment.outcomes import OutcomePosterior
+from safelfd.io.netcdf import as_draws, opened, saving, write_draws
+from safelfd.io.outcome_posteriors import read_outcome_posterior, write_outcome_posterior
 from safelfd.io.saved_settings import decode, decode_check, encode, plain, statement
 from safelfd.model.demos import Demos
 from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP
-from safelfd.planning.reward_space import RewardSpace
+from safelfd.planning.reward_space import RewardSpace, idle_directions
 from safelfd.posterior.check import ModelCheck
 from safelfd.posterior.failures import FailureReading
 from safelfd.posterior.posterior import Posterior
@@ -49,8 +48,6 @@ from safelfd.runtime import resolve_seed
 from safelfd.sampler.stream import Draws, Stream
 
 FORMAT, VERSION = "safelfd posterior", 2
-_CHECKSUM_BYTES = 32
-_AXES = "chain", "draw", "feature"
 _STEPS = "episode", "step", "pair", "next_state"
 _FLAGS = "terminated", "failed"
 #: The extras of version 1 that do not belong to its problem.
@@ -59,11 +56,11 @@ _TRAITS = "acted_weights", "rationality", "slip", "concentration", "drift", "log
 _MISSED = 20
 
 
-def write_posterior(posterior: Posterior, path: str | PathLike[str]) -> None:
+def write_posterior(posterior: Posterior | OutcomePosterior, path: str | PathLike[str]) -> None:
     """Save every draw made so far, with the demonstrations in its problem and the settings.
 
     Args:
-        posterior: from `sample_rewards`, or from its `on`.
+        posterior: from `sample_rewards`, its `on`, or `sample_outcomes`.
         path: a `.nc` file, which `arviz.from_netcdf` opens too.
 
     Raises:
@@ -78,6 +75,8 @@ def write_posterior(posterior: Posterior, path: str | PathLike[str]) -> None:
         ...     sl.read_posterior(f"{folder}/saved.nc", mdp).seed
         7
     """
+    if not isinstance(posterior, Posterior):
+        return write_outcome_posterior(posterior, path)
     rewards, demos, stream = posterior.rewards, posterior.demos, posterior.stream
     data, space, draws = rewards.data, rewards.space, stream.largest
     settings = {
@@ -111,12 +110,16 @@ def write_posterior(posterior: Posterior, path: str | PathLike[str]) -> None:
         _write_rows(file, "observed_data", steps)
 
 
-def read_posterior(path: str | PathLike[str], mdp: MDP) -> Posterior:
+@overload
+def read_posterior(path: str | PathLike[str], mdp: MDP) -> Posterior: ...
+@overload
+def read_posterior(path: str | PathLike[str]) -> OutcomePosterior: ...
+def read_posterior(path: str | PathLike[str], mdp: MDP | None = None) -> Posterior | OutcomePosterior:
     """Open a saved posterior. It bounds new policies from its own draws, and makes no more.
 
     Args:
         path: a file from `write_posterior` or `--save`, of this release or an earlier one.
-        mdp: the problem that it was saved in.
+        mdp: the problem that it was saved in; none for a posterior from episodes.
 
     Returns:
         The posterior, whose `on` carries it to other problems.
@@ -133,6 +136,8 @@ def read_posterior(path: str | PathLike[str], mdp: MDP) -> Posterior:
         ...     sl.read_posterior(f"{folder}/saved.nc", mdp).demos
         Demos(1 episodes, 0 failed, 5 steps)
     """
+    if mdp is None:
+        return read_outcome_posterior(path)
     with opened(path, FORMAT, VERSION) as (file, settings):
         if file.attrs["problem"] != mdp.fingerprint:
             raise InputError(
@@ -181,58 +186,6 @@ def read_posterior(path: str | PathLike[str], mdp: MDP) -> Posterior:
     return Posterior(rewards, space, demos, stream, settings.get("wary", False))
 
 
-@contextmanager
-def saving(
-    path: str | PathLike[str], kind: str, version: int, settings: dict[str, Any]
-) -> Iterator[h5netcdf.File]:
-    """A netCDF file to fill, which is then written whole with its checksum."""
-    image = io.BytesIO()
-    with h5netcdf.File(image, "w") as file:
-        header = {"format": kind, "format_version": version, "safelfd_version": __version__}
-        file.attrs.update(header, settings=json.dumps(settings, default=plain))
-        yield file
-    with atomic(path) as temporary:
-        temporary.write_bytes(image.getvalue() + hashlib.sha256(image.getbuffer()).digest())
-
-
-@contextmanager
-def opened(
-    path: str | PathLike[str], kind: str, version: int
-) -> Iterator[tuple[h5netcdf.File, dict[str, Any]]]:
-    """A file from `saving`, and its settings, if it is whole and of this format."""
-    try:
-        content = Path(path).read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
-    image, checksum = content[:-_CHECKSUM_BYTES], content[-_CHECKSUM_BYTES:]
-    if hashlib.sha256(image).digest() != checksum:
-        raise InputError(f"{path}: this is not a whole, unchanged saved posterior: save it again")
-    with h5netcdf.File(io.BytesIO(image), "r") as file:
-        if file.attrs["format"] != kind:
-            raise InputError(f"{path}: this is a {file.attrs['format']}, and not a {kind}")
-        if file.attrs["format_version"] > version:
-            raise InputError(f"{path}: this was saved in a newer format: upgrade safelfd")
-        yield file, json.loads(file.attrs["settings"])
-
-
-def write_draws(file: h5netcdf.File, name: str, draws: Draws, features: tuple[str, ...]) -> None:
-    """One group of draws, with coordinates for ArviZ."""
-    group = file.create_group(name)
-    group.dimensions = dict(zip(_AXES, draws.weights.shape, strict=True))
-    for axis, size in zip(_AXES[:2], draws.weights.shape, strict=False):
-        group.create_variable(axis, (axis,), data=np.arange(size))
-    labels = np.array(features, dtype=object)
-    group.create_variable("feature", ("feature",), h5py.string_dtype(), data=labels)
-    for key, values in {"weights": draws.weights, **draws.extras}.items():
-        group.create_variable(key, _AXES[: values.ndim], data=values)
-
-
-def as_draws(arrays: dict[str, np.ndarray]) -> Draws:
-    """The draws in a group's arrays."""
-    extras = {name: values for name, values in arrays.items() if name not in _AXES}
-    return Draws(extras.pop("weights"), extras)
-
-
 def _write_rows(file: h5netcdf.File, name: str, columns: dict[str, np.ndarray]) -> None:
     group = file.create_group(name)
     group.dimensions = {"row": len(next(iter(columns.values())))}
@@ -269,4 +222,5 @@ def _check_prior(prior: Product, mdp: MDP, settings: dict[str, Any], path: objec
 
 
 def _examined_again(data: Data, space: RewardSpace, draws: Draws) -> ModelCheck:
-    return examined(data, space, draws, data.choices(data.tasks(space)), None)
+    idle = idle_directions(space, data.surveys)
+    return examined(data, space, idle, draws, data.choices(data.tasks(space)), None)

@@ -129,8 +129,9 @@ def infer(
                 "there is no successful demonstration, and failures alone do not say what is "
                 "wanted: add at least one success"
             )
-        target = RewardTarget(space.names, data.prior, (choices,) if choices else tuple(others))
-        if earlier and earlier.strata and choices and _same_space(earlier.space, space):
+        terms, idle = (choices,) if choices else tuple(others), idle_directions(space, data.surveys)
+        target = RewardTarget(space.names, data.prior, terms, idle)
+        if earlier and earlier.strata and choices and _same_space(earlier, space, idle):
             strata = chosen = bridge(earlier.strata, target, np.ones(target.dimension, bool), rng)
         else:
             strata = chosen = temper(target, count, rng)
@@ -149,7 +150,7 @@ def infer(
     if choices and isinstance(data.demonstrator, Imperfect):
         odds = log_evidence(chosen) - choices.at_random()
     examine = partial(
-        examined, data, space, stream.first, final.terms[0] if choices else None, odds
+        examined, data, space, idle, stream.first, final.terms[0] if choices else None, odds
     )
     said = tuple(line for term in final.terms for line in term.assumptions())
     kept = chosen if choices else ()
@@ -157,12 +158,11 @@ def infer(
 
 
 def examined(
-    data: Data, space: RewardSpace, draws: Draws, choices: Evidence | None, odds: float | None
+    data: Data, space: RewardSpace, idle: Floats, draws: Draws, choices: Evidence | None, odds: float | None
 ) -> ModelCheck:
     """The model check of these draws, whose choices have these log-odds against random ones."""
     assert choices is None or isinstance(choices, Choices)
     successes = [demos.successes for demos in data.by_task]
-    idle = idle_directions(space, data.surveys)
     return replace(check_model(choices, successes, space, data.prior, draws, idle), log_odds=odds)
 
 
@@ -174,9 +174,11 @@ def task_for(rewards: Rewards, mdp: MDP, space: RewardSpace) -> Task:
     return Task.of(Survey.of(mdp), space)
 
 
-def _same_space(old: RewardSpace, new: RewardSpace) -> bool:
-    same = (old.features, old.names) == (new.features, new.names)
-    return same and not (old.basis != new.basis).nnz
+def _same_space(earlier: Rewards, space: RewardSpace, idle: Floats) -> bool:
+    """Whether a position stands for the same reward in both."""
+    old, target = earlier.space, earlier.strata[0].chains.target
+    same = (old.features, old.names) == (space.features, space.names)
+    return same and not (old.basis != space.basis).nnz and np.array_equal(vars(target)["idle"], idle)
 
 
 def _finish(target: RewardTarget, trace: State, rng: np.random.Generator) -> Draws:

@@ -4,7 +4,10 @@ A position is a vector x of k numbers and then the terms' parameters z, which ar
 before the data. The weights are w = x / |x|₁. The length of x means nothing and is given a narrow
 log-normal law, so that no move has to stay on the sphere:
 
-    log base = −(log |x|₂)² / 2σ² − k log |x|₁ − |z|² / 2 + log prior(w)
+    log base = −(log |y|₂)² / 2σ² − k log |x|₁ − |z|² / 2 + log prior(w)
+
+y is x without its part along any `idle` directions, which change no choice. Fixing the length of y,
+and not that of x, turns the cone of rewards that fit into a cylinder, which is easier to explore.
 """
 
 from dataclasses import dataclass, replace
@@ -30,12 +33,16 @@ class RewardTarget(Target):
     names: Labels
     prior: Prior
     terms: tuple[Evidence, ...]
+    idle: Floats | None = None
 
     def __post_init__(self) -> None:
         keys = [(i, name) for i, term in enumerate(self.terms) for name in term.parameters]
         cuts = {(i, n): cut for i, term in enumerate(self.terms) for n, cut in term.cuts.items()}
         keys = [key for key in keys if key not in cuts] + list(cuts)
         place = {key: len(self.names) + column for column, key in enumerate(keys)}
+        idle = np.zeros((len(self.names), 0))
+        if self.idle is not None and self.idle.shape[1] < len(self.names) - 1:
+            idle = self.idle
         vars(self).update(
             dimension=len(self.names) + len(keys),
             n_normal=len(keys),
@@ -43,6 +50,7 @@ class RewardTarget(Target):
             cost=sum(term.cost for term in self.terms) + 1e-7,
             differentiable=True,
             _keys=keys,
+            _idle=np.array(idle.T, order="C"),
             _columns=[[place[i, n] for n in term.parameters] for i, term in enumerate(self.terms)],
         )
 
@@ -60,7 +68,7 @@ class RewardTarget(Target):
 
     def evaluate(self, position: Floats) -> tuple[Floats, Floats]:
         """Rewards that the prior rules out are not solved."""
-        weights, base = _on_sphere(np.array(position, order="C"), len(self.names), self._length_sd)
+        weights, base = _on_sphere(np.array(position, order="C"), vars(self)["_idle"], self._length_sd)
         total, allowed = np.zeros(len(base)), np.s_[:]
         if self.prior.parts:
             base += self.prior.log_density(weights, self.names)
@@ -86,7 +94,8 @@ class RewardTarget(Target):
 
         def gradient(position: Floats) -> Floats:
             x, result = position[:, :size], -position
-            sign, square = np.sign(x), np.vecdot(x, x)[:, None]
+            sign, y = np.sign(x), self._active(x)
+            square = np.vecdot(y, y)[:, None]
             length = np.vecdot(x, sign)[:, None]
             weights = x / length
             by_weight = self.prior.gradient(weights, self.names)
@@ -96,7 +105,7 @@ class RewardTarget(Target):
                 result[:, own] += found[:, size:]
             by_weight -= sign * (np.vecdot(by_weight, weights)[:, None] + size)
             result[:, :size] = by_weight / length
-            result[:, :size] -= x * (np.log(square) / (2 * self._length_sd**2 * square))
+            result[:, :size] -= y * (np.log(square) / (2 * self._length_sd**2 * square))
             return result
 
         return gradient
@@ -114,8 +123,11 @@ class RewardTarget(Target):
     def initial(self, count: int, rng: np.random.Generator) -> Floats:
         weights = prior_draws(self.prior, self.names, count, rng)
         length = np.exp(self._length_sd * rng.standard_normal(count))
-        weights *= (length / np.linalg.norm(weights, axis=1))[:, None]
+        weights *= (length / np.linalg.norm(self._active(weights), axis=1))[:, None]
         return np.hstack([weights, rng.standard_normal((count, self.n_normal))])
+
+    def _active(self, x: Floats) -> Floats:
+        return x - x @ vars(self)["_idle"].T @ vars(self)["_idle"]
 
     @property
     def _length_sd(self) -> float:
@@ -203,18 +215,24 @@ class _Density(Evidence):
 
 
 @kernel
-def _on_sphere(position: Floats, size: int, length_sd: float) -> tuple[Floats, Floats]:
+def _on_sphere(position: Floats, idle: Floats, length_sd: float) -> tuple[Floats, Floats]:
     """The weights, and the log of the base under the uniform prior."""
+    size = idle.shape[1]
     weights, density = np.empty((len(position), size)), np.empty(len(position))
     for row in range(len(position)):
         length = square = rest = 0.0
         for value in position[row, :size]:
             length += abs(value)
             square += value * value
+        for direction in idle:
+            along = 0.0
+            for column in range(size):
+                along += direction[column] * position[row, column]
+            square -= along * along
         for value in position[row, size:]:
             rest += value * value
         for column in range(size):
             weights[row, column] = position[row, column] / length
-        stretch = 0.5 * np.log(square) / length_sd
+        stretch = 0.5 * np.log(max(square, 1e-300)) / length_sd
         density[row] = -0.5 * (stretch * stretch + rest) - size * np.log(length)
     return weights, density

@@ -32,7 +32,7 @@ def burn_in(chains: Chains, rng: np.random.Generator) -> tuple[Chains, float, St
         chains = retune(chains, trace, size, draws * thin, rng)[0]
         if settled and 2 * steps <= draws * thin:
             return chains, steps, trace.take(np.s_[:, 1::2])
-        thin, settled = int(np.ceil(thin * 1.5)) if settled else thin, True
+        thin, settled = min(2 * thin, int(np.ceil(2.4 * steps / draws))) if settled else thin, True
 
 
 def ess(chains: Chains, trace: State, tails: bool = False) -> float:

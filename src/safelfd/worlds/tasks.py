@@ -59,7 +59,7 @@ def home_world(rng: np.random.Generator) -> World:
 
 
 def machine_world(rng: np.random.Generator) -> World:
-    """A machine that wears, at discount 0.999. The best policy repairs it about every 40 steps."""
+    """A machine that wears, at discount 0.999. The best policy repairs it every 20 to 60 steps."""
     size = int(rng.integers(30, 61))
     wear, moves = np.arange(size), np.zeros((size, 2, size))
     for step, chance in enumerate(rng.dirichlet([7, 12, 1])):
@@ -71,4 +71,4 @@ def machine_world(rng: np.random.Generator) -> World:
     mdp = MDP(
         moves, features, np.eye(size)[0], 0.999, layout="SAS", actions=actions, feature_names=names
     )
-    return mdp, on_sphere(np.array([-1, -rng.uniform(0.1, 0.5) * size]))
+    return mdp, on_sphere(np.array([-1, -rng.uniform(0.08, 0.25) * size**2]))
