@@ -12,16 +12,13 @@ import time
 import numpy as np
 
 from safelfd.bounds.bound import bound
-from safelfd.evidence.demonstrators import Imperfect
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
+from safelfd.numerics.sphere import uniform_weights
 from safelfd.planning.evaluation import evaluate
 from safelfd.planning.optimal import plan
-from safelfd.posterior.failures import read_failures
-from safelfd.posterior.priors import UNIFORM
 from safelfd.posterior.sampling import sample_rewards
 from safelfd.posterior.update import update_posterior
-from safelfd.numerics.sphere import uniform_weights
 from safelfd.worlds.demonstrators import slipping
 from safelfd.worlds.grid import random_grid
 

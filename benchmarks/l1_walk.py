@@ -10,9 +10,9 @@ import numpy as np
 from numba import njit
 
 import safelfd as sl
+from safelfd.numerics.sphere import uniform_weights
 from safelfd.posterior.priors import UNIFORM
 from safelfd.posterior.rewards import Data
-from safelfd.numerics.sphere import uniform_weights
 
 
 @njit(cache=True)
@@ -32,7 +32,10 @@ def walk(weights, pairs, steps):
 
 def l1_walk(demos, rationality, rng, length=10_000, step=0.01, burn_in=100):
     """The chain's weights after the burn-in, and their log-likelihoods."""
-    data, size = Data((demos,), sl.Softmax(rationality), UNIFORM, (), False, 0), demos.mdp.n_features
+    data, size = (
+        Data((demos,), sl.Softmax(rationality), UNIFORM, (), False, 0),
+        demos.mdp.n_features,
+    )
     choices = data.choices(data.tasks(data.space()))
     likelihood = choices.near(uniform_weights(32, size, rng)).log_likelihood
     pairs, none = np.array(list(combinations(range(size), 2))), np.empty((1, 0))

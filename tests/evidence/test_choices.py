@@ -54,7 +54,9 @@ def test_fixed_traits_with_the_rest_off_are_a_softmax_that_must_be_competent():
     assert (fixed < paper - 3).any()
 
 
-@pytest.mark.parametrize("wrong", [{"slip": 1}, {"rationality": 0}, {"discount": 1.5}, {"drift": "x"}])
+@pytest.mark.parametrize(
+    "wrong", [{"slip": 1}, {"rationality": 0}, {"discount": 1.5}, {"drift": "x"}]
+)
 def test_a_trait_outside_its_range_is_refused(wrong):
     with pytest.raises(sl.InputError, match=next(iter(wrong))):
         sl.Imperfect(**wrong)

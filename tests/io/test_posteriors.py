@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from safelfd.bounds.bound import bound
-from safelfd.errors import InputError
+from safelfd.errors import InputError, InputWarning
 from safelfd.evidence.demonstrators import Softmax
 from safelfd.improvement.improve import improve
 from safelfd.io.demos import read_demos
@@ -110,8 +110,14 @@ def test_another_prior_is_refused(tmp_path, cli):
     run = cli("certify", changed, path)
     assert run.status == 2
     assert "another prior" in " ".join(run.err.split())
-    with pytest.raises(InputError, match="another prior"):
-        read_posterior(VERSION_1, mdp)
+
+
+def test_a_posterior_with_a_prior_of_its_own_opens_with_its_problem(tmp_path):
+    mdp = ring(prior=Signs(["café"]))
+    before = sample_rewards(mdp, runs(mdp), Softmax(3), Signs(negative=["café"]), rng=0)
+    assert read_posterior(saved(tmp_path, before), mdp).prior.parts == before.prior.parts
+    with pytest.warns(InputWarning, match="another prior"):  # That version cannot tell.
+        assert not read_posterior(VERSION_1, mdp).prior.parts
 
 
 def flipped(content, place):
@@ -137,13 +143,14 @@ def test_a_missing_or_newer_file_is_refused(tmp_path, posterior, monkeypatch):
         read_posterior(path, posterior.mdp)
 
 
-def test_a_file_of_version_1_keeps_its_meaning(monkeypatch):
-    """It holds 32 chains of `ring()` and `runs`. The numbers are those from before saving."""
-    monkeypatch.setattr("safelfd.bounds.bound._UNSEEN", 0)  # They had no such allowance.
+def test_a_file_of_version_1_keeps_its_meaning(tmp_path):
+    """It holds 32 chains of `ring()` and `runs`. The numbers are those that 0.1.0 gives."""
     old = read_posterior(VERSION_1, ring())
     policy = Policy.uniform(old.mdp)
     np.testing.assert_allclose(old.losses(policy)[:3], [1.5411, 0.9762, 0.8296], atol=1e-3)
-    assert bound(policy, old).value == pytest.approx(1.6958, abs=1e-3)
+    again = read_posterior(saved(tmp_path, old), old.mdp)
+    for opened in (old, again):
+        assert bound(policy, opened, VaR(0.8)).value == pytest.approx(XXX, abs=1e-3)
     assert (old.failures.runs, old.failures.used, len(old.demos)) == (2, True, 3)
     assert "opposite of the reward" in repr(old)
 

@@ -18,16 +18,16 @@ from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP
 from safelfd.model.simulation import simulate
 from safelfd.numerics.diagnostics import effective_size
+from safelfd.numerics.sphere import uniform_weights
 from safelfd.planning.optimal import plan
 from safelfd.planning.reward_space import RewardSpace
 from safelfd.planning.survey import Survey
 from safelfd.planning.task import Task
 from safelfd.posterior.failures import _otherwise
-from safelfd.posterior.target import RewardTarget
 from safelfd.posterior.priors import UNIFORM, Gaussian, Signs
 from safelfd.posterior.sampling import sample_rewards
+from safelfd.posterior.target import RewardTarget
 from safelfd.sampler.target import Bridge
-from safelfd.numerics.sphere import uniform_weights
 from safelfd.worlds.grid import random_grid
 
 STATES, ACTIONS = 30, 3
@@ -76,7 +76,9 @@ def test_the_opposite_likelihood_has_its_closed_form():
     weights = uniform_weights(50, 3, np.random.default_rng(1))
     likelihood = Opposite.of([TASK], [failures])
     expected = np.log(opposite_by_hand(weights, failures))
-    np.testing.assert_allclose(likelihood.log_likelihood(weights, weights[:, :0]), expected, atol=0.02)
+    np.testing.assert_allclose(
+        likelihood.log_likelihood(weights, weights[:, :0]), expected, atol=0.02
+    )
     assert likelihood.at_random == pytest.approx(-12 * np.log(ACTIONS))
 
 
@@ -115,7 +117,9 @@ def test_gradients_match_finite_differences(bridged):
     names, prior = Labels("abc"), Gaussian({"a": 0.5}, 0.4)
     successes = Choices.of([TASK], [choosing(WANTED, [28, 29], False)], Imperfect(discount=False))
     failures = Failures(Opposite.of([TASK], [choosing(-WANTED, range(6), True)]), -6.0)
-    plain, whole = (RewardTarget(names, prior, terms) for terms in ((successes,), (successes, failures)))
+    plain, whole = (
+        RewardTarget(names, prior, terms) for terms in ((successes,), (successes, failures))
+    )
     target, beta = (Bridge(plain, whole, whole.shared_with(plain)), 0.4) if bridged else (whole, 1)
     position = whole.initial(64, np.random.default_rng(3))
 

@@ -53,7 +53,9 @@ def losses(dense, steps):
 def test_the_normalised_bound_stays_within_monte_carlo_error(change, ending):
     demos = sl.simulate(sl.plan(world(ending).mdp(), [0.5, -0.4, -0.1]).policy, 2, 4, rng=0)
     steps = list(zip(demos.state, demos.action, strict=True))
-    (_, plain), (posterior, changed) = (losses(d, steps) for d in (world(ending), change(world(ending))))
+    (_, plain), (posterior, changed) = (
+        losses(d, steps) for d in (world(ending), change(world(ending)))
+    )
     assert len(posterior.space.names) == 3  # So the sampler has no more to do.
     error = np.sqrt(0.05 * 0.95 * (1 / plain.effective_draws + 1 / changed.effective_draws))
     assert np.mean(changed.losses > plain.estimate * (1 + 1e-6)) < 0.05 + 4 * error

@@ -51,7 +51,9 @@ def test_weights_keep_their_meaning_where_features_have_other_magnitudes(learned
     other = grid(["cab", "bbc"], a=0.2, b=5)
     there = learned.on(other)
     for name in "bc":
-        assert there.estimates("a")[name].median == pytest.approx(learned.estimates("a")[name].median)
+        assert there.estimates("a")[name].median == pytest.approx(
+            learned.estimates("a")[name].median
+        )
     weights = there.weights[0]
     expected = sl.plan(other, weights).value - sl.evaluate(there.policy, weights)
     assert there.losses(there.policy)[0] == pytest.approx(expected, abs=1e-7)
@@ -64,7 +66,9 @@ def test_a_new_feature_keeps_its_prior_widens_the_bound_and_is_named(learned):
     assert there.new_features == ("w",)
     assert "new here" in str(there.check)
     assert after > 2 * before
-    assert np.mean(there.weights[:, -1] > 0) == pytest.approx(0.5, abs=2 / np.sqrt(there.draws.count))
+    assert np.mean(there.weights[:, -1] > 0) == pytest.approx(
+        0.5, abs=2 / np.sqrt(there.draws.count)
+    )
     wet.prior = sl.Signs(negative="w")
     assert (learned.on(wet).weights[:, -1] <= 0).all()
 
@@ -76,7 +80,9 @@ def test_a_new_problem_can_be_improved_in_asked_about_and_shown(learned):
     assert sl.next_query(there.policy, there).state in wet.states
     taught = sl.update_posterior(there, shown(wet))
     assert (taught.new_features, len(taught.rewards.data.demos)) == ((), 2)
-    assert sl.certify(taught.policy, taught).bound.value < sl.certify(there.policy, there).bound.value
+    assert (
+        sl.certify(taught.policy, taught).bound.value < sl.certify(there.policy, there).bound.value
+    )
 
 
 def test_a_problem_with_no_shared_feature_is_refused(learned):
@@ -112,7 +118,9 @@ def test_groups_differ_where_their_rewards_do():
     contrary = sl.simulate(sl.plan(mdp, [-0.3, 0.5, -0.1]).policy, 6, 12, rng=0)
     demos = replace(shown(mdp) + contrary, demonstrator=tuple("ppqqqq" + "r" * 6))
     policy = sl.plan(mdp, WEIGHTS).policy
-    found = sl.compare_groups(sl.sample_rewards(mdp, demos, rng=0), {1: ["p"], 2: ["q"], 3: ["r"]}, policy)
+    found = sl.compare_groups(
+        sl.sample_rewards(mdp, demos, rng=0), {1: ["p"], 2: ["q"], 3: ["r"]}, policy
+    )
     assert found.differences[1, 2]["a"].low < 0 < found.differences[1, 2]["a"].high
     assert found.differences[2, 3]["a"].low > 0 > found.differences[2, 3]["b"].high
     assert found.bounds[2].value < 0.5 < found.bounds[3].value
@@ -155,6 +163,9 @@ def test_a_new_kind_of_evidence_is_one_short_class():
     care = np.random.default_rng(0).standard_normal((len(exact.mass), 1))
     mass = softmax(np.log(exact.mass) + Rating().log_likelihood(exact.weights, care))
     draws = sl.sample_rewards(demos.mdp, demos, sl.Softmax(5), evidence=[Rating()], rng=0).draws
-    for ours, theirs in ((draws.weights[..., 0], exact.weights[:, 0]), (draws.extras["care"], care[:, 0])):
+    for ours, theirs in (
+        (draws.weights[..., 0], exact.weights[:, 0]),
+        (draws.extras["care"], care[:, 0]),
+    ):
         error = ours.std() * np.sqrt(1 / effective_size(ours) + mass @ mass)
         assert ours.mean() == pytest.approx(mass @ theirs, abs=4 * error)

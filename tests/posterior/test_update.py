@@ -1,15 +1,20 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from safelfd.errors import InputError
-from safelfd.evidence.choices import ChoiceLikelihood
-from safelfd.evidence.demonstrators import Imperfect, Softmax
+from safelfd.evidence.choices import Choices
+from safelfd.evidence.demonstrators import Imperfect, Softmax, errors_at
 from safelfd.io.posteriors import read_posterior, write_posterior
 from safelfd.model.demos import Demos
 from safelfd.model.simulation import simulate
 from safelfd.numerics.diagnostics import effective_size
 from safelfd.planning.optimal import plan
-from safelfd.posterior import update
+from safelfd.planning.reward_space import RewardSpace
+from safelfd.planning.survey import Survey
+from safelfd.planning.task import Task
+from safelfd.posterior.posterior import acted_weights
 from safelfd.posterior.predictive import next_choices
 from safelfd.posterior.priors import Order
 from safelfd.posterior.sampling import sample_rewards
@@ -29,9 +34,10 @@ def demos(mdp):
     return simulate(plan(mdp, WEIGHTS).policy, 3, 4, rng=0)
 
 
-@pytest.fixture
-def no_restart(monkeypatch):
-    monkeypatch.delattr(update, "sample_rewards")
+def without_restart(posterior, more):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delattr("safelfd.posterior.rewards.temper")
+        return update_posterior(posterior, more)
 
 
 def assert_same_means(one, other):
@@ -47,17 +53,17 @@ def assert_same_means(one, other):
 @pytest.mark.parametrize(
     "settings", [(Softmax(10), None), (Imperfect(), None), (Imperfect(), Order("a", "c"))]
 )
-def test_an_update_matches_a_restart(mdp, demos, settings, no_restart):
+def test_an_update_matches_a_restart(mdp, demos, settings):
     first = sample_rewards(mdp, demos[0], *settings, rng=0)
-    updated = update_posterior(update_posterior(first, demos[1]), demos[2])
+    updated = without_restart(without_restart(first, demos[1]), demos[2])
     assert updated.demos.n_steps == demos.n_steps
     assert_same_means(updated, sample_rewards(mdp, demos, *settings, rng=1))
 
 
-def test_an_update_follows_demonstrations_that_contradict_the_first(mdp, demos, no_restart):
+def test_an_update_follows_demonstrations_that_contradict_the_first(mdp, demos):
     contrary = simulate(plan(mdp, -WEIGHTS).policy, 12, 6, rng=1)
     first = sample_rewards(mdp, demos, rng=0)
-    updated = update_posterior(first, contrary)
+    updated = without_restart(first, contrary)
     assert first.mean_weights[0] > 0 > updated.mean_weights[0]
     assert_same_means(updated, sample_rewards(mdp, demos + contrary, rng=1))
 
@@ -86,10 +92,10 @@ def test_a_saved_posterior_and_fewer_steps_are_sampled_afresh(mdp, demos, tmp_pa
 
 def test_an_update_is_reproducible_and_leaves_the_old_posterior(mdp, demos):
     first = sample_rewards(mdp, demos[0], Softmax(10), rng=0)
-    position = first.stream.chains.position.copy()
+    position = first.rewards.strata[0].chains.state.position.copy()
     one, other = (update_posterior(first, demos[1]) for _ in range(2))
     assert np.array_equal(one.weights, other.weights)
-    assert np.array_equal(first.stream.chains.position, position)
+    assert np.array_equal(first.rewards.strata[0].chains.state.position, position)
     with pytest.raises(InputError, match="different problem"):
         update_posterior(first, Demos.from_pairs(random_grid(5, 3, rng=2), [(0, "up")]))
 
@@ -101,13 +107,20 @@ def test_predicted_choices_are_ratios_of_likelihoods(demonstrator, horizon):
     shown = simulate(plan(mdp, WEIGHTS).policy, [12], 2, rng=0)
     posterior = sample_rewards(mdp, shown, demonstrator, rng=0)
     draws = posterior.draws.select(np.s_[:40, :1])
-    traits = {name: draws.flat(name) for name in draws.extras}
+    traits, acted = draws.flat_extras(), acted_weights(draws)
+    noise = np.tile([3.0, 0, 1e8, 1], (draws.count, 1))
+    if "slip" in traits:
+        noise = np.column_stack(
+            [traits[n] for n in ("rationality", "slip", "concentration", "foresight")]
+        )
 
     def log_likelihood(demos):
-        model = ChoiceLikelihood.of(demos, demonstrator)
-        solver = model.solver.within(1e-8)
-        values = solver.action_values(draws.acted_weights, model.queries, traits.get("discount"))
-        return model.given(values, traits)[: draws.count]
+        """At each draw's own rationality, and whether or not the demonstrator looks competent."""
+        task = Task.of(Survey.of(mdp, demos.state), RewardSpace.scaled([mdp]))
+        model = Choices.of([task], [demos], demonstrator)
+        if "slip" in traits:
+            model = replace(model, errors=errors_at(((1, 0, 0, 0),), relative=False))
+        return model.scored(acted, noise)[:, 0]
 
     chances = next_choices(posterior, draws, 3 if horizon else 1)
     for state, action in (12, 0), (12, 3), (3, 1):

@@ -36,7 +36,7 @@ _MOST_STEPS = 10_000_000
 
 
 @dataclass(frozen=True)
-class Method:
+class Procedure:
     """What is being tested: how rewards are inferred, and which policy is bounded, and how."""
 
     demonstrator: Demonstrator
@@ -44,6 +44,7 @@ class Method:
     risk: Risk
     confidence: float
     policy: Policy | None
+    normalised: bool
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,7 +52,7 @@ class Calibration:
     """Coverage and bound size, as `cells[kind of demonstrator, number of demonstrations]`."""
 
     cells: dict[tuple[str, int], Coverage]
-    method: Method
+    method: Procedure
     steps: int
     seed: int
 
@@ -120,6 +121,7 @@ def calibrate(
     distinct: bool = False,
     risk: Risk = DEFAULT_RISK,
     confidence: float = 0.95,
+    normalised: bool = False,
     runner: Runner | None = None,
     rng: Seed = None,
 ) -> Calibration:
@@ -131,6 +133,7 @@ def calibrate(
         policy: the one to bound; by default each replicate's learned one.
         demonstrator, distinct: the model that inference assumes, and whether it sees a repeated
             pair only once.
+        normalised: measure bounds and losses as shares of the random policy's loss.
         runner: where the replicates run and are kept; by default a local cluster that keeps none.
     """
     cells = list(product(dict.fromkeys(kinds), sorted(set(demonstrations))))
@@ -140,7 +143,7 @@ def calibrate(
     if policy:
         mdp.check_same(policy.mdp, "the policy")
     seed = resolve_seed(rng)
-    method = Method(demonstrator or Imperfect(), distinct, risk, confidence, policy)
+    method = Procedure(demonstrator or Imperfect(), distinct, risk, confidence, policy, normalised)
     rewards = _true_rewards(mdp, replicates, seed).tolist()
     jobs = [
         {"weights": weights, "kind": kind, "count": count, "steps": steps, "seed": [seed, number]}
@@ -178,7 +181,7 @@ def _true_rewards(mdp: MDP, count: int, seed: int) -> Floats:
     return np.resize(rng.permutation(draws), (count, mdp.n_features))
 
 
-def _identity(mdp: MDP, method: Method) -> list[str]:
+def _identity(mdp: MDP, method: Procedure) -> list[str]:
     """A prior can be any function, so it is known by its values on fixed weights too."""
     prior, probes = mdp.prior or UNIFORM, np.random.default_rng(0)
     weights = uniform_weights(1000, mdp.n_features, probes)
@@ -189,7 +192,7 @@ def _identity(mdp: MDP, method: Method) -> list[str]:
 
 
 def _trial(
-    setting: tuple[MDP, Method],
+    setting: tuple[MDP, Procedure],
     weights: list[float],
     kind: str,
     count: int,
@@ -201,5 +204,6 @@ def _trial(
     shown = demos.distinct() if method.distinct else demos
     posterior = sample_rewards(mdp, shown, method.demonstrator, rng=rng)
     policy = method.policy or posterior.policy
-    found = bound(policy, posterior, method.risk, method.confidence)
-    return {"bound": found.value, "loss": true_loss(policy, truth)}
+    found = bound(policy, posterior, method.risk, method.confidence, normalised=method.normalised)
+    unit = max(true_loss(Policy.uniform(mdp), truth), 1e-9) if method.normalised else 1
+    return {"bound": found.value, "loss": true_loss(policy, truth) / unit}

@@ -41,7 +41,11 @@ def posterior_ranks(mdp: MDP, steps: int, seed: int) -> dict[str, float]:
             break
     demos = Demos.from_rows(mdp, StepRows(states, mdp.pair_action[pairs]))
     draws = sample_rewards(mdp, demos, rng=rng).rewards.stream.first
-    truth = zip(("rationality", "slip", "concentration", "foresight"), (rationality, *noise[1:]), strict=True)
+    truth = zip(
+        ("rationality", "slip", "concentration", "foresight"),
+        (rationality, *noise[1:]),
+        strict=True,
+    )
     found = {name: (draws.flat(name), value) for name, value in truth}
     found["weight"] = draws.flat("acted_weights")[:, 0], acted[0]
     # The foresight has an atom, within which the rank is spread evenly.

@@ -55,6 +55,8 @@ def improve(
     posterior.mdp.check_same(policy.mdp, "the policy")
     seed = posterior.seed if rng is None else resolve_seed(rng)
     trial = Trial.of(posterior, risk, confidence, normalised)
+    if posterior.check.objection:
+        return trial.judge(policy, policy, None)
     goal = Goal.of_bound(risk, confidence, posterior.effective_draws)
 
     def value(candidate: Policy) -> float:

@@ -77,5 +77,3 @@ def as_draws(arrays: dict[str, np.ndarray]) -> Draws:
     """The draws in a group's arrays."""
     extras = {name: values for name, values in arrays.items() if name not in _AXES}
     return Draws(extras.pop("weights"), extras)
-
-

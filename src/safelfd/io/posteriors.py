@@ -12,28 +12,20 @@ In an estimated problem the extras hold a seed for each draw, from which its pro
 Version 1 has no `rewards` and no `space`: its space is the problem's own scale.
 """
 
-import hashlib
-import io
-import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
 from os import PathLike
-from pathlib import Path
 from typing import Any, overload
 
 import h5netcdf
-import h5py
 import numpy as np
 from scipy import sparse
 
-from safelfd import __version__
-from safelfd.errors import InputError, warn
 from safelfd.assessment.outcomes import OutcomePosterior
+from safelfd.errors import InputError, warn
 from safelfd.io.netcdf import as_draws, opened, saving, write_draws
 from safelfd.io.outcome_posteriors import read_outcome_posterior, write_outcome_posterior
-from safelfd.io.saved_settings import decode, decode_check, encode, plain, statement
+from safelfd.io.saved_settings import decode, decode_check, encode, statement
 from safelfd.model.demos import Demos
 from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP
@@ -78,6 +70,7 @@ def write_posterior(posterior: Posterior | OutcomePosterior, path: str | PathLik
     if not isinstance(posterior, Posterior):
         return write_outcome_posterior(posterior, path)
     rewards, demos, stream = posterior.rewards, posterior.demos, posterior.stream
+    stream.stage(len(rewards.stream.stages) - 1)  # A bound in another problem may have drawn more.
     data, space, draws = rewards.data, rewards.space, stream.largest
     settings = {
         "demonstrator": encode(data.demonstrator),
@@ -114,7 +107,9 @@ def write_posterior(posterior: Posterior | OutcomePosterior, path: str | PathLik
 def read_posterior(path: str | PathLike[str], mdp: MDP) -> Posterior: ...
 @overload
 def read_posterior(path: str | PathLike[str]) -> OutcomePosterior: ...
-def read_posterior(path: str | PathLike[str], mdp: MDP | None = None) -> Posterior | OutcomePosterior:
+def read_posterior(
+    path: str | PathLike[str], mdp: MDP | None = None
+) -> Posterior | OutcomePosterior:
     """Open a saved posterior. It bounds new policies from its own draws, and makes no more.
 
     Args:

@@ -158,7 +158,12 @@ def infer(
 
 
 def examined(
-    data: Data, space: RewardSpace, idle: Floats, draws: Draws, choices: Evidence | None, odds: float | None
+    data: Data,
+    space: RewardSpace,
+    idle: Floats,
+    draws: Draws,
+    choices: Evidence | None,
+    odds: float | None,
 ) -> ModelCheck:
     """The model check of these draws, whose choices have these log-odds against random ones."""
     assert choices is None or isinstance(choices, Choices)
@@ -178,7 +183,9 @@ def _same_space(earlier: Rewards, space: RewardSpace, idle: Floats) -> bool:
     """Whether a position stands for the same reward in both."""
     old, target = earlier.space, earlier.strata[0].chains.target
     same = (old.features, old.names) == (space.features, space.names)
-    return same and not (old.basis != space.basis).nnz and np.array_equal(vars(target)["idle"], idle)
+    return (
+        same and not (old.basis != space.basis).nnz and np.array_equal(vars(target)["idle"], idle)
+    )
 
 
 def _finish(target: RewardTarget, trace: State, rng: np.random.Generator) -> Draws:

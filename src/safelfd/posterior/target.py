@@ -68,7 +68,9 @@ class RewardTarget(Target):
 
     def evaluate(self, position: Floats) -> tuple[Floats, Floats]:
         """Rewards that the prior rules out are not solved."""
-        weights, base = _on_sphere(np.array(position, order="C"), vars(self)["_idle"], self._length_sd)
+        weights, base = _on_sphere(
+            np.array(position, order="C"), vars(self)["_idle"], self._length_sd
+        )
         total, allowed = np.zeros(len(base)), np.s_[:]
         if self.prior.parts:
             base += self.prior.log_density(weights, self.names)

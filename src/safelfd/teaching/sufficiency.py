@@ -122,11 +122,12 @@ def sufficiency(
     check_tolerance(tolerance)
     check_count("looks", looks, 1)
     shown = posterior.demos if episodes is None else episodes
+    elsewhere = sum(map(len, posterior.rewards.data.demos)) - len(posterior.demos)
 
     def look(source: Posterior, demos: Demos) -> Look:
         judged = policy or source.policy
         found = bound(judged, source, risk, confidence, normalised=normalised)
-        return Look(len(demos), found, feature_count_bound(judged, demos))
+        return Look(elsewhere + len(demos), found, feature_count_bound(judged, demos))
 
     last, earlier, history = look(posterior, shown), posterior, []
     counts = _earlier_counts(shown, looks)
