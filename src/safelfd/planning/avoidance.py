@@ -25,16 +25,17 @@ from safelfd.planning.evaluation import state_sums
 SIGNIFICANCE = 0.01
 #: An avoided pair was taken at most this share of the usual one's times.
 _RARE = 0.25
+_FEWEST_STATES = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Avoidance:
-    """The `avoided` pairs, each with its `usual` one, given how often each pair was `chosen`."""
+    """The `avoided` pairs and, for every pair, its state's `most_chosen`, given those `chosen`."""
 
     mdp: MDP
     chosen: Floats
     avoided: Ints
-    usual: Ints
+    most_chosen: Ints
 
     @classmethod
     def of(cls, mdp: MDP, chosen: Floats | None) -> "Avoidance":
@@ -43,8 +44,37 @@ class Avoidance:
         usual = by_use[mdp.offsets[mdp.pair_state + 1] - 1]
         rare = np.flatnonzero((chosen <= _RARE * chosen[usual]) & (chosen[usual] > 0))
         by_chance = special.betainc(chosen[usual[rare]], chosen[rare] + 1, 0.5)  # A sign test.
-        avoided = rare[by_chance < SIGNIFICANCE]
-        return cls(mdp, chosen, avoided, usual[avoided])
+        return cls(mdp, chosen, rare[by_chance < SIGNIFICANCE], usual)
+
+    @property
+    def usual(self) -> Ints:
+        """Each avoided pair's usual one."""
+        return self.most_chosen[self.avoided]
+
+    @cached_property
+    def slip(self) -> Floats:
+        """Each pair's likelihood ratio, up to 1, for its being meant and passed over by chance.
+
+        It is 0 for an avoided pair. A few visits also speak, if choices repeat in other states: the
+        share p of the meant action is solved from a lower bound on the chance that two visits
+        agree.
+        """
+        mdp, chosen, ratio = self.mdp, self.chosen, 1.0
+        visits, width = mdp.by_state @ chosen, np.diff(mdp.offsets)
+        if len(states := np.flatnonzero((visits >= 2) & (width > 1))) >= _FEWEST_STATES:
+            agree = (mdp.by_state @ (chosen * (chosen - 1)))[states]
+            agree /= visits[states] * (visits[states] - 1)
+            error = np.sqrt((agree.var() + 0.25 / len(states)) / len(states))
+            least, others = (
+                agree.mean() + special.ndtri(SIGNIFICANCE) * error,
+                width[states].mean() - 1,
+            )
+            p = (1 + np.sqrt(others * max(least * (others + 1) - 1, 0))) / (others + 1)
+            ratio = (1 - p) / others / p
+        lead = chosen[self.most_chosen] - chosen
+        slip = np.where(chosen <= _RARE * chosen[self.most_chosen], ratio**lead, 1)
+        slip[self.avoided] = 0
+        return np.where(slip < 0.5, slip, 1)
 
     @cached_property
     def distinct(self) -> np.ndarray:

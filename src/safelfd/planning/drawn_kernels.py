@@ -27,7 +27,8 @@ class Counts(NamedTuple):
     """Pair i was seen to lead to `place[begin[i]:begin[i + 1]]`, by its `own` steps that often.
 
     Each pair also has a count that it shares with others (`pooled`), one for an outcome that was
-    not seen, and the degrees of `freedom` of its reward's error. `wariness` is `Dynamics`'.
+    not seen, and the degrees of `freedom` of its reward's error. `wariness` is `Dynamics`',
+    and `slip` is `Avoidance`'s.
     """
 
     begin: np.ndarray
@@ -37,6 +38,7 @@ class Counts(NamedTuple):
     unseen: np.ndarray
     freedom: np.ndarray
     wariness: np.ndarray
+    slip: np.ndarray
 
 
 class Block(NamedTuple):
@@ -44,8 +46,8 @@ class Block(NamedTuple):
 
     For each seen outcome there is its `proportion` of the pooled count and its reward's
     `deviation`, and for each pair the scale and `skewness` of its reward's `error`. `ahead` is the
-    discounted value of each place and then of each surprise. A row worth more than its pair's
-    `limit` is kept with the chance `leniency`.
+    discounted value of each place and then of each surprise. A row whose worth passes its pair's
+    `limit` by g is kept with the chance slip + `leniency` · exp(−g / `reach`).
     """
 
     seeds: np.ndarray
@@ -56,6 +58,7 @@ class Block(NamedTuple):
     ahead: np.ndarray
     limit: np.ndarray
     leniency: np.ndarray
+    reach: np.ndarray
 
 
 @part
@@ -170,13 +173,13 @@ def draw_rows(
     A pair's rows are its seen outcomes and then the `surprises`, of which one at random has the
     unseen count.
     """
-    begin, own, place, pooled, unseen, freedom, wariness = counts
-    seeds, proportion, deviation, error, skewness, ahead, limit, leniency = block
+    begin, own, place, pooled, unseen, freedom, wariness, slip = counts
+    seeds, proportion, deviation, error, skewness, ahead, limit, leniency, reach = block
     row, total = 0, np.empty(LANES)
     for index, pair in enumerate(pairs):
         first, seen = begin[pair], begin[pair + 1] - begin[pair]
         out[row + seen : row + seen + surprises] = 0
-        avoided = len(limit) > 0 and limit[pair, 0] < np.inf
+        avoided = slip[pair] < 1
         for lane in range(LANES):
             stream = _stream(seeds[lane], pair)
             for tries in range(_MOST_TRIES):
@@ -212,7 +215,10 @@ def draw_rows(
                 for outcome in range(seen):
                     value += out[row + outcome, lane] * ahead[place[first + outcome], lane]
                 chance, stream = _uniform(stream)
-                if shift + value / mass <= limit[pair, lane] or chance < leniency[lane]:
+                gain = shift + value / mass - limit[pair, lane]
+                if gain <= 0 or chance < slip[pair] + leniency[lane] * math.exp(
+                    -gain / reach[lane]
+                ):
                     break
             out[row + seen + surprise, lane] = stray
             rewards[index, lane] += shift

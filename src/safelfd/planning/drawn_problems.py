@@ -4,10 +4,10 @@
     reward of a pair      its outcomes' features under those chances, plus a skewed Student t error
     starts                Dirichlet(the logged starts)
 
-A draw of an avoided pair that beats its state's usual pair is kept with the chance ε, and otherwise
-made again. That is Bayes' rule for a demonstrator who is ε times as likely to avoid a better action
-as a worse one. Each lane draws its ε from how often that happened where the counts can tell, so a
-careless demonstrator's avoidance says little.
+A draw in which a pair that was passed over beats its state's usual pair by g is kept with the
+chance slip + ε · exp(−g / τ), and otherwise made again. That is Bayes' rule for a demonstrator who
+overlooks a better action by chance, or by a mistake of about the size τ. Each lane takes ε and τ
+from the mistakes that the counts do show, so a careless demonstrator's avoidance says little.
 """
 
 from typing import NamedTuple
@@ -24,6 +24,9 @@ from safelfd.planning.drawn_kernels import Block, Counts, draw_rows, gammas, uni
 
 #: The prior counts of avoided pairs that were better, and worse: ε is about 0.05, and below 0.2.
 _BETTER, _WORSE = 0.5, 10.0
+#: Fewer clear comparisons than this do not show how large mistakes can be.
+_FEWEST = 10
+_ROUNDING = 1e-9
 #: Pairs have the streams from 0 up, and the surprises' destinations have −1.
 _SOURCES, _STARTS, _LENIENCY = -2, -3, -4
 _NONE = np.zeros((0, LANES))
@@ -64,13 +67,15 @@ class DrawnProblems:
             pooled = np.bincount(self._pair, own * share, mdp.n_pairs)
             own = own * np.where(np.isclose(share, 1), 0, 1 - share)
         self._deviations = None if counts_only or mdp.deviations is None else mdp.deviations[seen]
-        laws = dynamics.unseen, degrees_of_freedom(mdp.seen), dynamics.wariness
+        laws = dynamics.unseen, degrees_of_freedom(mdp.seen), dynamics.wariness, avoidance.slip
         self._counts = Counts(dynamics.begin, own, dynamics.place, pooled, *laws)
-        if len(avoidance.avoided):
-            usual = avoidance.action_features(avoidance.usual)
-            self._limits = usual - mdp.step_features[avoidance.avoided]
-            gains = avoidance.action_features(avoidance.avoided) - usual
-            self._gains = gains[avoidance.distinct]
+        self._passed_over = pairs = np.flatnonzero(avoidance.slip < 1)
+        if len(pairs):
+            self._limits = avoidance.action_features(avoidance.most_chosen[pairs])
+            self._limits -= mdp.step_features[pairs]
+            self._clear = clear = avoidance.avoided[avoidance.distinct]
+            usual = avoidance.action_features(avoidance.most_chosen[clear])
+            self._gains = avoidance.action_features(clear) - usual
 
     def draw(self, pairs: Ints, weights: Floats, seeds: Ints, extremes: Ints) -> Drawn:
         """These pairs' rows. `extremes` (·, LANES) are the first surprises' destinations."""
@@ -126,25 +131,23 @@ class DrawnProblems:
         scale = np.sqrt(variance.clip(0))
         return scale, third / np.maximum(scale * scale * scale, 1e-300)
 
-    def _conditions(
-        self, weights: Floats, seeds: Ints, destination: Ints
-    ) -> tuple[Floats, Floats, Floats]:
-        """`Block`'s `ahead`, `limit` and `leniency`."""
+    def _conditions(self, weights: Floats, seeds: Ints, destination: Ints) -> tuple[Floats, ...]:
+        """`Block`'s `ahead`, `limit`, `leniency` and `reach`."""
         mdp, avoidance = self.mdp, self._avoidance
-        if not len(avoidance.avoided):
-            return _NONE, _NONE, np.ones(LANES)
+        if not len(self._passed_over):
+            return _NONE, _NONE, np.ones(LANES), np.ones(LANES)
         values = mdp.discount * np.pad(avoidance.successor_features @ weights.T, ((0, 1), (0, 0)))
         ahead = np.vstack([values, np.take_along_axis(values, destination, axis=0)])
-        limit, rounding = np.full((mdp.n_pairs, LANES), np.inf), 1e-9
-        limit[avoidance.avoided] = self._limits @ weights.T + rounding
-        gains = self._gains @ weights.T
-        counts = np.stack(
-            [_BETTER + (gains > rounding).sum(0), _WORSE + (gains < -rounding).sum(0)]
-        )
+        limit, gains = np.zeros((mdp.n_pairs, LANES)), self._gains @ weights.T
+        limit[self._passed_over] = self._limits @ weights.T + _ROUNDING
+        mistaken, right = gains > _ROUNDING, gains < -_ROUNDING
+        limit[self._clear] = np.where(mistaken, np.inf, limit[self._clear])  # The counts have won.
+        mistakes, told = mistaken.sum(axis=0), (mistaken | right).sum(axis=0)
+        counts = np.column_stack([_BETTER + mistakes, _WORSE + told - mistakes])
         better, worse = np.hstack(
-            [
-                gammas(own, seed, _LENIENCY)
-                for own, seed in zip(counts.T.copy(), seeds[:, None], strict=True)
-            ]
+            [gammas(own, seed, _LENIENCY) for own, seed in zip(counts, seeds[:, None], strict=True)]
         )
-        return ahead, limit, better / worse
+        # One further mistake, as large as the largest difference, stands for those not yet seen.
+        sizes = (gains * mistaken).sum(axis=0) + np.abs(gains).max(axis=0, initial=0)
+        reach = np.where(told >= _FEWEST, sizes / (mistakes + 1), np.inf)
+        return ahead, limit, better / worse, reach
