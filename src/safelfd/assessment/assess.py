@@ -248,7 +248,7 @@ def held_out(
         0,
         0,
         posterior.novelty + posterior.scatter + posterior.normalised * SPREAD**2,
-        posterior.scatter + spread / (rollouts - 1),
+        posterior.scatter + spread / (rollouts - 1) + posterior.novelty * (not posterior.space.basis),
         int(posterior.trusted.sum()),
         rollouts,
         risk.level,

@@ -13,7 +13,9 @@ from safelfd.model.runs import Runs
 #: Among fewer successes, an outlier cannot be told from the spread.
 _LEAST = 8
 #: Doubts need a majority to stand against.
-_MOST_SHARE = 1 / 3
+_MOST_SHARE = 0.4
+#: Setting a sound episode aside makes a sound policy look foreign, so doubt takes strong evidence.
+_FALSE_ALARMS = 0.002
 
 
 def find_doubts(runs: Runs) -> dict[Label, str]:
@@ -33,5 +35,5 @@ def find_doubts(runs: Runs) -> dict[Label, str]:
     moves = any(np.ptp(part, axis=0).any() for part in (episodes.states, episodes.actions))
     if successes.sum() < _LEAST or not moves:
         return {}
-    found = [e for e in rank(episodes).episodes if e.outlier and e.fault != "failure"]
+    found = [e for e in rank(episodes, _FALSE_ALARMS).episodes if e.outlier and e.fault != "failure"]
     return {e.episode: e.reason for e in found[: int(_MOST_SHARE * successes.sum())]}

@@ -64,11 +64,6 @@ class GaussianLaw:
             self, mean=self.mean + step, explained=np.vstack([self.explained, settled.T])
         )
 
-    def given(self, row: Floats, value: float, sd: float = 0) -> "GaussianLaw":
-        """After seeing that row · w is `value`, within `sd`."""
-        surprise = np.array([value - row @ self.mean])
-        return self.observed(self.directions(row[None]), surprise, sd**2)
-
     def lifted(self, rows: Floats, most: int | None = None) -> "GaussianLaw":
         """The same law, with the principal directions of rows · u moved from u into z."""
         axes = self.directions(rows).axes[:, :most]

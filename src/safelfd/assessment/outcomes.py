@@ -103,18 +103,31 @@ class OutcomePosterior(Sampled):
         return np.average(self.vectors, 0, self.trusted if self.normalised else self.success_chance)
 
     @cached_property
+    def settled(self) -> Floats:
+        """The mean of the drawn coordinates, as one row."""
+        return self.draws.flat().mean(axis=0, keepdims=True)
+
+    def variance(self, vectors: Floats) -> Floats:
+        """The posterior variance of w · x, for each x."""
+        drawn = vectors @ self.law.factor
+        return self.law.variance(vectors) + np.vecdot(drawn @ self._covariance, drawn)
+
+    @cached_property
+    def _covariance(self) -> Floats:
+        return np.atleast_2d(np.cov(self.draws.flat().T))
+
+    @cached_property
     def novelty(self) -> float:
-        """The variance that the law's residual gives a held-out demonstration's return."""
+        """How unsure a held-out demonstration's return is, beside the others', as a variance."""
         away = self.vectors[self.trusted] - self.centre
-        return float(np.mean(self.law.variance(away) * self.inflation))
+        return float(np.mean(self.variance(away) * self.inflation))
 
     @cached_property
     def scatter(self) -> float:
-        """The variance that the drawn part of the reward gives it."""
-        away, coordinates = self.vectors[self.trusted] - self.centre, self.draws.flat()[::8]
-        fitted = away @ self.law.mean
-        drawn = np.square(self.law.returns(coordinates, away) - fitted).mean(axis=0)
-        return float(np.mean((fitted**2 * self.inflation + drawn) * self.inflation))
+        """The variance of held-out demonstrations' returns under the mean reward."""
+        away = self.vectors[self.trusted] - self.centre
+        drawn = away @ self.law.factor @ self.settled[0]
+        return float(np.mean(np.square(away @ self.law.mean * self.inflation + drawn)))
 
     @cached_property
     def sketch(self) -> Frames | None:

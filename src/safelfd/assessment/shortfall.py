@@ -2,9 +2,12 @@
 
     shortfall(w) = E[w · φ | a run succeeds] − E[w · φ | the candidate's rollout]
 
-Neither expectation is known exactly, so each draw of w comes with a draw of both. The law's
-residual u adds u · gap, which is normal. Noise in the gap already swells that variance, so it gets
-no sampling error of its own, and noise as large as the demonstrations' own is taken off it.
+Neither expectation is known exactly, so each draw of w comes with a draw of both.
+
+Over the basis that would count noise twice. The part of w that is unsure acts on the measured gap,
+whose noise, spread over hundreds of directions, already swells the variance of w · gap. So there
+only the mean reward gets sampling error, and noise as large as the demonstrations' own, which is
+harmless if they are equally good, is taken off that variance.
 """
 
 from dataclasses import dataclass
@@ -26,6 +29,8 @@ from safelfd.sampler.stream import Draws
 _EVIDENT = 0.05
 #: Rollouts that vary this many times as much as held-out demonstrations do so for their own reason.
 _ERRATIC = 2
+#: The median of a standard normal's square.
+_MEDIAN_SQUARE = 0.455
 
 
 def checked_rollouts(rollouts: Runs, runs: Runs) -> Runs:
@@ -74,17 +79,17 @@ class Shortfall:
 
     def __call__(self, draws: Draws) -> Floats:
         """(chains, draws) shortfalls, with the sampling error of both sets of runs."""
-        costs = self._costs(draws)
+        values, costs = self._without_error(draws)
         error = costs.error(self._spread(draws), draws.flat("normal"), draws.flat("uniform"))
-        values = draws.flat("reference") + draws.flat("reference_error") + costs.mean
         values += self.outlook.widening(len(self.vectors)) * error
-        values += np.sqrt(self._residual) * draws.flat("residual")
+        if not self.posterior.space.basis:
+            values += draws.flat("reference_error")
         return (values / self.unit(draws)).reshape(draws.weights.shape[:2])
 
     def risk(self, measure: Risk, rows: Ints | slice = slice(None)) -> float:
         """The measure of the shortfall of these rollouts, were their mean known exactly."""
         draws, vectors = self.posterior.draws, self.vectors[rows]
-        costs = self._costs(draws, rows).mean
+        costs = self._costs(draws.flat(), draws.flat("reference"), draws.flat("worst"), rows).mean
         sd = np.sqrt(self.posterior.law.variance(self.posterior.centre - vectors.mean(axis=0)))
         values = draws.flat("reference") + costs + sd * draws.flat("residual")
         return float(measure.estimate(values / self.unit(draws)))
@@ -100,19 +105,21 @@ class Shortfall:
     def outlook(self) -> Outlook:
         """What the shortfall's mean and variance are made of."""
         posterior, draws, size = self.posterior, self.posterior.draws, len(self.vectors)
-        costs, unit, count = self._costs(draws), self.unit(draws), int(posterior.trusted.sum())
-        values = (draws.flat("reference") + costs.mean) / unit
-        unsure = float(values.var()) + self._residual
-        # Part of the gap is the demonstrations' own sampling error. In absolute units, the rest
-        # of what is unsure is for want of labels too.
-        lasting = unsure - (SPREAD**2 + _ERRATIC * (posterior.novelty + posterior.scatter)) / count
-        lasting -= _ERRATIC * max(self._noise - posterior.novelty, 0) / size
-        lasting = max(lasting, 0) * posterior.normalised
-        reference = np.median(np.square(draws.flat("reference_error") / unit)) / _MEDIAN_SQUARE
+        values, costs = self._without_error(draws)
+        unit, count = self.unit(draws), int(posterior.trusted.sum())
+        values /= unit
+        # Part of the gap is the sampling error of both sets. In absolute units, the rest of what
+        # is unsure is for want of labels too.
+        lasting = values.var() - (SPREAD**2 + posterior.scatter + _ERRATIC * posterior.novelty) / count
+        lasting -= _ERRATIC * (self._noise - self._harmless) / size
+        lasting = float(max(lasting, 0)) * posterior.normalised
+        unsure = values.var()
+        if not posterior.space.basis:
+            unsure += np.median(np.square(draws.flat("reference_error") / unit)) / _MEDIAN_SQUARE
         return Outlook(
             float(values.mean()),
             lasting,
-            float(unsure - lasting + reference) * count,
+            float(unsure - lasting) * count,
             float(np.mean((costs.squares + self._spread(draws) ** 2) / unit**2)) / (size - 1),
             count,
             size,
@@ -125,22 +132,39 @@ class Shortfall:
         """The mean of the rewards beyond the level, leaving sampling error aside."""
         draws, law = self.posterior.draws, self.posterior.law
         unit, pull = self.unit(draws), law.covariance(self.gap)
-        residual = draws.flat("residual") * np.sqrt(self._unseen)
+        residual = draws.flat("residual") * np.sqrt(law.variance(self.gap))
         whole = (law.returns(draws.flat(), self.gap[None])[:, 0] + residual) / unit
         tail = whole >= np.quantile(whole, self.level)
         reward = law.mean + law.factor @ (draws.flat()[tail] / unit[tail, None]).mean(axis=0)
         return reward + pull * residual[tail].mean() / max(pull @ self.gap, 1e-300)
 
-    def _costs(self, draws: Draws, chosen: Ints | slice = slice(None)) -> Sample:
+    def _without_error(self, draws: Draws) -> tuple[Floats, Sample]:
+        """The shortfalls but for the rollouts' sampling error, and the costs that it comes from."""
+        posterior, reference, worst = self.posterior, draws.flat("reference"), draws.flat("worst")
+        costs = self._costs(draws.flat(), reference, worst)
+        values, variance = reference + costs.mean, float(posterior.law.variance(self.gap))
+        # The error of the demonstrations' mean, which fitting to them hides.
+        hidden = posterior.normalised * SPREAD**2
+        if posterior.space.basis:
+            whole = max(float(posterior.variance(self.gap)), 1e-300)
+            kept = max(1 - self._harmless / len(self.vectors) / whole, 0)
+            values = values.mean() + np.sqrt(kept) * (values - values.mean())
+            costs = self._costs(posterior.settled, reference.mean()[None], worst.mean()[None])
+            variance, hidden = kept * variance, hidden + posterior.scatter
+        sd = np.sqrt(variance + hidden / posterior.trusted.sum())
+        return values + sd * draws.flat("residual"), costs
+
+    def _costs(
+        self, coordinates: Floats, reference: Floats, worst: Floats, chosen: Ints | slice = slice(None)
+    ) -> Sample:
         """The rollouts' negated returns. A failure is never worth more than the worst success."""
-        ceiling, failed, parts = draws.flat("worst"), self.rollouts.failed[chosen], []
+        failed, parts = self.rollouts.failed[chosen], []
         if self.posterior.normalised:
             # Where failing is the policy's own doing, a failure is no better than doing nothing.
-            least = 1 if self.fails_more else 2 * SPREAD
-            ceiling = np.minimum(ceiling, draws.flat("reference") - least)
-        for rows in pieces(draws.count, len(failed)):
-            returns = self.posterior.law.returns(draws.flat()[rows], self.vectors[chosen])
-            returns[:, failed] = np.minimum(returns[:, failed], ceiling[rows, None])
+            worst = np.minimum(worst, reference - (1 if self.fails_more else 2 * SPREAD))
+        for rows in pieces(len(coordinates), len(failed)):
+            returns = self.posterior.law.returns(coordinates[rows], self.vectors[chosen])
+            returns[:, failed] = np.minimum(returns[:, failed], worst[rows, None])
             parts.append(Sample.of(-returns, np.ones(len(failed))))
         return Sample.joined(parts)
 
@@ -151,25 +175,14 @@ class Shortfall:
 
     @cached_property
     def _noise(self) -> float:
-        """The variance that the residual gives one rollout's return."""
+        """How unsure one rollout's return is, beside the others', where sampling error omits it."""
         away = self.vectors - self.vectors.mean(axis=0)
-        return float(self.posterior.law.variance(away).sum()) / (len(away) - 1)
-
-    @cached_property
-    def _unseen(self) -> float:
-        """The variance of u · gap."""
-        harmless = min(self._noise, self.posterior.novelty) / len(self.vectors)
-        return max(float(self.posterior.law.variance(self.gap)) - harmless, 0)
+        unsure = self.posterior if self.posterior.space.basis else self.posterior.law
+        return float(unsure.variance(away).sum()) / (len(away) - 1)
 
     @property
-    def _residual(self) -> float:
-        """That, and the error of the demonstrations' mean, which fitting to them hides."""
-        posterior = self.posterior
-        return self._unseen + posterior.normalised * SPREAD**2 / int(posterior.trusted.sum())
-
-
-#: The median of a standard normal's square.
-_MEDIAN_SQUARE = 0.455
+    def _harmless(self) -> float:
+        return min(self._noise, self.posterior.novelty)
 
 
 def _paired(vectors: Floats, rollouts: Runs, posterior: OutcomePosterior) -> Floats:
