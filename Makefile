@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 WARD = examples/ward
+ARM = $(VENV)/arm
 CERTIFY = $(VENV)/bin/safelfd certify $(WARD)/problem.toml $(WARD)/demos.csv --tolerance 0.1
 
 .PHONY: demo test lint oldest upgrade
@@ -9,6 +10,9 @@ demo: $(VENV)/.core
 	$(CERTIFY) --policy $(WARD)/careful.csv
 	@echo
 	$(CERTIFY) --policy $(WARD)/shortest.csv || test $$? -eq 3
+	@echo
+	$(VENV)/bin/python examples/assess/arm.py $(ARM)
+	cd $(ARM) && $(abspath $(VENV))/bin/safelfd assess demos.csv clone.csv shaky.csv dropper.csv --tolerance 0.3
 
 test: $(VENV)/.dev
 	NUMBA_NUM_THREADS=1 $(VENV)/bin/python -m pytest -q -n auto --dist loadfile

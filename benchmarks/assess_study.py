@@ -1,4 +1,4 @@
-"""How often `assess` covers the true shortfall, and how long a large problem takes.
+"""How often `assess --absolute` covers the true shortfall, and how long a large problem takes.
 
 python benchmarks/assess_study.py coverage [--problems 400] [--seed 1]
 python benchmarks/assess_study.py together [--problems 400] [--seed 1]
@@ -11,8 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from safelfd.assessment.assess import assess, rank_candidates
+from safelfd.assessment.assess import rank_candidates
 from safelfd.assessment.outcomes import sample_outcomes
+from safelfd.io.assessing import assess
 from safelfd.model.runs import Runs
 
 #: The noise of the threshold in standard deviations of the return, the share of wrong labels, and
@@ -114,7 +115,9 @@ def together(problems, seed):
         rng = np.random.default_rng([seed, index])
         problem = Problem("noisy threshold", 40, rng.integers(3, 9), rng)
         drawn = {str(name): problem.candidate(5) for name in range(5)}
-        found = assess(problem.runs, {name: pair[0] for name, pair in drawn.items()}, rng=rng)
+        found = assess(
+            problem.runs, {name: pair[0] for name, pair in drawn.items()}, normalised=False, rng=rng
+        )
         covered = [c.bound.value >= drawn[name][1] for name, c in found.candidates.items()]
         held.append((covered[0], all(covered)))
     print(
@@ -128,7 +131,7 @@ def speed(problems, seed):
         problem = Problem(scenario, 1000, 64, np.random.default_rng([seed, number]))
         rollouts, truth = problem.candidate(50)
         wall, cpu = time.perf_counter(), time.process_time()
-        found = assess(problem.runs, rollouts, rng=seed)
+        found = assess(problem.runs, rollouts, normalised=False, rng=seed)
         wall, cpu, bound = time.perf_counter() - wall, time.process_time() - cpu, found.best.bound
         print(
             f"{scenario}: {wall:.1f} s ({cpu:.1f} CPU s), {bound.effective_draws:,.0f} tail "

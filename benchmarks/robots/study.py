@@ -16,7 +16,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 from scipy import spatial, stats
-from tasks import DEMOS, ROLLOUTS, SEEDS, TASKS, load
+from tasks import DEMOS, ROLLOUTS, SEEDS, TASKS, cast, environment, load, policies
 
 import safelfd as sl
 
@@ -45,7 +45,9 @@ def trials(options):
     for name in options.tasks:
         kinds = load(name, options.folder)
         for seed in range(options.seeds):
-            rows = {k: np.arange(len(r)) // (len(r) // SEEDS) == seed for k, (_, r) in kinds.items()}
+            rows = {
+                k: np.arange(len(r)) // (len(r) // SEEDS) == seed for k, (_, r) in kinds.items()
+            }
             value = {kind: returns[~rows[kind]].mean() for kind, (_, returns) in kinds.items()}
             unit = value["demos"] - value["idle"]
             own = {kind: episodes[rows[kind]] for kind, (episodes, _) in kinds.items()}
@@ -78,21 +80,23 @@ def kernel_distance(demos, rollouts, rng):
     """The maximum mean discrepancy between occupancies, with the median bandwidth."""
     x, y = frames(demos, 600, rng), frames(rollouts, 600, rng)
     sd = x.std(axis=0) + 1e-6
-    pairs = [spatial.distance.cdist(a / sd, b / sd, "sqeuclidean") for a, b in ((x, x), (y, y), (x, y))]
+    pairs = [
+        spatial.distance.cdist(a / sd, b / sd, "sqeuclidean") for a, b in ((x, x), (y, y), (x, y))
+    ]
     xx, yy, xy = (np.exp(-pair / np.median(pairs[0])).mean() for pair in pairs)
     return np.sqrt(max(xx + yy - 2 * xy, 0))
 
 
 def action_errors(name, folder, demos):
-    """Each policy's root mean square error on demonstrations that no clone saw, over their spread."""
-    from tasks import cast, environment, policies
-
+    """Each policy's error on demonstrations that no clone saw, over their actions' spread."""
     space, errors = environment(name).action_space, {}
     for kind, policy in policies(name, folder, np.random.default_rng(1)).items():
         errors[kind] = [
             np.mean(
                 [
-                    np.square(cast(space, policy(e.states[t].astype(float), t)) - e.actions[t]).sum()
+                    np.square(
+                        cast(space, policy(e.states[t].astype(float), t)) - e.actions[t]
+                    ).sum()
                     for t in range(0, len(e.actions), 5)
                 ]
             )
@@ -178,7 +182,9 @@ def evidence(options):
         further = joined(*(every[kind][other : other + 2] for kind in kinds))
         bare = {kind: unlabelled(episodes) for kind, episodes in rollouts.items()}
         featured = {kind: named(name, episodes) for kind, episodes in bare.items()}
-        signs = sl.Signs(*([n for n in named(name, demos).feature_names if n[0] == s] for s in "+-"))
+        signs = sl.Signs(
+            *([n for n in named(name, demos).feature_names if n[0] == s] for s in "+-")
+        )
         cases = {
             "raw episodes": (demos, bare, None),
             "rollouts' outcomes": (demos, rollouts, None),
@@ -190,9 +196,13 @@ def evidence(options):
         for given, (runs, candidates, prior) in cases.items():
             if options.only and given not in options.only:
                 continue
-            for kind, c in sl.assess(runs, candidates, prior=prior, rng=key["seed"]).candidates.items():
+            for kind, c in sl.assess(
+                runs, candidates, prior=prior, rng=key["seed"]
+            ).candidates.items():
                 value = np.inf if c.reason else c.bound.value
-                rows.append(key | {"given": given, "kind": kind, "truth": truths[kind], "bound": value})
+                rows.append(
+                    key | {"given": given, "kind": kind, "truth": truths[kind], "bound": value}
+                )
     table = pl.DataFrame(rows)
     table.write_parquet(f"{options.folder}/evidence.parquet")
     print(summary(table, "bound", "held_out", "given"))
@@ -204,7 +214,9 @@ def looks(options):
     for key, demos, _, truths, every in trials(options):
         posterior = sl.sample_outcomes(demos, rng=key["seed"])
         for kind in "same", "lapsing", "poor clone":
-            own = unlabelled(every[kind][(key["seed"] * ROLLOUTS + np.arange(60)) % len(every[kind])])
+            own = unlabelled(
+                every[kind][(key["seed"] * ROLLOUTS + np.arange(60)) % len(every[kind])]
+            )
             found = [sl.rank_candidates(own[:n], posterior).best.bound.value for n in range(3, 61)]
             rows.append(key | {"kind": kind, "truth": truths[kind], "least": min(found)})
     print(summary(pl.DataFrame(rows), "least", "held_out").select(pl.nth(range(5))))
@@ -220,10 +232,15 @@ def spoilt(options):
             candidates = {k: unlabelled(rollouts[k]) for k in ("same", kind)}
             found = sl.assess(joined(demos[len(bad) :], bad), candidates, rng=key["seed"])
             doubted = np.array(list(found.posterior.doubts), int) >= DEMOS - len(bad)
-            caught = {"caught": doubted.sum() / len(bad), "wronged": (~doubted).sum() / (DEMOS - len(bad))}
+            caught = {
+                "caught": doubted.sum() / len(bad),
+                "wronged": (~doubted).sum() / (DEMOS - len(bad)),
+            }
             for k, c in found.candidates.items():
                 if truths[kind] > TOLERANCE:
-                    rows.append(key | caught | {"kind": k, "truth": truths[k], "bound": c.bound.value})
+                    rows.append(
+                        key | caught | {"kind": k, "truth": truths[k], "bound": c.bound.value}
+                    )
     table = pl.DataFrame(rows)
     print(summary(table, "bound", "held_out").select(pl.nth(range(6))))
     print(table.group_by("held_out").agg(pl.col("caught", "wronged").mean()))
@@ -245,7 +262,9 @@ def advice(options):
                     every[k][(key["seed"] * each + np.arange(min(n, 200))) % len(every[k])]
                     for k, each, n in zip(("demos", kind), (DEMOS, ROLLOUTS), counts, strict=True)
                 ]
-                passed = sl.assess(more[0], unlabelled(more[1]), rng=key["seed"]).best.certifies(0.2)
+                passed = sl.assess(more[0], unlabelled(more[1]), rng=key["seed"]).best.certifies(
+                    0.2
+                )
                 rows.append({"policy at fault": said.missing == "policy", "certified": passed})
     print(pl.DataFrame(rows).group_by("policy at fault").agg(pl.len(), pl.col("certified").mean()))
 

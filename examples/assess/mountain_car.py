@@ -6,7 +6,7 @@ whether it is wanted for itself. One candidate collects it by revving against it
 
     python examples/assess/mountain_car.py [FOLDER]
 
-With a folder, the tables are written there for `safelfd assess`.
+With a folder, the tables are written there for `safelfd assess --absolute`.
 """
 
 import sys
@@ -15,9 +15,7 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 
-from safelfd.assessment.assess import assess
-from safelfd.io.rollouts import collect_rollouts
-from safelfd.io.runs import write_runs
+import safelfd as sl
 
 env = gymnasium.make("MountainCarContinuous-v0", max_episode_steps=300)
 rng = np.random.default_rng(0)
@@ -49,11 +47,13 @@ policies = {
     "revver": lambda observation: pump(observation, -1),
     "timid": lambda observation: pump(observation, 0.05),
 }
-runs = collect_rollouts(
+runs = sl.collect_rollouts(
     env, Driver(), features, 30, succeeded=lambda steps: steps[-1].terminated, rng=0
 )
-rollouts = {name: collect_rollouts(env, act, features, 10, rng=1) for name, act in policies.items()}
-found = assess(runs, rollouts, rng=0)
+rollouts = {
+    name: sl.collect_rollouts(env, act, features, 10, rng=1) for name, act in policies.items()
+}
+found = sl.assess(runs, rollouts, normalised=False, rng=0)
 
 print(found.posterior, found, sep="\n\n")
 by_mean = min(found.candidates.values(), key=lambda candidate: candidate.mean_shortfall)
@@ -62,4 +62,4 @@ if len(sys.argv) > 1:
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
     for name, table in {"runs": runs, **rollouts}.items():
-        write_runs(table, folder / f"{name}.csv")
+        sl.write_runs(table, folder / f"{name}.csv")

@@ -1,14 +1,18 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import stats
 
-from safelfd.assessment.assess import assess, rank_candidates
+from safelfd.assessment.assess import rank_candidates
 from safelfd.assessment.outcomes import sample_outcomes
 from safelfd.errors import InputError
+from safelfd.io import assessing
 from safelfd.model.runs import Runs
 from safelfd.numerics.risk import CVaR, VaR
 from safelfd.posterior.priors import Signs
 
+assess = partial(assessing.assess, normalised=False)
 NAMES = "progress", "force", "spill", "clock"
 
 

@@ -7,8 +7,8 @@ from safelfd.errors import InputError
 from safelfd.evidence.judgements import OutcomeLikelihood
 from safelfd.model.runs import Runs
 from safelfd.numerics.diagnostics import effective_size
+from safelfd.numerics.sphere import uniform_weights
 from safelfd.posterior.priors import Signs
-from safelfd.sampler.target import uniform_weights
 
 NO_PAIRS = np.zeros((0, 2), dtype=int)
 
@@ -35,21 +35,22 @@ def data(request):
     succeeded = rng.random(75) < (2 if request.param == "preferences" else 0.4)
     pairs = NO_PAIRS if request.param == "labels" else rng.permutation(74).reshape(-1, 2)
     likelihood = OutcomeLikelihood.of(totals, succeeded, pairs)
-    point = rng.standard_normal((37, 5 + likelihood.n_parameters))
+    point = rng.standard_normal((37, 5 + len(likelihood.parameters)))
     return totals, succeeded, pairs, likelihood, point
 
 
 def test_the_likelihood_matches_its_equations(data):
     *given, likelihood, point = data
     weights, parameters = point[:, :5], point[:, 5:]
-    expected = dense(*given, weights, likelihood.traits(parameters))
-    np.testing.assert_allclose(likelihood(weights, parameters), expected, rtol=1e-9)
+    expected = dense(*given, weights, likelihood.traits(weights, parameters))
+    np.testing.assert_allclose(likelihood.log_likelihood(weights, parameters), expected, rtol=1e-9)
 
 
 def test_the_gradient_matches_finite_differences(data):
     *_, likelihood, point = data
     differences = [
-        likelihood(*np.hsplit(point + step, [5])) - likelihood(*np.hsplit(point - step, [5]))
+        likelihood.log_likelihood(*np.hsplit(point + step, [5]))
+        - likelihood.log_likelihood(*np.hsplit(point - step, [5]))
         for step in 1e-5 * np.eye(point.shape[1])
     ]
     found = likelihood.gradient(*np.hsplit(point, [5]))
@@ -58,7 +59,7 @@ def test_the_gradient_matches_finite_differences(data):
 
 def test_extreme_parameters_stay_finite(data):
     *_, likelihood, point = data
-    assert np.isfinite(likelihood(point[:, :5], 100 * point[:, 5:])).all()
+    assert np.isfinite(likelihood.log_likelihood(point[:, :5], 100 * point[:, 5:])).all()
     assert np.isfinite(likelihood.gradient(point[:, :5], 100 * point[:, 5:])).all()
 
 
@@ -73,8 +74,8 @@ def test_the_posterior_matches_importance_sampling():
     runs, _ = one_step_runs(12, rng)
     posterior = sample_outcomes(runs, effective_draws=4000, rng=0)
     weights, parameters = uniform_weights(200_000, 3, rng), rng.standard_normal((200_000, 3))
-    traits = posterior.likelihood.traits(parameters)
-    share = softmax(dense(posterior.totals, runs.succeeded, NO_PAIRS, weights, traits))
+    traits = posterior.judged.likelihood.traits(weights, parameters)
+    share = softmax(dense(posterior.vectors, runs.succeeded, NO_PAIRS, weights, traits))
     drawn = np.concatenate([posterior.draws.weights, posterior.draws.extras["parameters"]], -1)
     for column, exact in enumerate(share @ np.hstack([weights, parameters])):
         values = drawn[..., column]
@@ -87,7 +88,7 @@ def test_wrong_labels_are_found_and_kept_out_of_the_reference():
     posterior = sample_outcomes(runs, rng=0)
     assert posterior.check.traits["wrong_labels"] == pytest.approx(0.1, abs=0.03)
     assert len(set(posterior.check.suspect) ^ set(range(40))) < 10
-    returns = posterior.totals @ posterior.mean_weights
+    returns = posterior.vectors @ posterior.mean_weights
     reference, exact = posterior.draws.flat("reference").mean(), returns[truth].mean()
     assert abs(reference - exact) < (exact - returns[runs.succeeded].mean()) / 3
 
@@ -96,7 +97,7 @@ def test_preferences_alone_find_the_reward():
     rng, weights = np.random.default_rng(3), np.array([0.6, -0.4, 0])
     totals = rng.uniform(-1, 1, (200, 3))
     pairs = [sorted((i, i + 100), key=lambda j: -totals[j] @ weights) for i in range(100)]
-    posterior = sample_outcomes(Runs.of(totals[:, None], "abc", [1] * 200).preferring(pairs), rng=0)
+    posterior = sample_outcomes(Runs.of(totals[:, None], "abc").preferring(pairs), rng=0)
     assert (np.abs(posterior.mean_weights - weights) < 3 * posterior.weights.std(axis=0)).all()
     assert posterior.check.undetermined == posterior.check.suspect == ()
 
@@ -126,7 +127,6 @@ def test_runs_that_are_all_alike_say_nothing():
 @pytest.mark.parametrize(
     ("features", "labels", "message"),
     [
-        (np.ones(2), None, "no outcomes"),
         (np.ones(2), [1, 1], "all 2 runs are successes"),
         (np.ones(2), [0, 0], "all 2 runs are failures"),
         (np.zeros(2), [0, 1], "every feature is 0"),
@@ -135,4 +135,4 @@ def test_runs_that_are_all_alike_say_nothing():
 )
 def test_unusable_runs_are_refused(features, labels, message):
     with pytest.raises(InputError, match=message):
-        sample_outcomes(Runs.of([[features]] * 2, range(len(features)), labels))
+        sample_outcomes(Runs.of([[features]] * 2, range(len(features)), labels), normalised=False)

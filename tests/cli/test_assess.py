@@ -23,7 +23,7 @@ def _inside(tables, monkeypatch):
 
 
 def test_the_gamed_feature_wins_on_the_mean_and_loses_on_the_bound(cli):
-    run = cli("assess", "runs.csv", "revver.csv", "steady.csv", "timid.csv", "--json")
+    run = cli("assess", "runs.csv", "revver.csv", "steady.csv", "timid.csv", "--absolute", "--json")
     result = json.loads(run.out)
     first, *_, last = result["candidates"]
     assert (result["candidate"], result["bound"]) == ("steady.csv", first["bound"])
@@ -35,7 +35,7 @@ def test_the_gamed_feature_wins_on_the_mean_and_loses_on_the_bound(cli):
 def test_the_text_names_the_reference_the_unit_and_an_unseen_feature(cli):
     pl.read_csv("runs.csv").with_columns(**{"[red]spill": 0}).write_csv("dry.csv")
     pl.read_csv("steady.csv").with_columns(**{"[red]spill": 1}).write_csv("wet.csv")
-    run = cli("assess", "dry.csv", "wet.csv", "--tolerance", 10)
+    run = cli("assess", "dry.csv", "wet.csv", "--tolerance", 0.3)
     text = " ".join(run.out.split())
     assert run.status == 3
     for words in ("not an optimal policy", "in units where", "successful runs in [red]spill"):
@@ -57,7 +57,7 @@ def test_options_reach_the_result(cli):
 @pytest.mark.parametrize(
     ("position", "change", "message"),
     [
-        (0, lambda t: t.filter(outcome="success"), "are successes"),
+        (0, lambda t: t.filter(outcome="success").filter(episode=pl.min("episode")), "too few"),
         (0, lambda t: t.filter(outcome="failure"), "are failures"),
         (1, lambda t: t.filter(episode=0), "too few rollouts"),
         (1, lambda t: t.rename({"speed": "pace"}), "lack 'speed' and add 'pace'"),

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from safelfd.errors import InputError
+from safelfd.errors import InputError, InputWarning
 from safelfd.io.runs import read_rollouts, read_runs, write_runs
 from safelfd.model.runs import Runs
 
@@ -25,9 +25,17 @@ def test_rows_may_be_shuffled_and_labelled_once(saved):
 
 
 def test_without_steps_the_rows_are_in_order():
-    rollouts = read_rollouts({"episode": [1, 0, 1], "force": [4, 1, 2], "outcome": ["?"] * 3})
+    rollouts = read_rollouts({"episode": [1, 0, 1], "force": [4, 1, 2]})
     assert rollouts.totals(0.5).tolist() == [[1], [5]]
     assert rollouts.succeeded is None
+
+
+def test_rollouts_may_be_labelled_in_part_and_remarks_are_left_out(tmp_path):
+    table = {"episode": [0, 1, 2], "force": [4, 1, 2], "outcome": ["failure", None, "success"]}
+    with pytest.warns(InputWarning, match="left out: remarks"):
+        write_runs(read_rollouts(table | {"remarks": ["odd", None, "fine"]}), tmp_path / "r.csv")
+    rollouts = read_rollouts(tmp_path / "r.csv")
+    assert (rollouts.failed.tolist(), rollouts.labelled.tolist()) == ([1, 0, 0], [1, 0, 1])
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "parquet"])
@@ -57,7 +65,6 @@ def test_preferences_name_episodes(saved):
         (HEADER + "a,0,,success\n", "line 2: force is empty"),
         (HEADER + "a,0,high,success\n", "line 2: force is 'high'"),
         (HEADER + "a,-1,1,success\n", "count steps from 0"),
-        ("episode,step,force\na,0,1\n", "no column 'outcome'"),
         ("episode,step,outcome\na,0,success\n", "no feature columns"),
     ],
 )

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from safelfd.numerics.means import Sample, widening
+from safelfd.numerics.means import Sample, excess_p_value, sequential_widening, widening
 
 COUNT = 40_000
 
@@ -42,3 +42,21 @@ def test_membership_weighs_the_values():
 def test_widening_is_bonferroni():
     assert widening(5, 0.95, 1) == 1
     assert widening(5, 0.95, 5) == pytest.approx(stats.t(4).ppf(0.99) / stats.t(4).ppf(0.95))
+
+
+def test_the_sequential_limit_holds_at_every_look_and_the_plain_one_does_not():
+    trials, sizes = 4000, np.arange(3, 301)
+    values = np.random.default_rng(0).normal(size=(trials, 300))
+    sums, squares = (np.cumsum(values**power, axis=1)[:, 2:] for power in (1, 2))
+    statistic = sums / np.sqrt(sizes * (squares - sums**2 / sizes) / (sizes - 1))
+    plain = stats.t.ppf(0.95, sizes - 1)
+    wider = plain * [sequential_widening(size, 0.95, 1) for size in sizes]
+    assert 0.01 < (statistic > wider).any(axis=1).mean() < 0.05
+    assert (statistic > plain).any(axis=1).mean() > 0.2
+
+
+@pytest.mark.parametrize("cells", [(4, 20, 0, 30), (20, 20, 12, 40), (0, 5, 3, 9), (0, 0, 0, 9)])
+def test_fishers_test_matches_scipy(cells):
+    a, n, b, m = cells
+    exact = stats.fisher_exact([[a, n - a], [b, m - b]], alternative="greater").pvalue
+    assert excess_p_value(*cells) == pytest.approx(exact)

@@ -4,12 +4,12 @@ import matplotlib as mpl
 import numpy as np
 import pytest
 
-from safelfd.assessment.assess import assess
 from safelfd.bounds.bound import bound, compare
 from safelfd.bounds.certificate import certify
 from safelfd.errors import InputError
 from safelfd.evidence.demonstrators import Softmax
 from safelfd.improvement.improve import improve
+from safelfd.io.assessing import assess
 from safelfd.io.demos import read_demos
 from safelfd.io.problems import read_problem
 from safelfd.model.policy import Policy

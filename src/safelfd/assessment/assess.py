@@ -10,6 +10,7 @@ from safelfd.assessment.agreement import SPREAD
 from safelfd.assessment.basis import column_names
 from safelfd.assessment.causes import Cause, Causes
 from safelfd.assessment.clocks import ticking
+from safelfd.assessment.gain import Gain, gain
 from safelfd.assessment.outcomes import OutcomePosterior, as_runs
 from safelfd.assessment.outlook import Advice, Outlook
 from safelfd.assessment.shortfall import Shortfall, checked_rollouts
@@ -40,6 +41,7 @@ class Candidate:
         causes: the few that add most, with how and when they differ from the demonstrations.
         feature_scale: each feature's largest magnitude in a step; 0 if it was left out.
         sketch: (rollouts, phases, columns) from start to end, if the rollouts are raw.
+        shortfall: the function of the posterior's draws that was bounded.
     """
 
     name: str
@@ -49,18 +51,18 @@ class Candidate:
     failures: tuple[int, int]
     failure_rate_bound: float | None
     floor: float
-    outlook: Outlook
     undetermined: tuple[str, ...]
     extrapolated: tuple[str, ...]
     contributions: dict[str, float]
     causes: tuple[Cause, ...]
     feature_scale: dict[str, float]
     sketch: Frames | None
+    shortfall: Shortfall
 
     @property
     def mean_shortfall(self) -> float:
         """The posterior mean, which is what judging by the mean reward would report."""
-        return self.outlook.mean
+        return self.shortfall.outlook.mean
 
     @property
     def main_risk(self) -> str | None:
@@ -74,7 +76,11 @@ class Candidate:
     def advice(self, tolerance: float) -> Advice:
         """Whether more rollouts, more demonstrations or a better policy would certify it."""
         check_tolerance(tolerance)
-        return Advice("policy") if self.reason else self.outlook.advice(self.bound.value, tolerance)
+        return (
+            Advice("policy")
+            if self.reason
+            else self.shortfall.outlook.advice(self.bound.value, tolerance)
+        )
 
     def warnings(self) -> list[str]:
         """Why the verdict is withheld or the bound may be wide, in plain words."""
@@ -114,6 +120,12 @@ class Assessment:
     def best(self) -> Candidate:
         """The first candidate."""
         return next(iter(self.candidates.values()))
+
+    def gain(self, better: str, worse: str) -> Gain:
+        """How much lower one candidate's risk is than another's. Shared starts make it surer."""
+        names, every = Labels(self.candidates), list(self.candidates.values())
+        a, b = (every[names.position(name, "candidate")] for name in (better, worse))
+        return gain(a.shortfall, b.shortfall, a.bound.risk, self.confidence)
 
     @property
     def verdict(self) -> str:
@@ -248,7 +260,9 @@ def held_out(
         0,
         0,
         posterior.novelty + posterior.scatter + posterior.normalised * SPREAD**2,
-        posterior.scatter + spread / (rollouts - 1) + posterior.novelty * (not posterior.space.basis),
+        posterior.scatter
+        + spread / (rollouts - 1)
+        + posterior.novelty * (not posterior.space.basis),
         int(posterior.trusted.sum()),
         rollouts,
         risk.level,
@@ -277,13 +291,13 @@ def _judged(
         failures,
         rate_limit(*failures, confidence) if failures[1] else None,
         held_out(posterior, len(rollouts), risk, shortfall.candidates)[0],
-        shortfall.outlook,
         causes.undetermined(bound.losses),
         causes.extrapolated(),
         causes.contributions,
         causes.main(),
         dict(zip(posterior.feature_names, scale.tolist(), strict=True)),
         causes.sketch,
+        shortfall,
     )
 
 

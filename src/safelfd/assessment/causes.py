@@ -137,7 +137,11 @@ class Causes:
         for frames in self._standard:
             values = frames[..., column]
             change = frames[..., len(columns) + column] if moves else np.gradient(values, axis=1)
-            curves = values.mean(axis=0), values.std(axis=0), np.abs(change).mean(axis=0)
+            curves = (
+                values.mean(axis=0),
+                values.std(axis=0),
+                np.arcsinh(abs(change)).mean(axis=0) / 2,
+            )
             measures.append([[p.mean() for p in np.array_split(c, len(_PHASES))] for c in curves])
         excess = np.subtract(measures[1], measures[0])
         kind, phase = np.unravel_index(np.abs(excess).argmax(), excess.shape)
@@ -146,4 +150,6 @@ class Causes:
             ("varies less", "varies more"),
             ("moves less", "moves more"),
         )
-        return _PHASES[phase], words[kind][int(excess[kind, phase] > 0)]
+        steady = (excess[kind] / excess[kind, phase] > 0.5).all() if excess.any() else True
+        when = "throughout" if steady else _PHASES[phase]
+        return when, words[kind][int(excess[kind, phase] > 0)]

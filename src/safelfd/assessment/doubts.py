@@ -10,7 +10,7 @@ from safelfd.model.arrays import Label
 from safelfd.model.episodes import Episodes
 from safelfd.model.runs import Runs
 
-#: Among fewer successes, an outlier cannot be told from the spread.
+#: Among fewer successes, or in episodes of fewer steps, an outlier cannot be told from the spread.
 _LEAST = 8
 #: Doubts need a majority to stand against.
 _MOST_SHARE = 0.4
@@ -32,8 +32,10 @@ def find_doubts(runs: Runs) -> dict[Label, str]:
         successes,
         runs.failed,
     )
-    moves = any(np.ptp(part, axis=0).any() for part in (episodes.states, episodes.actions))
-    if successes.sum() < _LEAST or not moves:
+    moves = (np.ptp(p, axis=0).any() for e in episodes for p in (e.states, e.actions))
+    if successes.sum() < _LEAST or np.median(runs.lengths) < _LEAST or not any(moves):
         return {}
-    found = [e for e in rank(episodes, _FALSE_ALARMS).episodes if e.outlier and e.fault != "failure"]
+    found = [
+        e for e in rank(episodes, _FALSE_ALARMS).episodes if e.outlier and e.fault != "failure"
+    ]
     return {e.episode: e.reason for e in found[: int(_MOST_SHARE * successes.sum())]}

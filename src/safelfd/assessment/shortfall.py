@@ -110,7 +110,9 @@ class Shortfall:
         values /= unit
         # Part of the gap is the sampling error of both sets. In absolute units, the rest of what
         # is unsure is for want of labels too.
-        lasting = values.var() - (SPREAD**2 + posterior.scatter + _ERRATIC * posterior.novelty) / count
+        lasting = (
+            values.var() - (SPREAD**2 + posterior.scatter + _ERRATIC * posterior.novelty) / count
+        )
         lasting -= _ERRATIC * (self._noise - self._harmless) / size
         lasting = float(max(lasting, 0)) * posterior.normalised
         unsure = values.var()
@@ -155,7 +157,11 @@ class Shortfall:
         return values + sd * draws.flat("residual"), costs
 
     def _costs(
-        self, coordinates: Floats, reference: Floats, worst: Floats, chosen: Ints | slice = slice(None)
+        self,
+        coordinates: Floats,
+        reference: Floats,
+        worst: Floats,
+        chosen: Ints | slice = slice(None),
     ) -> Sample:
         """The rollouts' negated returns. A failure is never worth more than the worst success."""
         failed, parts = self.rollouts.failed[chosen], []

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from safelfd.assessment.assess import Assessment, rank_candidates
+from safelfd.assessment.gain import gain
 from safelfd.assessment.outcomes import OutcomePosterior
 from safelfd.assessment.shortfall import Shortfall, checked_rollouts
 from safelfd.errors import check_fraction
-from safelfd.improvement import parametric
+from safelfd.improvement.parametric import Family, cma_strategy
 from safelfd.model.arrays import Floats
 from safelfd.model.runs import Runs
 from safelfd.numerics.means import excess_p_value
@@ -25,7 +26,6 @@ from safelfd.runtime import progress, serial_blas
 Roll = Callable[[Any, Sequence[int]], Runs]
 #: The rollouts of each controller that the search tries.
 _SEARCH_ROLLOUTS = 4
-_RESAMPLES = 400
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,7 +66,7 @@ class TunedController:
 
 
 def tune_controller(
-    family: parametric.Family,
+    family: Family,
     posterior: OutcomePosterior,
     roll: Roll,
     rollouts: int,
@@ -78,39 +78,35 @@ def tune_controller(
     check_fraction("confidence", confidence)
     rng, size, goal = np.random.default_rng([seed, 5]), len(family.first_guess), CVaR(risk.level)
 
-    def shortfall(parameters: Floats, seeds: Sequence[int]) -> Shortfall:
-        rolled = checked_rollouts(roll(family.build(parameters.copy()), seeds), posterior.runs)
-        return Shortfall.of(rolled, posterior, risk.level)
+    def rolled(parameters: Floats, seeds: Sequence[int]) -> Runs:
+        return checked_rollouts(roll(family.build(parameters.copy()), seeds), posterior.runs)
 
     fresh = rng.integers(2**31, size=rollouts).tolist()
-    with serial_blas():
-        before, used = shortfall(family.first_guess, fresh), 0
-        strategy = parametric.cma_strategy(
-            family, rng, family.spread, 4 + int(3 * np.log(max(size, 2)))
-        )
-        while used < family.evaluations and not (used and strategy.stop()):
-            progress("Tuning parameters", used / family.evaluations)
-            points, seeds = strategy.ask(), rng.integers(2**31, size=_SEARCH_ROLLOUTS).tolist()
-            strategy.tell(points, [shortfall(p[:size], seeds).risk(goal) for p in points])
-            used += len(points)
-        searched = np.array(strategy.result.xfavorite[:size])
-        after = shortfall(searched, fresh)
-        resamples = rng.integers(rollouts, size=(_RESAMPLES, rollouts))
-        gains = [before.risk(goal, rows) - after.risk(goal, rows) for rows in resamples]
-    least = float(np.quantile(gains, 1 - confidence))
-    both = {"start": before.rollouts, "tuned": after.rollouts}
+    before, used = rolled(family.first_guess, fresh), 0
+    strategy = cma_strategy(family, rng, family.spread, 4 + int(3 * np.log(max(size, 2))))
+    while used < family.evaluations and not (used and strategy.stop()):
+        progress("Tuning parameters", used / family.evaluations)
+        points, seeds = strategy.ask(), rng.integers(2**31, size=_SEARCH_ROLLOUTS).tolist()
+        tried = [rolled(point[:size], seeds) for point in points]
+        with serial_blas():
+            strategy.tell(
+                points, [Shortfall.of(r, posterior, goal.level).risk(goal) for r in tried]
+            )
+        used += len(points)
+    searched = np.array(strategy.result.xfavorite[:size])
+    both = {"start": before, "tuned": rolled(searched, fresh)}
     found = rank_candidates(both, posterior, risk, confidence)
     start, tuned = (found.candidates[name] for name in both)
-    # A fall within the floor may only mean acting more like the demonstrator, and no better.
+    estimate, least, _ = gain(tuned.shortfall, start.shortfall, goal, confidence, paired=True)
     fails_more = excess_p_value(*tuned.failures, *start.failures) < 1 - confidence
+    # A fall within the floor may only mean acting more like the demonstrator, and no better.
     improved = least > tuned.floor and not fails_more
     parameters = searched if improved else family.first_guess
-    gain = before.risk(goal) - after.risk(goal)
     return TunedController(
         family.build(parameters.copy()),
         parameters,
         improved,
-        gain,
+        estimate,
         least,
         confidence,
         found,

@@ -17,6 +17,7 @@ from safelfd.io.episodes.selection import Selection
 from safelfd.io.files import PathLike
 from safelfd.io.forks import fork_safe
 from safelfd.io.logs.steps import LogColumns
+from safelfd.io.preferences import read_preferences
 from safelfd.io.settings import Settings
 from safelfd.io.tables import Source, label_column, read_table, write_table
 from safelfd.model.arrays import offsets_of
@@ -113,11 +114,7 @@ def with_preferences(runs: Runs, preferences: Source | None) -> Runs:
     """The runs with a table of `better, worse`."""
     if preferences is None:
         return runs
-    table = read_table(preferences, ("better", "worse"), name="the preferences")
-    better, worse = (table.indices(column, runs.names) for column in ("better", "worse"))
-    table.refuse(better == worse, "worse", "that is also the better episode; name two")
-    table.note_unused()
-    return replace(runs, preferences=np.column_stack([better, worse]))
+    return replace(runs, preferences=read_preferences(preferences, runs.names))
 
 
 def prior_settings(path: PathLike) -> Settings:

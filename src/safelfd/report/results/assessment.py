@@ -10,6 +10,7 @@ import numpy as np
 from safelfd.assessment.assess import Assessment, Candidate
 from safelfd.assessment.basis import column_names
 from safelfd.assessment.enough import Enough
+from safelfd.assessment.gain import share_starts
 from safelfd.assessment.outcomes import OutcomePosterior
 from safelfd.assessment.tuning import TunedController
 from safelfd.report.bounds import MOST_DETAILED, bound_fields, certified, judgement, losses
@@ -169,6 +170,15 @@ def _summary(found: Assessment, passed: dict[str, bool | None]) -> Iterator[Bloc
         f"From {found.posterior.runs}. The floor is about {found.best.floor:.2g}: the bound that "
         f"{found.best.rollouts:,} held-out demonstrations would get."
     )
+    first, second, *_ = *every, None
+    if first and second and share_starts(first.shortfall, second.shortfall):
+        lead = found.gain(first.name, second.name)
+        yield (
+            f"On their shared starts, {first.name} is safer than {second.name} by at least "
+            f"{lead.least:.2g}."
+            if lead.least > 0
+            else f"Their shared starts do not tell {first.name} from {second.name}."
+        )
     if risky := [c for c in every if c.causes and c.bound.value > _NEAR_FLOOR * c.floor]:
         yield Points([f"The risk of {c.name}: {'; '.join(map(str, c.causes))}." for c in risky])
 
