@@ -20,6 +20,8 @@ _BASIS = 128
 _PREFIX = 0.75
 #: The share of the others whose endings give the covariance, and the least spread of a column.
 _CENTRAL, _LEAST_SD = 0.75, 0.1
+#: One column counts for at most this many deviations: a resting joint is sometimes just nudged.
+_WILD = 10
 
 
 def references(trusted: Ints, most: int = _REFERENCES) -> Ints:
@@ -38,11 +40,12 @@ def alignment(motion: Motion, others: Ints) -> tuple[Floats, Floats, Floats]:
     return forward[-1], backward[-1], forward[: int(_PREFIX * PHASES)].min(0)
 
 
-def ending(motion: Motion, others: Ints) -> tuple[Floats, Floats, Floats, Floats]:
-    """Distances of the last state: from the nearest others, in their covariance, and as two moves.
+def ending(motion: Motion, others: Ints) -> tuple[Floats, ...]:
+    """Five distances of the last state, which suit different ways of being wrong.
 
-    A column is taken relative to its start if that varies less. The moves are the last third's
-    and the last sixth's. Against the others' late moves they show a direction never taken.
+    They are from the nearest others, column by column under Cauchy's heavy tails, in the others'
+    covariance, and as two moves. A column is taken relative to its start if that varies less. The
+    moves are the last third's and sixth's, which show a direction that the others never take.
     """
     path = motion.path[..., motion.in_state].astype(float)
     end, change = path[:, -1], path[:, -1] - path[:, 0]
@@ -50,7 +53,10 @@ def ending(motion: Motion, others: Ints) -> tuple[Floats, Floats, Floats, Floats
     pose = np.where(_spread(change[others]) < _spread(end[others]), change, end)
     moves = (path[:, -span:] - path[:, -2 * span : -span] for span in (PHASES // 3, PHASES // 6))
     long, short = (_mahalanobis(late, others, 0.1) for late in moves)
-    return near, _mahalanobis(pose[:, None], others, 0.3), long, short
+    off = _robust_z(pose, others)[
+        :, ~motion.resting[motion.in_state] | motion.resting[motion.in_state].all()
+    ]
+    return near, np.log1p(off**2).mean(1), _mahalanobis(pose[:, None], others, 0.3), long, short
 
 
 def dynamics(motion: Motion, others: Ints) -> tuple[Floats, Floats]:
@@ -94,6 +100,11 @@ def _spread(values: Floats) -> Floats:
     return np.median(np.abs(values - np.median(values, axis=0)), axis=0)
 
 
+def _robust_z(values: Floats, others: Ints) -> Floats:
+    off = values - np.median(values[others], axis=0)
+    return off / np.hypot(1.4826 * _spread(values[others]), _LEAST_SD)
+
+
 def _squared_distances(a: Any, b: Any) -> Any:
     return (a**2).sum(1)[:, None] + (b**2).sum(1) - 2 * a @ b.T
 
@@ -133,8 +144,7 @@ def _mahalanobis(points: Floats, others: Ints, shrinkage: float) -> Floats:
     Episodes that are wrong in the same way would make room for themselves in it. So it is taken
     from the most central others: first by plain distance, and then by this one.
     """
-    off = points[:, -1] - np.median(points[others, -1], axis=0)
-    distance = np.linalg.norm(off / np.hypot(1.4826 * _spread(off[others]), _LEAST_SD), axis=1)
+    distance = np.log1p(_robust_z(points[:, -1], others) ** 2).mean(1)
     width = points.shape[2]
     for _ in range(2):
         central = others[
@@ -147,6 +157,7 @@ def _mahalanobis(points: Floats, others: Ints, shrinkage: float) -> Floats:
             sample = ((known - known.mean((0, 1))) / scale).reshape(-1, width)
             covariance = sample.T @ sample / len(sample) + shrinkage * np.eye(width)
             own = (points[fold == held, -1] - np.median(known[:, -1], axis=0)) / scale
+            own = np.clip(own, -_WILD, _WILD)
             squared = own * np.linalg.solve(covariance, own.T).T
             distance[fold == held] = np.sqrt(squared.mean(1))
     return distance

@@ -28,7 +28,7 @@ _DEGREES = 14
 class Faults:
     """Each fault's score in every episode, the most specific fault first.
 
-    `waste` is the mean z-score of time, travel, jerk and disagreement with the others' policy.
+    `waste` is the mean z-score of time, travel, roughness and disagreement with the others' policy.
     `columns` has the worst column of the faults that have one, and `trusted` the positions of
     the episodes that were compared against.
     """
@@ -58,12 +58,17 @@ class Faults:
 
 def find_faults(motion: Motion, eligible: Bools, rng: np.random.Generator) -> Faults:
     """Score against all `eligible` episodes, and then again against the best of them."""
-    candidates = np.flatnonzero(eligible)
-    others = consensus.references(candidates)
-    rough = statistics.of_motion(motion, others) | statistics.of_paths(motion, others, 8)
-    others = consensus.references(np.flatnonzero(_bulk(_scored(rough, eligible, others), eligible)))
+    others = consensus.references(np.flatnonzero(eligible))
+    found = statistics.of_motion(motion, others) | statistics.of_paths(motion, others, 8)
+    found |= statistics.of_dynamics(motion, others)
+    bulk = _bulk(_scored(found, eligible, others), eligible)
+    others = consensus.references(np.flatnonzero(bulk))
+    # A few frames that follow other laws would spoil a regression, even from within the bulk.
+    errors = found["dynamics"].values[others]
+    regular = others[errors <= np.quantile(errors, _LEAST_BULK, method="higher")]
     found = statistics.of_motion(motion, others) | statistics.of_paths(motion, others, 24)
-    return _scored(found | statistics.of_basis(motion, others, rng), eligible, others)
+    found |= statistics.of_dynamics(motion, regular) | statistics.of_basis(motion, others, rng)
+    return _scored(found, eligible, others)
 
 
 def _scored(found: dict[str, Statistic], eligible: Bools, trusted: Ints) -> Faults:
@@ -73,7 +78,7 @@ def _scored(found: dict[str, Statistic], eligible: Bools, trusted: Ints) -> Faul
         z = {name: _standardised(statistic, bulk) for name, statistic in found.items()}
         columns = {name: values.argmax(1) for name, values in z.items() if values.ndim > 1}
         z |= {name: _standardised(Statistic(z[name].max(1), 1), bulk) for name in columns}
-        costs = [z[name] for name in ("long", "much travel", "jerk", "policy") if name in z]
+        costs = [z[name] for name in ("long", "much travel", "roughness", "policy") if name in z]
         faults = Faults(
             _combined(z, bulk), np.clip(np.mean(costs, axis=0), -1.5, 1.5), columns, trusted
         )
@@ -93,10 +98,12 @@ def _combined(z: dict[str, Floats], bulk: Bools) -> dict[str, Floats]:
         return np.minimum(_standardised(Statistic(total, 1), bulk), 2 + 2 * z[names[0]])
 
     backward = np.maximum(z["backward path"], 0) + np.maximum(z["backward dynamics"], 0)
-    ending = [_drawn_in(z[name], _MILD) for name in ("end", "end pose", "end move", "last move")]
+    ends = "end move", "last move", "end pose"
+    ending = [together(*ends), _drawn_in(z["end columns"], 4)]
+    ending += [_drawn_in(z[name], _MILD) for name in (*ends, "end")]
     # An episode that is short and follows the whole path may be merely quick.
     finished = np.clip(-z["prefix"], 0, 1.5)
-    vague = "policy", "dynamics", "path", "occupancy"
+    vague = "policy", "dynamics", "occupancy"
     return {
         "freeze": _drawn_in(z["freeze"], _SHARP),
         "jerk": _drawn_in(z["jerk"], _SHARP),
@@ -111,11 +118,12 @@ def _combined(z: dict[str, Floats], bulk: Bools) -> dict[str, Floats]:
         "stall": _drawn_in(z["stall"], _MILD),
         "long": _drawn_in(z["long"], _SHARP),
         "clumsy": together("long", "much travel", "dynamics"),
-        "ending": np.max([*ending, together("end move", "end pose", "last move")], axis=0),
+        "ending": np.max(ending, axis=0),
         "column jerk": _drawn_in(z["column jerk"], _MILD),
         "jump": _drawn_in(z["jump"], _MILD),
         "stuck": _drawn_in(z["stuck"], _VAGUE),
         "idle": _drawn_in(z["idle"], _VAGUE),
+        "path": np.maximum(_drawn_in(z["path"], _VAGUE), _drawn_in(z["far path"], 5)),
     } | {name: _drawn_in(z[name], _VAGUE) for name in vague if name in z}
 
 

@@ -81,7 +81,8 @@ class Reasons:
                 lasting = "to its end" if begin + count >= length - 1 else f"for {count:,} frames"
                 return f"{'froze' if fault == 'freeze' else 'paused'} at frame {frame}, {lasting}"
             case "early" | "short":
-                return f"ended early, after {length:,} frames where {usual} is usual"
+                frames = f"{length:,} frame" + "s" * int(length > 1)
+                return f"ended early, after {frames} where {usual} is usual"
             case "long":
                 return f"{longer} ({length:,} frames, not {usual})"
             case "slow" | "clumsy":
@@ -89,7 +90,7 @@ class Reasons:
                 return f"{how}, and {longer}" if length > 1.15 * self._length else how
             case "jerk" | "column jerk":
                 times = motion.jerk[i, column] / (self._jerk[column] or np.nan)
-                how = f"{times:.1f} times" if times > 1 else "more than"
+                how = f"{times:.1f} times" if 1 < times < 1e4 else "far more than"
                 shaky = "shook: " if fault == "jerk" else ""
                 return f"{shaky}{name} had {how} its usual jerk"
             case "dead":
@@ -102,7 +103,7 @@ class Reasons:
             case "idle":
                 return f"was idle in {motion.idle[i]:.0%} of its frames, not {self._idle:.0%}"
         return {
-            "reversed": "ran backwards: it is like the others played in reverse",
+            "reversed": "ran backwards: it is more like the others when played in reverse",
             "stuck": f"{name} stopped moving at frame {frame}",
             "jump": f"jumped at frame {frame}",
             "policy": f"acted unlike the others in the same states, as in {name}",

@@ -8,6 +8,9 @@ from safelfd.curate import consensus
 from safelfd.curate.motion import Motion
 from safelfd.model.arrays import Floats, Ints
 
+#: A distance, in standard deviations, that good episodes of a repeatable task stay within.
+_APART = 0.5
+
 
 @dataclass(frozen=True, eq=False)
 class Statistic:
@@ -26,7 +29,7 @@ class Statistic:
 def of_motion(motion: Motion, others: Ints) -> dict[str, Statistic]:
     """Length, smoothness, stillness and range, against the median of the `others`."""
 
-    def relative(values: Floats, least: Floats | float) -> Floats:
+    def relative(values: Floats, least: float) -> Floats:
         """The log ratio to the usual value; 0 for a column in which that is 0."""
         usual = np.median(values[others], axis=0)
         ratio = np.divide(values, usual, out=np.ones(values.shape), where=usual > 0)
@@ -48,11 +51,10 @@ def of_motion(motion: Motion, others: Ints) -> dict[str, Statistic]:
     change = motion.following - motion.frames
     speeds = np.sort(np.sqrt(change**2 @ (weights**2 * state)), axis=1)
     peak = speeds[:, -speeds.shape[1] // 5 :].mean(1)
-    # A resting joint may move by a few ticks of its encoder or by none, and neither is a fault.
-    usual = np.median(motion.reach[others], axis=0)
-    tick = np.min(np.abs(change), axis=(0, 1), where=change != 0, initial=np.inf)
-    least = np.where(usual < 0.5, np.clip(tick / (usual + 1e-12), 1e-6, 1), 1e-6)
-    least[np.mean(motion.reach > 0, axis=0) < 0.7] = 1
+    judged = ~motion.resting & (np.mean(motion.reach > 0, axis=0) >= 0.7)
+    # It is no surprise if a column stays still that moves both seldom and little.
+    judged = judged * np.maximum(np.median(np.mean(change != 0, axis=1), axis=0), weights**2)
+    stopped = 1 - motion.last_move / motion.lengths[:, None]
     return {
         "short": Statistic(-length, timing),
         "long": Statistic(length, timing),
@@ -61,13 +63,15 @@ def of_motion(motion: Motion, others: Ints) -> dict[str, Statistic]:
         "low speed": Statistic(-relative(peak, 0.01), 0.05),
         "low jerk": Statistic(-jerk @ shares),
         "jerk": Statistic(np.maximum(jerk, -1) @ shares),
-        "column jerk": Statistic(np.maximum(jerk, -1), 0.2),
+        # The same path run twice as fast has four times the second difference, and is no rougher.
+        "roughness": Statistic(jerk @ shares + 2 * length),
+        "column jerk": Statistic(np.maximum(jerk, -1) * judged, 0.2),
         "freeze": Statistic(motion.freeze[:, 1] / motion.lengths, 0.015),
         "stall": Statistic(motion.stall[:, 1] / motion.lengths, 0.03),
         "idle": Statistic(motion.idle, 0.04),
         "jump": Statistic(relative(motion.jump, 0.01) - np.maximum(relative(peak, 0.01), 0), 0.15),
-        "dead": Statistic(beyond_others(-relative(motion.reach, least)), 0.5),
-        "stuck": Statistic(beyond_others(1 - motion.last_move / motion.lengths[:, None]), 0.05),
+        "dead": Statistic(beyond_others(-relative(motion.reach, 1e-6)) * judged, 0.5),
+        "stuck": Statistic(beyond_others(stopped) * judged, 0.05),
     }
 
 
@@ -77,21 +81,27 @@ def of_paths(motion: Motion, others: Ints, templates: int) -> dict[str, Statisti
     The constants added to distances are in standard deviations. Less than that is no difference.
     """
     whole, backward, prefix = consensus.alignment(motion, consensus.references(others, templates))
-    near, pose, move, last = consensus.ending(motion, others)
-    ahead, behind = consensus.dynamics(motion, others)
-    ahead, behind = (
-        _pooled(e, ahead[others], motion.importance[motion.in_state]) for e in (ahead, behind)
-    )
+    near, columns, pose, move, last = consensus.ending(motion, others)
     return {
         "path": Statistic(np.log(whole + 0.1)),
+        "far path": Statistic(whole - _APART, 0.08, signed=True),
         "prefix": Statistic(np.log((whole + 0.05) / (prefix + 0.05)), 0.05, signed=True),
         "backward path": Statistic(np.log((whole + 0.05) / (backward + 0.05)), 0.05, signed=True),
-        "dynamics": Statistic(ahead),
-        "backward dynamics": Statistic(ahead - behind, 0.05, signed=True),
         "end": Statistic(np.log(near + 0.4)),
+        "end columns": Statistic(columns, 0.2),
         "end pose": Statistic(np.log(pose + 0.35)),
         "last move": Statistic(np.log(last + 0.35)),
         "end move": Statistic(np.log(move + 0.35)),
+    }
+
+
+def of_dynamics(motion: Motion, others: Ints) -> dict[str, Statistic]:
+    """How states follow actions."""
+    errors, weights = consensus.dynamics(motion, others), motion.importance[motion.in_state]
+    ahead, behind = (_pooled(error, errors[0][others], weights) for error in errors)
+    return {
+        "dynamics": Statistic(ahead),
+        "backward dynamics": Statistic(ahead - behind, 0.05, signed=True),
     }
 
 

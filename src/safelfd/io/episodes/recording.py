@@ -18,6 +18,7 @@ from safelfd.model.episodes import refuse_several_tasks
 from safelfd.model.labels import Labels
 
 _LFS = b"version https://git-lfs"
+_MALFORMED = OSError, LookupError, ValueError, TypeError, AttributeError, RecursionError
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +91,7 @@ def opening(path: Path) -> Iterator[None]:
         raise
     except FileNotFoundError:
         raise InputError(f"{path} is missing: if the download is partial, finish it") from None
-    except (OSError, LookupError, ValueError, TypeError, pl.exceptions.PolarsError) as error:
+    except (*_MALFORMED, pl.exceptions.PolarsError) as error:
         reason = str(error).partition("\n")[0]
         reason = f"it lacks {reason}" if isinstance(error, KeyError) else reason
         raise InputError(
