@@ -150,7 +150,7 @@ def test_a_file_of_version_1_keeps_its_meaning(tmp_path):
     np.testing.assert_allclose(old.losses(policy)[:3], [1.5411, 0.9762, 0.8296], atol=1e-3)
     again = read_posterior(saved(tmp_path, old), old.mdp)
     for opened in (old, again):
-        assert bound(policy, opened, VaR(0.8)).value == pytest.approx(XXX, abs=1e-3)
+        assert bound(policy, opened).value == pytest.approx(1.9972, abs=1e-3)
     assert (old.failures.runs, old.failures.used, len(old.demos)) == (2, True, 3)
     assert "opposite of the reward" in repr(old)
 

@@ -140,7 +140,7 @@ class Choices(Evidence):
             "slip": noise[:, 1],
             "concentration": noise[:, 2],
             "foresight": noise[:, 3],
-            "drift": model.drift_size(sharpness, noise[:, 2], self.length),
+            "drift": model.drift_size(sharpness, noise[:, 2], self.length, len(self.counted.begin) - 1),
         }
 
     def assumptions(self) -> list[str]:

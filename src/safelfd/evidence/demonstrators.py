@@ -151,14 +151,15 @@ class Imperfect:
         known = [np.nan if v is None else v or o for v, o in zip(given, off, strict=True)]
         return _noise(np.array(parameters, order="C"), np.array(known, dtype=float))
 
-    def drift_size(self, sharpness: Floats, concentration: Floats, length: float) -> Floats:
+    def drift_size(self, sharpness: Floats, concentration: Floats, length: float, contexts: int) -> Floats:
         """How far the meant reward is from the acted one.
 
         Over a long episode the loss hangs on one resting place, and on what is hidden there.
+        In few contexts, more of what is hidden can pass for other weights without a mistake.
         """
         if self.drift is not None:
             return np.full(len(sharpness), float(self.drift))
-        reach = 1.25 * max(1.0, length / 20) ** 0.25
+        reach = 1.25 * max(1.0, length / 20) ** 0.25 * (40 / min(max(contexts, 4), 40)) ** 0.5
         return reach / (sharpness * (1 + concentration / 2))
 
     def __str__(self) -> str:
