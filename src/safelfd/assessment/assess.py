@@ -338,9 +338,3 @@ def _ticking(runs: Runs) -> set[str]:
     return {
         names[i] for values, names in tables for i in ticking(values, runs.offsets).nonzero()[0]
     }
-
-
-def __getattr__(name: str) -> object:
-    if name == "assess":
-        return __import__("safelfd.io.assessing", fromlist=["assess"]).assess
-    raise AttributeError(name)

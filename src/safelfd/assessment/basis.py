@@ -114,17 +114,26 @@ class Basis:
             inputs, episode = _inputs(episodes, rows)
             z, step = self.standard(inputs), rows - episodes.offsets[episode]
             phase = (step + 0.5) / episodes.lengths[episode]
-            waves = np.cos(np.pi * np.arange(len(_COURSE))[:, None] * phase) * discount**step
+            waves = np.cos(np.pi * np.arange(len(_COURSE))[:, None] * phase) * np.exp(
+                np.log(discount) * step
+            )
             own = slice(episode[0], episode[-1] + 1)
             bounds = np.clip(episodes.offsets[own.start : own.stop + 1] - rows[0], 0, len(rows))
-            sums = [sparse.csr_array((wave, rows - rows[0], bounds)) for wave in waves.astype("f4")]
-            squashed = np.arcsinh(z[:, :columns])
+            count, places = len(bounds) - 1, np.tile(np.arange(len(rows)), len(_COURSE))
+            starts = np.add.outer(len(rows) * np.arange(len(_COURSE)), bounds[:-1])
+            sums = sparse.csr_array(
+                (waves.astype("f4").ravel(), places, np.append(starts, len(places)))
+            )
+            plain, z_own = sums[:count], np.ascontiguousarray(z[:, :columns])
+            squares = np.square(z_own)
+            # This is asinh, from functions that NumPy vectorises.
+            squashed = np.copysign(np.log(np.abs(z_own) + np.sqrt(squares + 1)), z_own)
             means[own] += np.hstack(
                 [
-                    sums[0] @ self.joint(z),
-                    *(weighted @ squashed for weighted in sums),
-                    sums[0] @ np.square(z[:, :columns]),
-                    sums[0] @ np.abs(inputs[:, columns:]),
+                    plain @ self.joint(z),
+                    *np.split(sums @ squashed, len(_COURSE)),
+                    plain @ squares,
+                    plain @ np.abs(inputs[:, columns:]),
                 ]
             )
             totals[own] += np.add.reduceat(waves, bounds[:-1], axis=1).T
