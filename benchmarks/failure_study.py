@@ -1,6 +1,7 @@
 """What failures add to maximum causal entropy: python benchmarks/failure_study.py
 
 Each cell is a paired difference from `max_entropy` on the same successes, with its standard error.
+Both learners have the same prior, so that only the failures differ.
 Values are exact, from the whole start distribution. The defaults were chosen on seeds below 1,000.
 """
 
@@ -11,6 +12,7 @@ from functools import cache, partial
 import numpy as np
 
 from safelfd.infer.entropy import max_entropy
+from safelfd.infer.estimator import REGULARISATION
 from safelfd.infer.failure import Repel, Slack, learn_from_failure
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
@@ -61,11 +63,14 @@ def main():
     parser.add_argument("--seeds", type=int, default=60)
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--paper", action="store_true", help="the paper's method, on one success")
+    parser.add_argument("--world", choices=["obstacle", "grid"], help="only this world")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
 
+    baseline = partial(max_entropy, regularisation=REGULARISATION)
+
     def study(world, kind, successes, failures, *learners):
-        run = partial(replicate, world, kind, successes, failures, (max_entropy, *learners))
+        run = partial(replicate, world, kind, successes, failures, (baseline, *learners))
         return np.array([run(seed) for seed in seeds])
 
     print("World | Kind | Successes | Failures | Expert | max_entropy | Gain | On taboo")
@@ -83,16 +88,20 @@ def main():
     ]
     learn = partial(learn_from_failure, objective=Slack() if options.paper else Repel())
     for case in cases[:12:4] if options.paper else cases:
+        if options.world not in (None, case[0]):
+            continue
         values = study(*case, learn)
-        expert, baseline = (f"{values[:, i, 0].mean():.1f}" for i in (-1, 0))
-        print(*case, expert, baseline, *differences(values), sep=" | ", flush=True)
+        expert, plain = (f"{values[:, i, 0].mean():.1f}" for i in (-1, 0))
+        print(*case, expert, plain, *differences(values), sep=" | ", flush=True)
     if options.paper:
         return
 
-    penalties = 1e-4, 1e-3, 1e-2, 1e-1
+    penalties = None, 1e-4, 1e-3, 1e-2, 1e-1
     print("\nmax_entropy with one success, at a tolerance of 1e-7 and other regularisations")
     print("World", *penalties, sep=" | ")
     for world, kind in ("obstacle", "contrasting"), ("grid", "taboo"):
+        if options.world not in (None, world):
+            continue
         rivals = (partial(max_entropy, regularisation=p, tolerance=1e-7) for p in penalties)
         print(world, *differences(study(world, kind, 1, 5, *rivals))[::2], sep=" | ", flush=True)
     print(f"\n{time.process_time():.0f} s of CPU")
