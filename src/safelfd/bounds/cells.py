@@ -11,15 +11,18 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from safelfd.bounds.raw_dynamics import RawDynamics
 from safelfd.model.arrays import Floats
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.planning.optimal import plan
 from safelfd.runtime import serial_blas
+
+if TYPE_CHECKING:
+    from safelfd.bounds.raw_dynamics import RawDynamics
 
 #: Cells that hide less than this share of what can be predicted need no simulation.
 _HIDDEN = 0.1
@@ -110,7 +113,9 @@ def _tested(mdp: MDP, fault: Callable[[], str | None]) -> str | None:
 
 
 @lru_cache(maxsize=2)
-def _fitted(mdp: MDP) -> RawDynamics:
+def _fitted(mdp: MDP) -> "RawDynamics":
+    from safelfd.bounds.raw_dynamics import RawDynamics
+
     with serial_blas():
         return RawDynamics(mdp, mdp.cells.raw_steps(mdp))
 
@@ -145,7 +150,7 @@ def _by_cells(policy: Policy) -> Floats:
     return counts
 
 
-def _discounts(dynamics: RawDynamics) -> Floats:
+def _discounts(dynamics: "RawDynamics") -> Floats:
     return np.array([[dynamics.mdp.discount], [1]]) ** np.arange(dynamics.length + 1)
 
 

@@ -12,7 +12,6 @@ from safelfd.io.delimited import check_size
 from safelfd.io.files import MAX_BYTES, PathLike, atomic, output_folder
 from safelfd.io.forks import fork_safe
 from safelfd.io.goals import goal_files, goal_settings, parse_goals
-from safelfd.io.logs.raw_steps import Cells
 from safelfd.io.mappings import write_mapping
 from safelfd.io.priors import parse_prior, prior_table
 from safelfd.io.problem_tables import (
@@ -67,6 +66,8 @@ def read_problem(path: PathLike) -> MDP:
     else:
         mdp = mdp_from_tables(settings, _table_paths(settings), *time)
         if paths := _cell_paths(settings):
+            from safelfd.io.logs.raw_steps import Cells
+
             mdp.cells = Cells(*paths)
     prior = parse_prior(settings.table("prior"), mdp.feature_names)
     goals = parse_goals(settings, mdp.states)

@@ -16,7 +16,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse, special
 
-from safelfd.model.arrays import Floats, Ints
+from safelfd.model.arrays import Bools, Floats, Ints
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.planning.evaluation import state_sums
@@ -25,7 +25,8 @@ from safelfd.planning.evaluation import state_sums
 SIGNIFICANCE = 0.01
 #: An avoided pair was taken at most this share of the usual one's times.
 _RARE = 0.25
-_FEWEST_STATES = 10
+#: Fewer states, or clear comparisons, than this show no pattern.
+FEWEST = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +62,7 @@ class Avoidance:
         """
         mdp, chosen, ratio = self.mdp, self.chosen, 1.0
         visits, width = mdp.by_state @ chosen, np.diff(mdp.offsets)
-        if len(states := np.flatnonzero((visits >= 2) & (width > 1))) >= _FEWEST_STATES:
+        if len(states := np.flatnonzero((visits >= 2) & (width > 1))) >= FEWEST:
             agree = (mdp.by_state @ (chosen * (chosen - 1)))[states]
             agree /= visits[states] * (visits[states] - 1)
             error = np.sqrt((agree.var() + 0.25 / len(states)) / len(states))
@@ -77,7 +78,7 @@ class Avoidance:
         return np.where(slip < 0.5, slip, 1)
 
     @cached_property
-    def distinct(self) -> np.ndarray:
+    def distinct(self) -> Bools:
         """For each avoided pair, whether its outcomes or features differ from the usual pair's.
 
         This is a G-test on the counts, with a squared z for each uncertain feature added.
@@ -109,6 +110,22 @@ class Avoidance:
         source = np.arange(self.mdp.n_pairs)
         source[self.avoided[~self.distinct]] = self.usual[~self.distinct]
         return self.mdp.with_outcomes_of(source)
+
+    def uninformative(self) -> Bools:
+        """The pairs whose being passed over says nothing of the reward, as their effect is a guess.
+
+        Left among the options, each would tie with the usual pair, and make a demonstrator who
+        keeps to that look like a creature of habit. One that has features of its own is left there
+        while the log has few better comparisons, since nothing else would show what those cost.
+        """
+        mdp, guessed = self.mdp, (self.mdp.seen == 0) & (self.chosen == 0)
+        clear = self.distinct if len(self.avoided) else np.zeros(0, dtype=bool)
+        guessed[self.avoided[~clear]] = True
+        if clear.sum() < FEWEST:
+            differs = mdp.step_features != mdp.step_features[self.most_chosen]
+            exact = True if mdp.feature_error is None else mdp.feature_error == 0
+            guessed &= ~(differs & exact).any(axis=1)
+        return guessed
 
     @cached_property
     def successor_features(self) -> Floats:

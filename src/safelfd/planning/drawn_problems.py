@@ -18,14 +18,12 @@ from safelfd.model.arrays import Floats, Ints
 from safelfd.model.mdp import MDP
 from safelfd.model.sampling_error import degrees_of_freedom, variance_of_mean
 from safelfd.numerics.lanes import LANES, rows
-from safelfd.planning.avoidance import Avoidance
+from safelfd.planning.avoidance import FEWEST, Avoidance
 from safelfd.planning.dirichlet import SURPRISES, Dynamics
 from safelfd.planning.drawn_kernels import Block, Counts, draw_rows, gammas, uniforms
 
 #: The prior counts of avoided pairs that were better, and worse: ε is about 0.05, and below 0.2.
 _BETTER, _WORSE = 0.5, 10.0
-#: Fewer clear comparisons than this do not show how large mistakes can be.
-_FEWEST = 10
 _ROUNDING = 1e-9
 #: Pairs have the streams from 0 up, and the surprises' destinations have −1.
 _SOURCES, _STARTS, _LENIENCY = -2, -3, -4
@@ -149,5 +147,5 @@ class DrawnProblems:
         )
         # One further mistake, as large as the largest difference, stands for those not yet seen.
         sizes = (gains * mistaken).sum(axis=0) + np.abs(gains).max(axis=0, initial=0)
-        reach = np.where(told >= _FEWEST, sizes / (mistakes + 1), np.inf)
+        reach = np.where(told >= FEWEST, sizes / (mistakes + 1), np.inf)
         return ahead, limit, better / worse, reach

@@ -15,7 +15,7 @@ from functools import lru_cache
 import numpy as np
 
 from safelfd.errors import InputError
-from safelfd.model.arrays import Floats
+from safelfd.model.arrays import Bools, Floats
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.planning.avoidance import Avoidance
@@ -79,6 +79,12 @@ def cautious_policy(mdp: MDP, weights: Floats, chosen: Floats | None = None) -> 
 def as_demonstrated(mdp: MDP, chosen: Floats) -> MDP:
     """The problem on which to judge the demonstrator's choices: the same pairs and weights."""
     return _as_demonstrated(mdp, _packed(chosen)) if mdp.estimated else mdp
+
+
+def informative(mdp: MDP, chosen: Floats) -> Bools:
+    """The pairs to count among the demonstrator's options, as taken or as passed over."""
+    everything = np.ones(mdp.n_pairs, dtype=bool)
+    return ~Avoidance.of(mdp, chosen).uninformative() if mdp.estimated else everything
 
 
 def _packed(chosen: Floats | None) -> bytes:
