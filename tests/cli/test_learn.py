@@ -98,6 +98,18 @@ def test_the_policy_that_is_written_follows_the_change(cli, modes, out):
     assert read_policy(out, read_problem(modes[1])).table()[1] == pytest.approx([0.25, 0.75])
 
 
+def test_a_map_needs_a_goal_only_for_a_policy(cli, tmp_path, out):
+    problem, demos = tmp_path / "map.toml", tmp_path / "trips.csv"
+    problem.write_text('discount = 1\ngoals = [0, 3]\n[grid]\nmap = "...."\nlegend."." = "time"')
+    demos.write_text("task,state,action\n0,1,left\n0,2,left\n0,2,up\n3,1,right\n3,2,right")
+    command = "learn", problem, demos, "--method", "entropy"
+    assert json.loads(cli(*command, "--json").out)["estimates"]["time"] < -math.log(3)
+    assert "--goal NAME" in cli(*command, "--out", out).err
+    assert cli(*command, "--goal", 3, "--out", out, "--report", tmp_path / "r.html").status == 0
+    assert read_policy(out, read_problem(problem).goal(3)).action_probabilities(0)["right"] > 0.5
+    assert "Standard error" in (tmp_path / "r.html").read_text()
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

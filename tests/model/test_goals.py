@@ -100,6 +100,15 @@ def test_known_weights_are_recovered_from_a_file(tmp_path):
         _ = fit.policy
 
 
+def test_a_constant_for_each_link_is_identified_on_a_long_one_way_road():
+    moves = np.zeros((40, 2, 40))  # Go on, or go back to the start.
+    moves[np.arange(39), 0, np.arange(1, 40)] = moves[:39, 1, 0] = 1
+    road = MDP(moves, np.ones((40, 1)), np.eye(40)[0], 1, goals=[39])
+    fit = max_entropy(road, on_map([simulate(soft_policy(road.goal(39), [-1]), 100, rng=0)]))
+    assert list(fit.table()) == ["0"]
+    assert abs(fit.estimates["0"] + 1) < 3 * fit.standard_errors["0"] < 0.3
+
+
 def test_goals_do_not_copy_the_map():
     town = road_network(12, 100, rng=0)
     one = sum(a.nbytes for a in (*vars(town.outcomes).values(), town.features) if a is not None)

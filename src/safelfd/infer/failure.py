@@ -88,6 +88,13 @@ class FailureFit(EntropyFit):
     Attributes:
         push: how far they moved the centre of each weight's penalty (`Repel`) or box (`Slack`).
         contrast: what `Repel` found; None with `Slack` or without failures.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.MDP([[[1], [1]]], [[[0], [1]]], [1], 0.9, layout="SAS")
+        >>> demos = sl.Demos.from_episodes(mdp, [([0], [0]), ([0], [1])], failed=[False, True])
+        >>> sl.learn_from_failure(mdp, demos, sl.Slack(5, 4)).push.tolist()
+        [-4.0]
     """
 
     objective: Repel | Slack

@@ -26,6 +26,13 @@ class HeldOut:
         standard_error: of `score − baseline`, over clusters; NaN if there are fewer than folds.
         by_cluster: whether whole clusters were held out. With fewer than five, stretches of
             consecutive choices are.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.MDP([[[1], [1]]], [[[0], [1]]], [1], 0.9, layout="SAS", feature_names=["car"])
+        >>> fit = sl.max_entropy(mdp, sl.Demos.from_pairs(mdp, [(0, 1)] * 90 + [(0, 0)] * 10))
+        >>> round(fit.held_out.score, 1)
+        -0.3
     """
 
     score: float

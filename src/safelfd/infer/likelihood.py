@@ -15,6 +15,7 @@ from safelfd.infer.features import Features
 from safelfd.infer.soft_loss import can_end, net_mass, step_weights
 from safelfd.model.arrays import Floats, Ints, ranges
 from safelfd.model.demos import Demos
+from safelfd.model.loops import ending_pairs
 from safelfd.model.policy import Policy
 from safelfd.planning.soft import SoftPlan, SoftPlanner
 from safelfd.planning.soft_derivatives import Reward, differentiate
@@ -149,6 +150,8 @@ class Likelihood:
         for mdp in (task.demos.mdp for task in self.tasks):
             mass = np.ones((mdp.horizon + 1 if mdp.horizon else 1, mdp.n_states))
             random = np.tile(Policy.uniform(mdp).at(0), (mdp.horizon or 1, 1))
+            if mdp.loops:  # Wholly random actions may take too long to end.
+                random = 0.2 * random + 0.8 * np.bincount(ending_pairs(mdp), minlength=mdp.n_pairs)
             plan, reward = SoftPlan(mdp, mass, random), self.features.reward(mdp, total[0])
             found = differentiate(SoftPlanner(mdp, discount), plan, reward, mass, nothing)
             total[np.ix_(*[self.features.place(mdp)[0]] * 2)] += found.hessian

@@ -24,17 +24,10 @@ if TYPE_CHECKING:
     from safelfd.model.demos import Demos
 
 #: The attributes in which a goal's problem differs from its map.
-_DERIVED = frozenset(
-    ("_keys", "pair_state", "pair_action", "offsets", "terminal", "outcomes", "transitions")
-) | {
-    "start",
-    "step_features",
-    "arrival_features",
-    "features",
-    "standard_errors",
-    "error_skewness",
-    "deviations",
-    "sharing",
+_DERIVED = {
+    *("_keys", "pair_state", "pair_action", "offsets", "terminal", "outcomes", "transitions"),
+    *("start", "step_features", "arrival_features", "features"),
+    *("standard_errors", "error_skewness", "deviations", "sharing"),
 }
 
 
