@@ -22,6 +22,8 @@ _PREFIX = 0.75
 _CENTRAL, _LEAST_SD = 0.75, 0.1
 #: One column counts for at most this many deviations: a resting joint is sometimes just nudged.
 _WILD = 10
+#: One phase counts for at most this distance, so that a brief transient is not another path.
+_ELSEWHERE = 2
 
 
 def references(trusted: Ints, most: int = _REFERENCES) -> Ints:
@@ -133,7 +135,8 @@ def _warped(paths: Singles, templates: Singles, others: Ints) -> Floats:
     cost[1] = 0
     for phase in range(PHASES):
         before = np.minimum(np.minimum(cost[2:], cost[1:-1]), cost[:-2])
-        cost[2:] = before + _squared_distances(points, paths[:, phase]).reshape(before.shape)
+        apart = np.minimum(_squared_distances(points, paths[:, phase]), _ELSEWHERE**2)
+        cost[2:] = before + apart.reshape(before.shape)
         cost[1] = np.inf
     return _nearest(cost[2:] / PHASES, others)
 
