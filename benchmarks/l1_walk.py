@@ -37,7 +37,7 @@ def l1_walk(demos, rationality, rng, length=10_000, step=0.01, burn_in=100):
         demos.mdp.n_features,
     )
     choices = data.choices(data.tasks(data.space()))
-    likelihood = choices.near(uniform_weights(32, size, rng)).log_likelihood
+    likelihood = choices.near(uniform_weights(32, size, rng), np.empty((32, 0))).log_likelihood
     pairs, none = np.array(list(combinations(range(size), 2))), np.empty((1, 0))
     chain, scores = [uniform_weights(1, size, rng)[0]], [-np.inf]
     for _ in range(length):

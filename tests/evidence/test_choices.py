@@ -102,12 +102,10 @@ def test_drift_moves_the_weights_and_keeps_the_prior(prior):
 def test_a_quicker_likelihood_keeps_its_accuracy_on_other_rewards():
     mdp, rng = sl.random_grid(40, discount=0.95, rng=0), np.random.default_rng(0)
     centre = uniform_weights(1, mdp.n_features, rng)
-    seen, fresh = on_sphere(centre + 0.02 * rng.standard_normal((2, 32, mdp.n_features)))
+    seen, fresh = on_sphere(centre + 0.005 * rng.standard_normal((2, 256, mdp.n_features)))
     demos = sl.simulate(sl.plan(mdp, centre[0]).policy, 5, 50, rng=rng)
     strict = choices_of(demos, sl.Softmax(100))
-    loose = strict.near(seen)
-    assert loose.cost < strict.cost
-    found = loose.action_values(fresh)[0, :, :4].T
-    exact = [sl.plan(mdp, weights).action_values[0, strict.decisions[0]] for weights in fresh[:4]]
-    errors = (found - exact).reshape(4, -1, mdp.n_actions)
-    assert np.ptp(errors, axis=-1).max() < 0.1 / 100
+    loose = strict.near(seen, seen[:, :0])
+    assert loose.cost < strict.cost / 4
+    errors = [own.log_likelihood(fresh, fresh[:, :0]) for own in (loose, strict)]
+    assert np.std(np.subtract(*errors)) < 0.1

@@ -74,8 +74,8 @@ class Evidence(ABC):
         """The term for this space's coordinates. It is called once, before sampling."""
         return self
 
-    def near(self, weights: Floats) -> Self:
-        """The same function, made quicker for weights like these if it can be."""
+    def near(self, weights: Floats, parameters: Floats, beta: float = 1.0) -> Self:
+        """The same function, made quicker for rows like these when it is raised to the power β."""
         return self
 
     def tracking(self, count: int) -> Self:

@@ -21,6 +21,9 @@ from safelfd.planning.task import Task
 _NUDGE = 1e-6
 #: Q* is solved to this share of the typical gap, which the sharpest demonstrator can just tell.
 _ACCURACY = 4e-3
+#: Small problems are tried that aim at these multiples of that error. One stands in for the whole
+#: if its log-likelihood's error has a standard deviation within `_SLACK`.
+_COARSENESS, _SLACK = 4.0 ** np.arange(3, -4, -1), 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +33,7 @@ class Choices(Evidence):
     Attributes:
         who: the people whose choices are counted apart.
         decisions: those of each task, in the order of its action `values`.
+        short: the same values, for a demonstrator who plans with another discount.
     """
 
     demonstrator: Demonstrator
@@ -38,6 +42,7 @@ class Choices(Evidence):
     counted: Tally
     decisions: list[Ints]
     values: tuple[ActionValues, ...]
+    short: tuple[ActionValues, ...]
 
     @classmethod
     def of(
@@ -51,7 +56,9 @@ class Choices(Evidence):
         who = (None,) if pooled or isinstance(demonstrator, Softmax) else people(shown)
         counted, decisions = tally(shown, who)
         values = tuple(map(ActionValues.of, tasks, decisions))
-        return cls(demonstrator, who, demonstrator.errors(len(who)), counted, decisions, values)
+        return cls(
+            demonstrator, who, demonstrator.errors(len(who)), counted, decisions, values, values
+        )
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -71,7 +78,7 @@ class Choices(Evidence):
     @property
     def cost(self) -> float:
         scoring = 1e-9 * len(self.counted.row) * max(len(self.errors.levels), 1)
-        return sum(values.cost for values in self.values) + scoring + 3e-7
+        return _cost(self.values) + scoring + 3e-7
 
     def log_likelihood(self, weights: Floats, parameters: Floats) -> Floats:
         noise = self.demonstrator.noise(parameters)
@@ -88,7 +95,8 @@ class Choices(Evidence):
 
     def action_values(self, weights: Floats, foresight: Floats | None = None) -> Floats:
         """Blocks of every task's Q*, as the demonstrator plans if their `foresight` is given."""
-        parts = [values(weights, self._discount(values, foresight)) for values in self.values]
+        own = self.values if foresight is None else self.short
+        parts = [values(weights, self._discount(values, foresight)) for values in own]
         return np.concatenate(parts, axis=1)
 
     def regrets(self, values: Floats, count: int) -> tuple[Floats, Floats, Floats]:
@@ -125,7 +133,9 @@ class Choices(Evidence):
         seeds = np.split(by_value, np.cumsum(list(map(len, self.decisions)))[:-1], axis=1)
         by_weight = sum(
             values.pull_back(weights, self._discount(values, foresight), own)
-            for values, own in zip(self.values, seeds, strict=True)
+            for values, own in zip(
+                self.values if foresight is None else self.short, seeds, strict=True
+            )
         )
         return np.asarray(by_weight), from_blocks(by_noise, len(weights))
 
@@ -140,7 +150,9 @@ class Choices(Evidence):
             "slip": noise[:, 1],
             "concentration": noise[:, 2],
             "foresight": noise[:, 3],
-            "drift": model.drift_size(sharpness, noise[:, 2], self.length, len(self.counted.begin) - 1),
+            "drift": model.drift_size(
+                sharpness, noise[:, 2], self.length, len(self.counted.begin) - 1
+            ),
         }
 
     def assumptions(self) -> list[str]:
@@ -152,18 +164,66 @@ class Choices(Evidence):
         return [f"The demonstrator {self.demonstrator}."]
 
     def tracking(self, count: int) -> Self:
-        return replace(self, values=tuple(values.tracking(count) for values in self.values))
+        values, short = (tuple(v.tracking(count) for v in own) for own in (self.values, self.short))
+        return replace(self, values=values, short=short)
 
-    def near(self, weights: Floats) -> Self:
-        sample = block_of(weights)
+    def near(self, weights: Floats, parameters: Floats, beta: float = 1.0) -> Self:
+        return self.near_noise(weights, self.demonstrator.noise(parameters), beta)
+
+    def near_noise(self, weights: Floats, noise: Floats, beta: float) -> Self:
+        """Solve no more exactly than β · log-likelihood needs, on rewards and noise like these."""
+        sample, myopic = block_of(weights), self._myopic(noise)
         gap = np.sort(self.regrets(self.action_values(sample), LANES)[0])[LANES // 8]
         accuracy = _ACCURACY * gap
         if rationality := self.demonstrator.rationality:
             accuracy = min(accuracy, 0.1 / rationality)
         # Many steps resolve Q* more finely than the noise in any one of them.
-        accuracy /= max(1, self.counted.chosen.sum() / 1000) ** 0.5
-        values = tuple(values.near(weights, accuracy) for values in self.values)
-        return replace(self, values=values)
+        accuracy /= max(1, beta * self.counted.chosen.sum() / 1000) ** 0.5
+        accuracy /= max(beta, 0.01) ** 0.5
+        whole = tuple(values.within(accuracy) for values in self.values)
+        if not any(values.reducible for values in whole):
+            whole = tuple(values.near(sample, None) for values in whole)
+            return replace(self, values=whole, short=whole)
+        reference = replace(self, values=whole, short=whole)
+        # Where every row is myopic, the task's own discount serves only to judge competence.
+        far = np.setdiff1d(np.arange(len(noise)), myopic)
+        far = far if len(far) else myopic
+        near = replace(
+            reference, values=reference._stand_in(weights[far], noise[far], False, accuracy, beta)
+        )
+        if not len(myopic):
+            return near
+        return replace(
+            near, short=reference._stand_in(weights[myopic], noise[myopic], True, accuracy, beta)
+        )
+
+    def _stand_in(
+        self, weights: Floats, noise: Floats, myopic: bool, accuracy: float, beta: float
+    ) -> tuple[ActionValues, ...]:
+        """The first small problems that are built on half of the rows and pass on the other half."""
+        half = len(weights) // 2
+        (fit, own), (test, other) = (
+            (block_of(weights[rows]), block_of(noise[rows]))
+            for rows in (np.s_[: half + 1], np.s_[half:])
+        )
+        judging = not myopic and len(self._myopic(other))
+
+        def scores(values: tuple[ActionValues, ...]) -> Floats:
+            choices = replace(self, values=values, short=values)
+            found = choices.action_values(test, other[:, 3] if myopic else None)
+            if judging:
+                return incompetence(*choices.regrets(found, LANES)[1:])
+            return self._score(found, found, other)[:, 0]
+
+        exact, errors = scores(self.values), accuracy * _COARSENESS
+        discounts = (self._discount(v, own[:, 3] if myopic else None) for v in self.values)
+        ladders = (v.stand_ins(fit, d, errors) for v, d in zip(self.values, discounts, strict=True))
+        for values in zip(*ladders, strict=True):
+            if _cost(values) > 0.8 * _cost(self.values):
+                break
+            if beta * np.std(scores(values) - exact) <= _SLACK * (1 if beta == 1 else 8):
+                return values
+        return tuple(values.near(fit, None) for values in self.values)
 
     def _myopic(self, noise: Floats) -> Ints:
         """The rows in which the demonstrator plans with another discount than the task's."""
@@ -192,6 +252,15 @@ class Choices(Evidence):
     @cached_property
     def _widest(self) -> int:
         return int(np.diff(self.counted.begin).max(initial=1))
+
+
+def incompetence(lost: Floats, at_random: Floats) -> Floats:
+    """Minus the log of the weight that competence gives each reward, from `Choices.regrets`."""
+    return np.maximum(best_regret(lost, at_random) - kernels.CEILING, 0) / kernels.FALL
+
+
+def _cost(values: Sequence[ActionValues]) -> float:
+    return sum(own.solver.cost for own in values)
 
 
 def best_regret(lost: Floats, at_random: Floats) -> Floats:

@@ -151,7 +151,9 @@ class Imperfect:
         known = [np.nan if v is None else v or o for v, o in zip(given, off, strict=True)]
         return _noise(np.array(parameters, order="C"), np.array(known, dtype=float))
 
-    def drift_size(self, sharpness: Floats, concentration: Floats, length: float, contexts: int) -> Floats:
+    def drift_size(
+        self, sharpness: Floats, concentration: Floats, length: float, contexts: int
+    ) -> Floats:
         """How far the meant reward is from the acted one.
 
         Over a long episode the loss hangs on one resting place, and on what is hidden there.
@@ -159,7 +161,7 @@ class Imperfect:
         """
         if self.drift is not None:
             return np.full(len(sharpness), float(self.drift))
-        reach = 1.25 * max(1.0, length / 20) ** 0.25 * (40 / min(max(contexts, 4), 40)) ** 0.5
+        reach = 1.25 * (max(1.0, length / 20) * 40 / min(max(contexts, 6), 40)) ** 0.25
         return reach / (sharpness * (1 + concentration / 2))
 
     def __str__(self) -> str:

@@ -60,8 +60,8 @@ class Opposite(Evidence):
     def tracking(self, count: int) -> Self:
         return replace(self, choices=self.choices.tracking(count))
 
-    def near(self, weights: Floats) -> Self:
-        return replace(self, choices=self.choices.near(-weights))
+    def near(self, weights: Floats, parameters: Floats, beta: float = 1.0) -> Self:
+        return replace(self, choices=self.choices.near_noise(-weights, _noise(len(weights)), beta))
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,8 +99,8 @@ class Failures(Evidence):
     def tracking(self, count: int) -> Self:
         return replace(self, opposite=self.opposite.tracking(count))
 
-    def near(self, weights: Floats) -> Self:
-        return replace(self, opposite=self.opposite.near(weights))
+    def near(self, weights: Floats, parameters: Floats, beta: float = 1.0) -> Self:
+        return replace(self, opposite=self.opposite.near(weights, parameters, beta))
 
 
 def _noise(count: int) -> Floats:

@@ -1,51 +1,40 @@
 """Q* at chosen decisions of one task, for many rewards, no more exactly than is needed."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from safelfd.model.arrays import Floats, Ints
-from safelfd.numerics.lanes import block_of
 from safelfd.planning.bellman import Queries
+from safelfd.planning.reduction import Reduction
 from safelfd.planning.solver import Solver
 from safelfd.planning.task import Task
-from safelfd.planning.window import Windows
 
-_LOOSER = 32, 16, 8, 4
-_COSTLY = 1e-5  # Seconds for a solve.
+#: Seconds for a solve, from which it pays to look for a smaller MDP.
+COSTLY = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
 class ActionValues:
-    """Q* of whole states' actions, up to a constant of each reward.
-
-    `first` is, for each queried decision, the place of its state's first action among them.
-    """
+    """Q* of the `asked` pairs, up to a constant of each reward, from the task or a stand-in."""
 
     task: Task
-    whole: Queries
-    first: Ints
+    asked: Queries
     solver: Solver
     queries: Queries
-    windows: Windows | None
 
     @classmethod
     def of(cls, task: Task, decisions: Ints) -> Self:
         """For ascending decisions, numbered as in `Demos.decision`. They start out exact."""
-        mdp = task.mdp
-        step, pair = np.divmod(decisions, mdp.n_pairs)
-        first = np.arange(len(pair)) - (pair - mdp.offsets[mdp.pair_state[pair]])
+        step, pair = np.divmod(decisions, task.mdp.n_pairs)
         queries = task.queries(pair, step)
-        return cls(task, queries, first, task.solver, queries, Windows.of(task.solver, queries))
+        return cls(task, queries, task.solver, queries)
 
     def __call__(self, weights: Floats, discount: Floats | None = None) -> Floats:
         """Blocks (blocks, decisions, LANES), at the task's own discount or at these."""
         return self.solver.action_values(weights, self.queries, discount)[:, :-1]
-
-    @property
-    def cost(self) -> float:
-        return self.solver.cost
 
     def pull_back(self, weights: Floats, discount: Floats | None, seeds: Floats) -> Floats:
         """The gradient of Σ seeds · Q* in the weights, after a `tracking` copy has solved them."""
@@ -54,25 +43,29 @@ class ActionValues:
     def tracking(self, count: int) -> Self:
         return replace(self, solver=self.solver.tracking(count))
 
-    def near(self, weights: Floats, accuracy: float) -> Self:
-        """The quickest way to advantages of this accuracy, for rewards like these."""
-        solver, queries = self.task.solver.within(accuracy), self.whole
-        if self.windows:
-            solver, queries = replace(self.windows, whole=solver).near(weights)
-        else:
-            solver = solver.near(weights)
-        near = replace(self, solver=solver, queries=queries)
-        if solver.cost < _COSTLY or solver.model.horizon or not len(queries.pair):
-            return near
-        # Advantages settle long before every V does.
-        sample = block_of(weights)
-        exact = near._advantages(sample)
-        for factor in _LOOSER:
-            looser = replace(near, solver=solver.no_finer(factor * accuracy))
-            if np.abs(looser._advantages(sample) - exact).max() <= accuracy / 2:
-                return looser
-        return near
+    def within(self, accuracy: float) -> Self:
+        """From the whole task, to this accuracy."""
+        return replace(self, solver=self.task.solver.within(accuracy), queries=self.asked)
 
-    def _advantages(self, sample: Floats) -> Floats:
-        values = self(sample)[0]
-        return values - values[self.first]
+    def near(self, weights: Floats, discount: Floats | None) -> Self:
+        """The same, starting from a fit to this block of rewards."""
+        return replace(self, solver=self.solver.near(weights, discount))
+
+    @property
+    def reducible(self) -> bool:
+        whole = self.task.solver
+        exact = whole.model.horizon or self.task.mdp.loops
+        return bool(whole.cost > 2 * COSTLY and len(self.asked.pair) and not exact)
+
+    def stand_ins(self, weights: Floats, discount: Floats | None, errors: Floats) -> Iterator[Self]:
+        """Ever better stand-ins for rewards like this block, which aim at these errors in Q*."""
+        if not self.reducible:
+            near = self.near(weights, discount)
+            yield from (near for _ in errors)
+            return
+        reduction = Reduction.of(self.solver, self.queries, weights, discount)
+        for error in errors:
+            solver, queries = reduction.above(error / 8)
+            yield replace(
+                self, solver=solver.no_finer(2 * error).timed(weights, discount), queries=queries
+            )

@@ -22,6 +22,8 @@ from safelfd.runtime import spread
 
 #: The error allowed in V* where it enters a loss.
 EXACT = 1e-8
+#: Past this many states for each step of an episode, planning an elimination takes too long.
+_PLANNED = 100
 _SECONDS_PER_BYTE = 6e-12  # Only for sizing jobs: results never depend on a clock.
 _solvers: WeakKeyDictionary[MDP, "Solver"] = WeakKeyDictionary()
 
@@ -61,14 +63,23 @@ class Solver:
             return self
         return replace(self, method=self.method._replace(tolerance=accuracy / self.length))
 
-    def near(self, weights: Floats) -> "Solver":
+    def near(self, weights: Floats, discount: Floats | None = None) -> "Solver":
         """A solver that is quicker on rewards like these, starting from a linear fit to V*."""
         if self.model.horizon:
             return self
         weights = block_of(weights)
-        values = self._run(self._inputs(weights), self.queries())[1]
-        fit = np.linalg.solve(weights @ weights.T + 1e-4 * np.eye(LANES), weights)
-        return replace(self, method=self.method._replace(guess=values @ fit))
+        guess = linear_fit(self.solved(weights, discount).values, weights)
+        return replace(self, method=self.method._replace(guess=guess))
+
+    def on(self, model: Model) -> "Solver":
+        """The same method on another model, with an elimination of its own if it needs one."""
+        plan = _elimination(model, self.length) if self.plan.cells else NO_ELIMINATION
+        patience = 2 * plan.patience(len(model.successor) + len(model.kind))
+        return replace(self, model=model, plan=plan, method=self.method._replace(patience=patience))
+
+    def timed(self, weights: Floats, discount: Floats | None) -> "Solver":
+        """The same solver, with the cost that it has for this block of rewards."""
+        return _priced(self, self._work(self._inputs(weights, discount)))
 
     def queries(self, pair: Ints | None = None, step: Ints | None = None) -> Queries:
         """Ask for these pairs' Q*, at these ascending steps (all 0 without a horizon)."""
@@ -105,16 +116,23 @@ class Solver:
         values = spread(lambda job: self.action_values(job, queries).ravel(), jobs)
         return np.concatenate(values)[: len(weights)]
 
-    def state_values(self, weights: Floats) -> Floats:
-        """V* at step 0, (states, rows), for at most one block of rows of weights."""
-        return self._run(self._inputs(weights), self.queries())[1][:, : len(weights)]
+    def solved(self, weights: Floats, discount: Floats | None = None) -> Work:
+        """The values, choices and rewards of every state, for one block of rewards."""
+        return self._run(self._inputs(weights, discount), self.queries())[1]
+
+    def _work(self, inputs: Floats) -> float:
+        """The time that one block takes, in plain sweeps."""
+        sweeps, method = self._run(inputs, self.queries())[2], self.method
+        eliminations = (sweeps - 1) // method.patience if method.patience else 0
+        dear = self.plan.sweeps(len(self.model.successor) + len(self.model.kind))
+        return (1.15 if method.relaxed_sweeps else 1) * sweeps + dear * eliminations
 
     def _inputs(self, weights: Floats, discount: Floats | None = None) -> Floats:
         joined = np.empty((len(weights), weights.shape[1] + 1))
         joined[:, :-1], joined[:, -1] = weights, self.discount if discount is None else discount
         return to_blocks(joined)
 
-    def _run(self, inputs: Floats, queries: Queries) -> tuple[Floats, Floats, int]:
+    def _run(self, inputs: Floats, queries: Queries) -> tuple[Floats, Work, int]:
         model, size = self.model, len(self.model.start)
         end = 3 * size + len(model.feature_begin) - 1
         space = rows(end + self.plan.cells, model.probability.dtype)
@@ -132,7 +150,12 @@ class Solver:
             raise ConvergenceError(
                 f"planning did not converge in {self.method.most_sweeps} sweeps: lower the discount"
             )
-        return outputs, work.values, sweeps
+        return outputs, work, sweeps
+
+
+def linear_fit(values: Floats, weights: Floats) -> Floats:
+    """(states, k) slopes that give one block's (states, LANES) values from its weights."""
+    return values @ np.linalg.solve(weights @ weights.T + 1e-6 * np.eye(LANES), weights)
 
 
 def solver_for(mdp: MDP) -> Solver:
@@ -165,9 +188,8 @@ def prepare(mdp: MDP, step: Floats, arrival: Floats, states: Ints | None = None)
     model, length = _flatten(mdp, step, arrival, states), episode_length(mdp)
     size, plan = len(model.start), NO_ELIMINATION
     if not mdp.horizon:
-        source = np.repeat(np.arange(size), np.diff(model.row_begin[model.offsets]))
-        sweeps = np.inf if mdp.loops else length  # A cheap loop takes sweeps very long to give up.
-        plan = plan_elimination(source, model.successor.astype(np.int64), size, sweeps)
+        # A cheap loop takes sweeps very long to give up.
+        plan = _elimination(model, np.inf if mdp.loops else length)
     patience = plan.patience(len(model.successor) + len(model.kind))
     plain = Method(
         np.zeros((size, 0)), EXACT, 0.0, False, patience, int(100 * length) + 1000 + size
@@ -184,6 +206,14 @@ def prepare(mdp: MDP, step: Floats, arrival: Floats, states: Ints | None = None)
     if not mdp.terminal.any() and not can_stop(mdp).any():
         methods.insert(bool(patience), plain._replace(by_span=True, patience=4 * patience))
     return _quickest(solver, methods, step.shape[1])
+
+
+def _elimination(model: Model, sweeps: float) -> Elimination:
+    size = len(model.start)
+    if size > _PLANNED * sweeps:
+        return NO_ELIMINATION
+    source = np.repeat(np.arange(size), np.diff(model.row_begin[model.offsets]))
+    return plan_elimination(source, model.successor.astype(np.int64), size, sweeps)
 
 
 def _flatten(mdp: MDP, step: Floats, arrival: Floats, states: Ints | None) -> Model:
@@ -213,19 +243,13 @@ def _quickest(solver: Solver, methods: list[Method], features: int) -> Solver:
     """Which method wins depends on how the chain mixes, so try each on a block of rewards."""
     weights = np.random.default_rng(0).laplace(size=(LANES, features))
     inputs = solver._inputs(weights / np.abs(weights).sum(axis=1, keepdims=True))
-    dear = solver.plan.sweeps(len(solver.model.successor) + len(solver.model.kind))
     best, least = solver.method, float(solver.method.most_sweeps)
     for method in methods:
-        each = 1.15 if method.relaxed_sweeps else 1
         trial = replace(solver, method=method._replace(most_sweeps=int(least))).within(1e-3)
         with suppress(ConvergenceError):
-            sweeps = trial._run(inputs, solver.queries())[2]
-            work = each * sweeps + (
-                dear * ((sweeps - 1) // method.patience) if method.patience else 0
-            )
-            if work < least:
-                best = method._replace(relaxed_sweeps=min(method.relaxed_sweeps, 3 * sweeps))
+            if (work := trial._work(inputs)) < least:
                 least = work
+                best = method._replace(relaxed_sweeps=min(method.relaxed_sweeps, int(3 * work)))
     plan = solver.plan if best.patience else NO_ELIMINATION
     # Rewards near each other start from a good guess, and need less than these did.
     return _priced(replace(solver, method=best, plan=plan).within(EXACT), 0.7 * least)

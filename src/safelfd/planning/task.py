@@ -9,11 +9,15 @@ from scipy import sparse
 from safelfd.model.arrays import Floats, Ints, ranges
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
+from safelfd.numerics.lanes import LANES
 from safelfd.planning.bellman import Queries
 from safelfd.planning.evaluation import occupancy
 from safelfd.planning.reward_space import RewardSpace
-from safelfd.planning.solver import Solver, prepare
+from safelfd.planning.solver import EXACT, Solver, prepare
 from safelfd.planning.survey import Survey
+
+#: Past these seconds for a solve, V* is found to this share of the random policy's loss.
+_DEAR, _SHARE = 2e-4, 2e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +70,17 @@ class Task:
         return occupancy(Policy.uniform(self.mdp))
 
     def random_losses(self, coordinates: Floats) -> Floats:
-        """V* − V^uniform for each row of coordinates, whose L1 norm is about 1."""
+        """V* − V^uniform for each row of coordinates, whose L1 norm is about 1.
+
+        A large problem is solved only to a small share of that, and the error is added.
+        """
         moved = np.append(True, (coordinates[1:] != coordinates[:-1]).any(axis=1))
         distinct = coordinates[moved]  # A chain often stays put.
-        best = self.solver.near(distinct).start_values(distinct)[moved.cumsum() - 1]
-        return best - coordinates @ self.counts(self.random_visits)
+        solver, at_random = self.solver.near(distinct), self.counts(self.random_visits)
+        error = 0.0
+        if solver.cost > _DEAR:
+            sample = distinct[:: max(1, len(distinct) // LANES)][:LANES]
+            error = _SHARE * max((solver.start_values(sample) - sample @ at_random).min(), 0)
+            solver = solver.within(error) if error > EXACT else solver
+        best = solver.start_values(distinct)[moved.cumsum() - 1]
+        return best + error - coordinates @ at_random

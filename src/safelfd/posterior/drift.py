@@ -13,8 +13,7 @@ from that of the acted one.
 import numpy as np
 from scipy import special
 
-from safelfd.evidence.choice_kernels import CEILING, FALL
-from safelfd.evidence.choices import Choices, best_regret
+from safelfd.evidence.choices import Choices, incompetence
 from safelfd.model.arrays import Floats
 from safelfd.model.labels import Labels
 from safelfd.numerics.sphere import on_sphere
@@ -35,18 +34,17 @@ def meant_weights(
     A move is drawn again in proportion as it makes them less so, and is given up after a few tries.
     """
 
-    def incompetence(weights: Floats) -> Floats:
-        regrets = choices.regrets(choices.action_values(weights), len(weights))[1:]
-        return np.maximum(best_regret(*regrets) - CEILING, 0) / FALL
+    def excess_of(weights: Floats) -> Floats:
+        return incompetence(*choices.regrets(choices.action_values(weights), len(weights))[1:])
 
     meant, left = acted.copy(), np.flatnonzero(size > 0)
     for _ in range(_TRIES):
         if not len(left):
             break
         moved = drifted(acted[left], size[left], target.prior, target.names, rng)
-        excess = incompetence(moved) - rng.standard_exponential(len(left))
+        excess = excess_of(moved) - rng.standard_exponential(len(left))
         if (doubt := excess > 0).any():
-            excess[doubt] -= incompetence(acted[left[doubt]])
+            excess[doubt] -= excess_of(acted[left[doubt]])
         meant[left[excess <= 0]], left = moved[excess <= 0], left[excess > 0]
     return meant
 

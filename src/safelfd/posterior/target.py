@@ -115,9 +115,12 @@ class RewardTarget(Target):
     def walls(self) -> Floats:
         return np.pad(self.prior.walls(self.names), ((0, 0), (0, self.n_normal)))
 
-    def near(self, position: Floats) -> Self:
-        weights = self.weights(position)
-        return replace(self, terms=tuple(term.near(weights) for term in self.terms))
+    def near(self, position: Floats, beta: float = 1.0) -> Self:
+        weights, pairs = (
+            self.weights(position),
+            zip(self.terms, self.parameters(position), strict=True),
+        )
+        return replace(self, terms=tuple(term.near(weights, own, beta) for term, own in pairs))
 
     def tracked(self, position: Floats) -> Floats:
         return np.concatenate([self.weights(position), position[..., len(self.names) :]], axis=-1)

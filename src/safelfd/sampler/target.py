@@ -43,8 +43,8 @@ class Target(ABC):
         """Rows a for which the base demands a · x ≥ 0. Hamiltonian moves bounce off them."""
         return np.zeros((0, self.dimension))
 
-    def near(self, position: Floats) -> Self:
-        """The same density, made quicker for positions like these if it can be."""
+    def near(self, position: Floats, beta: float = 1.0) -> Self:
+        """The same density, made quicker for positions like these at this β if it can be."""
         return self
 
     def tracked(self, position: Floats) -> Floats:
@@ -116,7 +116,7 @@ class Bridge(Target):
     def walls(self) -> Floats:
         return self.new.walls()
 
-    def near(self, position: Floats) -> Self:
+    def near(self, position: Floats, beta: float = 1.0) -> Self:
         return replace(self, old=self.old.near(position[:, self.kept]), new=self.new.near(position))
 
     def tracked(self, position: Floats) -> Floats:

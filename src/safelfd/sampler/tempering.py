@@ -48,7 +48,7 @@ def temper(target: Target, count: int, rng: np.random.Generator) -> tuple[Stratu
     for box, mass in _boxes(target.cuts):
         position = target.initial(count if mass > 0.5 else count // 2, rng)
         position[:, target.dimension - box.shape[1] :] = _within(box, len(position), rng)
-        near = target.near(position)
+        near = target.near(position, 0.01)
         chains = Chains(near, State.at(near, position), box=box if box.size else None, beta=0)
         strata.append(_anneal(chains, np.full(POPULATIONS, np.log(mass)), rng))
     return tuple(strata)
@@ -91,21 +91,18 @@ def unite(strata: Sequence[Stratum], count: int, rng: np.random.Generator) -> Ch
     shares = special.softmax([part.log_evidence for part in strata], axis=0)
     main = strata[int(shares.mean(axis=1).argmax())].chains
     parts = [part.chains for part in strata]
-    position = np.hstack(
-        [c.state.position.reshape(POPULATIONS, -1, c.target.dimension) for c in parts]
-    )
     weight = np.hstack(
         [
             np.repeat(s[:, None] / len(c), len(c) // POPULATIONS, 1)
             for s, c in zip(shares, parts, strict=True)
         ]
     )
-    position = position.reshape(weight.size, -1)[_resample(weight, count, rng)]
+    position = _by_population(parts)[_resample(weight, count, rng)]
     live = shares.max(axis=1) > _NEGLIGIBLE
     proposals = [chains.mixtures for chains, kept in zip(parts, live, strict=True) if kept]
     tilt = shares.mean(axis=1)[live] ** 0.25  # A rare stratum fills only if it is proposed often.
     reserve = tuple(joined(halves, tilt / tilt.sum()) for halves in zip(*proposals, strict=True))
-    target = main.target.near(position)
+    target = main.target.near(_by_population(parts))
     return replace(
         main,
         target=target,
@@ -113,6 +110,14 @@ def unite(strata: Sequence[Stratum], count: int, rng: np.random.Generator) -> Ch
         mixtures=main.mixtures if main.hamiltonian else reserve,
         reserve=reserve if live.sum() > 1 and not main.hamiltonian else (),
         box=None,
+    )
+
+
+def _by_population(parts: Sequence[Chains]) -> Floats:
+    """The positions of all these chains, one population after another."""
+    size = parts[0].target.dimension
+    return np.hstack([c.state.position.reshape(POPULATIONS, -1, size) for c in parts]).reshape(
+        -1, size
     )
 
 
@@ -135,14 +140,28 @@ def _anneal(chains: Chains, evidence: Floats, rng: np.random.Generator) -> Strat
         rise = _next_rise(found, 1 - chains.beta)
         grouped = rise * found.reshape(POPULATIONS, -1)
         weight = np.exp(grouped - grouped.max(axis=1, keepdims=True))
-        evidence = evidence + np.log(weight.mean(axis=1)) + grouped.max(axis=1)
+        evidence = evidence + _log_mean(grouped)
         state = chains.state.take(_resample(weight, len(chains), rng))
-        target, beta = chains.target.near(state.position), min(1.0, chains.beta + rise)
+        beta = min(1.0, chains.beta + rise)
+        # A quicker density is a slightly different one, and has another normaliser.
+        target, before = chains.target.near(state.position, beta), state
+        if target is not chains.target:
+            state = State.at(target, state.position)
+            change = (
+                state.base - before.base + beta * (state.log_likelihood - before.log_likelihood)
+            )
+            evidence = evidence + _log_mean(change)
         chains = replace(chains, target=target, state=state, beta=beta)
         chains = _mix(fitted(chains, state, _size(rise * found), 3, rng), rng)
         if beta == 1:
             return Stratum(chains, evidence)
     raise ConvergenceError(f"the sampler did not reach the posterior in {_MOST_STAGES} stages")
+
+
+def _log_mean(log_weight: Floats) -> Floats:
+    """The log of each population's mean weight."""
+    grouped = log_weight.reshape(POPULATIONS, -1)
+    return np.logaddexp.reduce(grouped, axis=1) - np.log(grouped.shape[1])
 
 
 def _size(log_weight: Floats) -> float:
