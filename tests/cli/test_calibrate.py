@@ -17,7 +17,9 @@ def run(cli, cases, tmp_path, monkeypatch):
 
 def test_the_command_gives_the_functions_figures_and_keeps_them(run, cases, tmp_path):
     mdp = read_problem(cases / "improvement/problem.toml")
-    found = calibrate(mdp, [2], ["slips"], replicates=2, steps=8, runner=Runner(workers=1), rng=3)
+    found = calibrate(
+        mdp, [2], ["slips"], replicates=2, steps=8, normalised=True, runner=Runner(workers=1), rng=3
+    )
     (cell,) = json.loads(run("--seed", 3, "--json").out)["cells"]
     assert (cell["demonstrator"], cell["demonstrations"]) == ("slips", 2)
     assert cell["mean_bound"] == found.cells["slips", 2].mean_bound

@@ -84,7 +84,8 @@ def test_skills_and_groups(run):
     Path("round.csv").write_text("state,action\n" + AROUND[0].replace(" ", "\n"))
     table("people.csv", runs * 4, f"{HEADER},demonstrator")
     found = run(
-        "certify yard.toml people.csv --policy round.csv --tolerance 0.25 --group dry=ann,bo --group wet=cy"
+        "certify yard.toml people.csv --policy round.csv --tolerance 0.25 "
+        "--group dry=ann,bo --group wet=cy"
     )[1]
     assert list(found["skills"])[-1] == "cy"
     assert found["skills"]["cy"]["skill"] < found["skills"]["ann"]["skill"]
@@ -147,6 +148,7 @@ def test_a_map_with_many_goals_needs_one_chosen(cli, run):
     ]
     Path("trips.csv").write_text("\n".join([f"{HEADER},task", *trips]))
     assert "--goal" in cli("certify", problem, "trips.csv").err
+    assert "many goals" in cli("teach", problem, "new.csv", "--tolerance", 0.1).err
     found = run(f"certify {problem} trips.csv --goal {first} --save p.nc --report r.html")[1]
     assert found["bound"] < 0.1
     assert run(f"certify {problem} p.nc --goal {second}")[1]["bound"] < 0.1

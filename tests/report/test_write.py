@@ -145,7 +145,7 @@ def test_an_assessment_names_the_feature_at_fault(path, read_page):
     page = read_page(path)
     assert "Not certified at the tolerance of 0.1" in page.text
     assert re.search(r"Adds to shortfall\s+<b>\$pill\$ \+", page.text)
-    assert "Shortfall" in page.plots[0] and "b" not in page.tags
+    assert "Normalised shortfall" in page.plots[0] and "b" not in page.tags
 
 
 def test_a_notebook_shows_results_in_words(toy):

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -101,8 +100,8 @@ class Tasks:
                     else f"{self.demos}: every demonstration is a failure: add at least one success"
                 )
             source = sampling.sample(*sets, evidence=evidence)
-        self._source, self._moved = source, source.on(target)
-        return self._moved
+        self._source = source
+        return source.on(target)
 
     def episodes(self, sampling: Sampling) -> "Demos | None":
         """The target's whole episodes, if the posterior was given only their distinct pairs."""
@@ -112,11 +111,10 @@ class Tasks:
         return sum(here[1:], here[0]) if here else None
 
     def save(self, path: Path | None) -> None:
-        """Save the posterior in the first problem, with as many draws as the target has used."""
+        """Save the posterior in the first problem."""
         if path:
             from safelfd.io.posteriors import write_posterior
 
-            list(islice(self._source.stream, len(self._moved.stream.stages)))
             write_posterior(self._source, path)
 
     def _judgements(self) -> "list[Evidence]":

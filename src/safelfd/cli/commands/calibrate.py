@@ -10,7 +10,7 @@ from typer import Option
 
 from safelfd.cli import options as o
 from safelfd.cli.console import progress_bar
-from safelfd.cli.inference import Caution
+from safelfd.cli.inference import Judging
 from safelfd.cli.output import Output
 from safelfd.errors import InputError, warn
 from safelfd.report.document import Findings, Table
@@ -33,7 +33,7 @@ def command(
     steps: Annotated[int, Option(metavar="N", help="The most steps in a demonstration.")] = 100,
     policy: o.PolicyFile = None,
     *,
-    caution: Caution,
+    judging: Judging,
     rationality: o.Rationality = None,
     distinct: o.Distinct = False,
     seed: o.Seed = 0,
@@ -70,10 +70,9 @@ def command(
             policy=read_policy(policy, mdp) if policy else None,
             demonstrator=None if rationality is None else Softmax(rationality),
             distinct=distinct,
-            risk=caution.measure(),
-            confidence=caution.confidence,
             runner=Runner(scheduler, workers, keep or _cache_folder()),
             rng=seed,
+            **judging.arguments(),
         )
     cells = [
         {"demonstrator": kind, "demonstrations": count, **asdict(cell)}
@@ -83,10 +82,10 @@ def command(
     settings = {"steps": steps, "rationality": rationality, "distinct": distinct, "seed": seed}
     header, *rows = found.table()
     key = (
-        f"Coverage is the share of true rewards whose loss was within the {found.method.risk} "
-        "bound. ± is one standard error."
+        f"Coverage is the share of true rewards whose {'normalised ' * judging.normalised}loss was "
+        f"within the {found.method.risk} bound. ± is one standard error."
     )
-    fields = {"cells": cells, **asdict(caution), **settings}
+    fields = {"cells": cells, **asdict(judging), **settings}
     output.deliver(
         Findings("Calibration", found.verdict, summary=[Table(header, rows), key], fields=fields)
     )

@@ -36,7 +36,6 @@ def command(
     from safelfd.io.files import check_table_name, check_writable
     from safelfd.io.policies import read_policy, write_policy
     from safelfd.io.problems import problem_files, read_problem
-    from safelfd.model.goals import one_task
     from safelfd.sampler.stream import chain_count
     from safelfd.teaching.active_learning import ActiveLearner
     from safelfd.teaching.sufficiency import check_count
@@ -49,7 +48,8 @@ def command(
         check_table_name(out)
         if out.resolve() == demos.resolve():
             raise InputError(f"{out} is also where the demonstrations go: choose another name")
-    mdp = one_task(read_problem(problem))
+    if (mdp := read_problem(problem)).goals:
+        raise InputError(f"{problem} has many goals: teach in a problem that has one")
     given = read_policy(policy, mdp) if policy else None
     sampling.demonstrator()  # Refuse bad settings now, and not after a person's first run.
     chain_count(sampling.draws, mdp.n_features)

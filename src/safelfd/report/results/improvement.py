@@ -1,9 +1,5 @@
 """The findings of `improve`."""
 
-from dataclasses import replace
-from functools import partial
-
-from safelfd.bounds.grounds import objection
 from safelfd.errors import InputError
 from safelfd.improvement.confirm import Improvement
 from safelfd.model.policy import in_words
@@ -32,16 +28,11 @@ def improvement_findings(found: Improvement, given: Given) -> Findings:
     ):
         raise InputError(MISMATCH)
     name = "The new policy" if found.improved else "The policy"
-    policies = {name: found.policy} | ({"The given policy": old} if found.improved else {})
-    bounds = {
-        each: replace(bound, objection=partial(objection, policy, posterior))
-        for (each, policy), bound in zip(
-            policies.items(), (found.after, found.before), strict=False
-        )
-    }
-    doubt = None if tolerance is None else bounds[name].reason(tolerance)
+    bounds = {name: found.after} | ({"The given policy": found.before} if found.improved else {})
+    policies = {name: found.policy, "The given policy": old}
+    doubt = None if tolerance is None else found.after.reason(tolerance)
     reason = found.reason or doubt
-    passed = None if tolerance is None else certified(bounds[name], tolerance, reason)
+    passed = None if tolerance is None else certified(found.after, tolerance, reason)
     verdict = found.verdict + (f" {doubt}" if doubt and not found.reason else "")
     return Findings(
         "Safety report: the search for a safer policy",
