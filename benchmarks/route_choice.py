@@ -27,7 +27,7 @@ def trips(size, destinations, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("destinations", type=int, nargs="*", default=[15, 50, 150])
+    parser.add_argument("destinations", type=int, nargs="*", default=[15, 150])
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     small = trips(3, 2, 0)

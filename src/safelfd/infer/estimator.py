@@ -91,9 +91,7 @@ class Estimator:
                 return curve, None, None
             point = self.likelihood.at(curve.parameters[-1], self.likelihood.count, None)
         else:
-            ridge, first = self.newton.ridge, self._first_point()
-            *_, point = path = [first, *self.newton.steps(first, ridge)]
-            curve = Curve.of([self._row(step, ridge) for step in path])
+            curve, point = self._penalised_by_newton()
         found, profile = self.finish(point)
         if found.point is not point:
             last = curve.parameters[-1], curve.objective[-1], curve.feature_error[-1]
@@ -134,6 +132,13 @@ class Estimator:
     def _model(self) -> SoftModel:
         mdp = self.tasks[0].mdp
         return SoftModel(mdp, self.features.place(mdp)[1])
+
+    def _penalised_by_newton(self) -> tuple[Curve, Point]:
+        ridge, point = self.newton.ridge, self._first_point()
+        rows, steps = [self._row(point, ridge)], self.newton.steps(point, ridge)
+        for point in steps:
+            rows.append(self._row(point, ridge))
+        return Curve.of(rows), point
 
     def _maximum(self, newton: Newton, point: Point) -> Maximum:
         if self.settings.regularisation is None:

@@ -6,8 +6,10 @@ out: the likelihood rises for ever along it (separation; Albert and Anderson, 19
 normal prior keeps finite the weights that have a part in those two kinds, and acts on no others.
 """
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -80,9 +82,7 @@ class Newton:
 
     def minimum(self, point: Point, penalty: Floats) -> Point:
         """The end of `steps`."""
-        for point in self.steps(point, penalty):  # noqa: B007, B020
-            pass
-        return point
+        return deque(chain([point], self.steps(point, penalty)), maxlen=1)[0]
 
     def steps(self, point: Point, penalty: Floats) -> Iterator[Point]:
         """Each iterate after `point`, in minimising the loss plus θ · penalty · θ / 2."""

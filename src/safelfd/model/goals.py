@@ -70,7 +70,7 @@ class GoalMDP(MDP):
     def __repr__(self) -> str:
         return f"{super().__repr__()[:-1]}, goal {self.name!r})"
 
-    by_state = property(MDP.by_state.func)  # type: ignore[assignment]
+    by_state = property(MDP.by_state.func)  # type: ignore[attr-defined]
 
     @property
     def kept(self) -> Bools:
@@ -131,7 +131,7 @@ def goal_states(
     found = {}
     for name, given in named.items():
         one = str(given) in states.positions or isinstance(given, str)
-        listed = [given] if one or not isinstance(given, Iterable) else list(given)
+        listed: list[Any] = [given] if one or not isinstance(given, Iterable) else list(given)
         if not listed:
             raise InputError(f"goal {name!r} has no states: give it at least one")
         found[str(name)] = np.unique([states.position(state, "goal state") for state in listed])
