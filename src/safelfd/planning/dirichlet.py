@@ -87,10 +87,15 @@ def pair_counts(mdp: MDP) -> Floats:
 def extreme_places(mdp: MDP, weights: Floats) -> Ints:
     """(2, rows): the places of least and greatest optimal value, on the counted frequencies."""
     solver = solver_for(mdp).within(1e-3).near(weights)
+    live = np.flatnonzero(~mdp.terminal)
+    queries = solver.queries(np.arange(mdp.n_pairs), np.zeros(mdp.n_pairs, int))
     found = []
     for begin in range(0, len(weights), LANES):
         block = weights[begin : begin + LANES]
-        values = solver.state_values(block)
+        solved = solver.action_values(block, queries)[0, :, : len(block)]
+        values = np.zeros((mdp.n_states, len(block)))
+        values[live] = np.maximum.reduceat(solved[:-1], mdp.offsets[live])
+        values[live] += solved[-1] - mdp.start @ values  # Q* comes up to a constant.
         values = _place_values(mdp, values + mdp.arrival_features @ block.T)
         found.append([values.argmin(axis=0), values.argmax(axis=0)])
     return np.hstack(found)
