@@ -36,10 +36,29 @@ def plot_map(
     normalised: bool = False,
     around: Label | None = None,
 ) -> "Axes":
-    """A grid, shaded by each cell's share of the loss under the worst `1 − level` of the rewards.
+    """A grid with the policy and the demonstrations, shaded by each cell's share of the loss.
 
     Args:
+        policy: one for the posterior's problem.
+        posterior: on a grid.
+        ax: where to draw.
+        level: the loss is that under the worst `1 − level` of the rewards.
+        normalised: whether those are the worst by the normalised loss.
         around: a state to show in close-up. Grids of over 16 cells a side have arrows only then.
+
+    Returns:
+        The axes: `ax`, or else new ones.
+
+    Raises:
+        InputError: for a problem that is no grid, an unknown state, or a missing `report` extra.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.random_grid(3, 2, rng=0)
+        >>> demos = sl.simulate(sl.plan(mdp, [0.5, -0.5]).policy, 2, 5, rng=0)
+        >>> posterior = sl.sample_rewards(mdp, demos, rng=0)
+        >>> sl.plot_map(posterior.policy, posterior).images[0].get_array().shape
+        (3, 3)
     """
     check_fraction("level", level)
     mdp = posterior.mdp

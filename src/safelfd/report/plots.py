@@ -40,8 +40,25 @@ def plot_loss(
     """The histogram of the loss over the plausible rewards, with the bound marked.
 
     Args:
-        baseline: another bound to mark, such as a certificate's `feature_count_bound`.
+        bound: from `bound`, or any result's own.
+        ax: where to draw.
+        tolerance: another mark.
+        baseline: another, such as a `feature_count_bound`, which is on the absolute scale.
         quantity: what the axis calls the loss.
+
+    Returns:
+        The axes: `ax`, or else new ones.
+
+    Raises:
+        InputError: if the `report` extra is missing.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.random_grid(3, 2, rng=0)
+        >>> demos = sl.simulate(sl.plan(mdp, [0.5, -0.5]).policy, 2, 5, rng=0)
+        >>> posterior = sl.sample_rewards(mdp, demos, rng=0)
+        >>> sl.plot_loss(sl.bound(posterior.policy, posterior), tolerance=0.1).get_xlabel()
+        'Loss'
     """
     ax, losses = axes(ax, SIZE), bound.losses.ravel()
     low, usual, largest = np.quantile(losses, [0.001, 0.998, 1])
@@ -92,7 +109,26 @@ def plot_loss(
 
 
 def plot_weights(posterior: Any, ax: "Axes | None" = None) -> "Axes":
-    """Each feature's mean weight, with 50% and 90% intervals. Of very many, the 60 largest."""
+    """Each feature's mean weight, with 50% and 90% intervals. Of very many, the 60 largest.
+
+    Args:
+        posterior: from `sample_rewards`, or an assessment's.
+        ax: where to draw.
+
+    Returns:
+        The axes: `ax`, or else new ones.
+
+    Raises:
+        InputError: if the `report` extra is missing.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.random_grid(3, 2, rng=0)
+        >>> demos = sl.simulate(sl.plan(mdp, [0.5, -0.5]).policy, 2, 5, rng=0)
+        >>> posterior = sl.sample_rewards(mdp, demos, rng=0)
+        >>> len(sl.plot_weights(posterior).get_yticklabels())
+        2
+    """
     names, mean = posterior.feature_names, posterior.mean_weights
     shown = np.argsort(-np.abs(mean), kind="stable")[:MOST_ROWS]
     shown = shown[np.argsort(-mean[shown], kind="stable")]
@@ -118,7 +154,28 @@ def plot_ranking(
     *,
     tolerance: float | None = None,
 ) -> "Axes":
-    """The bounds of several policies on one scale, from `compare` or `assess`; the first 60."""
+    """The bounds of several policies on one scale; the first 60.
+
+    Args:
+        bounds: from `compare` or `assess`.
+        ax: where to draw.
+        tolerance: a line to mark.
+
+    Returns:
+        The axes: `ax`, or else new ones.
+
+    Raises:
+        InputError: if the `report` extra is missing.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.random_grid(3, 2, rng=0)
+        >>> demos = sl.simulate(sl.plan(mdp, [0.5, -0.5]).policy, 2, 5, rng=0)
+        >>> posterior = sl.sample_rewards(mdp, demos, rng=0)
+        >>> policies = {"learned": posterior.policy, "random": sl.Policy.uniform(mdp)}
+        >>> sl.plot_ranking(sl.compare(policies, posterior)).get_yticklabels()[0].get_text()
+        'learned'
+    """
     quantity = "loss"
     if not isinstance(bounds, Mapping):
         bounds, quantity = {name: c.bound for name, c in bounds.candidates.items()}, "shortfall"
@@ -141,7 +198,26 @@ def plot_ranking(
 
 
 def plot_history(verdict: "Sufficiency", ax: "Axes | None" = None) -> "Axes":
-    """The bound at each look of `sufficiency`, against the tolerance and the baseline."""
+    """The bound at each look, against the tolerance and, on the absolute scale, the baseline.
+
+    Args:
+        verdict: from `sufficiency` or `until_enough`.
+        ax: where to draw.
+
+    Returns:
+        The axes: `ax`, or else new ones.
+
+    Raises:
+        InputError: if the `report` extra is missing.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.random_grid(3, 2, rng=0)
+        >>> demos = sl.simulate(sl.plan(mdp, [0.5, -0.5]).policy, 2, 5, rng=0)
+        >>> posterior = sl.sample_rewards(mdp, demos, rng=0)
+        >>> sl.plot_history(sl.sufficiency(None, posterior, 0.1, looks=2)).get_xlabel()
+        'Demonstrations'
+    """
     ax, looks = axes(ax, SIZE), verdict.history
     counts = [look.demonstrations for look in looks]
     ax.plot(counts, [look.bound.value for look in looks], "o-", color=BLUE, ms=4, label="Bound")
