@@ -1,72 +1,74 @@
-"""How often the 95% bound covers the learned policy's true loss, by world and demonstrator.
+"""How often the 95% bound covers the learned policy's true normalised loss, and how wide it is.
 
-    python benchmarks/coverage.py --worlds 400 --keep replicates
+    python benchmarks/coverage.py --worlds 100 --keep replicates
 
-Prints a Markdown table. Each entry is the coverage, then the mean bound. The paper's model is
-Softmax(100) on distinct pairs.
+Prints a Markdown table with a row for each kind of world, demonstrator and number of
+demonstrations. The paper's model is Softmax(100) on distinct pairs.
 """
 
 import argparse
-from itertools import product
 
-from safelfd.cli.console import progress_bar
-from safelfd.experiments.families import FAMILIES, MODELS, family_trial
-from safelfd.experiments.runner import Runner
+import numpy as np
+
+from safelfd.experiments.families import FAMILIES, MODELS, TOLERANCE, family_trial
+from safelfd.experiments.runner import UNCONVERGED, Runner
 from safelfd.experiments.trial import Coverage
+
+TITLES = "Coverage", "Mean bound", "Certified", "Good ones certified", "False certificates", "Withheld"
 
 
 def parse():
     kinds = list(dict.fromkeys(kind for f in FAMILIES.values() for kind in f.behaviours))
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--worlds", type=int, default=400, help="for each cell")
+    parser.add_argument("--worlds", type=int, default=100, help="for each cell")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--families", nargs="+", choices=list(FAMILIES), default=list(FAMILIES))
     parser.add_argument("--demonstrators", nargs="+", choices=kinds, default=kinds)
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
-    parser.add_argument("--demos", nargs="+", type=int, choices=(1, 9), default=(1, 9))
+    parser.add_argument("--model", choices=MODELS, default="default")
     parser.add_argument("--keep", metavar="DIR", help="keep replicates here, and resume from them")
     parser.add_argument("--workers", type=int, help="local processes; 1 runs without Dask")
     parser.add_argument("--scheduler", metavar="ADDRESS")
     return parser.parse_args()
 
 
-def entry(cell):
-    lost = f" ({cell.unconverged} gave no bound)" if cell.unconverged else ""
-    return f"{cell.coverage:.3f}, {cell.mean_bound:.3g}{lost}"
+def figures(records):
+    """Coverage and the mean bound are over the runs whose verdict was not withheld."""
+    done = [record for record in records if UNCONVERGED not in record]
+    loss, certified, withheld = (
+        np.array([record[name] for record in done]) for name in ("loss", "certified", "withheld")
+    )
+    cell = Coverage.of([record for record in done if not record["withheld"]])
+    good = certified[loss <= TOLERANCE / 10]
+    shares = certified, good, certified & (loss > TOLERANCE), withheld
+    return [f"{cell.coverage:.2f}", f"{cell.mean_bound:.2g}"] + [
+        f"{share.mean():.2f}" if len(share) else "" for share in shares
+    ]
 
 
 def main():
     options = parse()
-    rows = [
-        (family, kind)
+    cells = [
+        {"family": family, "kind": kind, "count": count}
         for family in options.families
         for kind in FAMILIES[family].behaviours
         if kind in options.demonstrators
-    ]
-    columns = list(product(options.models, options.demos))
-    cells = [
-        (family, kind, model, count)
-        for (family, kind), (model, count) in product(rows, columns)
-        if count in FAMILIES[family].counts
+        for count in FAMILIES[family].counts
     ]
     jobs = [
-        {"family": f, "kind": k, "model": m, "count": n, "seed": options.seed, "world": world}
+        cell | {"model": options.model, "seed": options.seed, "world": world}
         for world in range(options.worlds)
-        for f, k, m, n in cells
+        for cell in cells
     ]
-    with progress_bar():
-        records = Runner(options.scheduler, options.workers, options.keep).run(family_trial, jobs)
-    found = {cell: Coverage.of(records[i :: len(cells)]) for i, cell in enumerate(cells)}
-    titles = [f"{model.title()}, {count} demo{'s' * (count > 1)}" for model, count in columns]
-    print("| Worlds | Demonstrator |", " | ".join(titles), "|")
-    print("|---" * (2 + len(columns)) + "|")
-    for row in rows:
-        entries = [entry(found[row + c]) if row + c in found else "" for c in columns]
-        print("|", " | ".join([*row, *entries]), "|")
+    records = Runner(options.scheduler, options.workers, options.keep).run(family_trial, jobs)
+    print("| Worlds | Demonstrator | Demos |", " | ".join(TITLES), "|")
+    print("|---" * (3 + len(TITLES)) + "|")
+    for i, cell in enumerate(cells):
+        print("|", " | ".join([*map(str, cell.values()), *figures(records[i :: len(cells)])]), "|")
     print(
-        f"\nCoverage, then the mean bound, on {options.worlds} worlds with seed {options.seed}. "
-        f"A coverage of 0.95 has a standard error of {(0.95 * 0.05 / options.worlds) ** 0.5:.3f}. "
-        f"{sum(cell.unconverged for cell in found.values())} of {len(jobs)} did not converge."
+        f"\n{options.worlds} worlds a cell, seed {options.seed}. A coverage of 0.95 has a standard "
+        f"error of {(0.95 * 0.05 / options.worlds) ** 0.5:.3f}. A good policy truly loses at most "
+        f"{TOLERANCE / 10:g}, and a certificate is false if it loses over {TOLERANCE:g}. "
+        f"{sum(UNCONVERGED in record for record in records)} of {len(jobs)} did not converge."
     )
 
 
