@@ -14,7 +14,14 @@ from safelfd.experiments.families import FAMILIES, MODELS, TOLERANCE, family_tri
 from safelfd.experiments.runner import UNCONVERGED, Runner
 from safelfd.experiments.trial import Coverage
 
-TITLES = "Coverage", "Mean bound", "Certified", "Good ones certified", "False certificates", "Withheld"
+TITLES = (
+    "Coverage",
+    "Mean bound",
+    "Certified",
+    "Good ones certified",
+    "False certificates",
+    "Withheld",
+)
 
 
 def parse():

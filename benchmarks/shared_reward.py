@@ -64,8 +64,15 @@ def people(options):
         rng = np.random.default_rng([options.seed, trial])
         mdp, weights = terrain(rng), uniform_weights(1, len(NAMES), rng)[0]
         best, random = sl.plan(mdp, weights).policy.probabilities, sl.Policy.uniform(mdp)
-        slips = [sl.Policy(mdp, (1 - e) * best + e * random.probabilities) for e in (0.05, 0.6, 0.9)]
-        policies = slips[0], softmax(100)(mdp, weights, rng), *slips[1:], softmax(3)(mdp, weights, rng)
+        slips = [
+            sl.Policy(mdp, (1 - e) * best + e * random.probabilities) for e in (0.05, 0.6, 0.9)
+        ]
+        policies = (
+            slips[0],
+            softmax(100)(mdp, weights, rng),
+            *slips[1:],
+            softmax(3)(mdp, weights, rng),
+        )
         parts = [sl.simulate(policy, 3, 15, rng=rng) for policy in policies]
         pooled = sum(parts[1:], parts[0])
         named = replace(pooled, demonstrator=tuple(np.repeat(range(5), 3).tolist()))
@@ -73,14 +80,21 @@ def people(options):
         rows.append([judged(posterior, weights) for posterior in posteriors])
         ordered.append(set(list(posteriors[0].skills)[:2]) == {0, 1})
     show(["Named", "Pooled"], rows)
-    print(f"\nThe two careful ones have the highest skills in {np.mean(ordered):.2f} of the trials.")
+    print(
+        f"\nThe two careful ones have the highest skills in {np.mean(ordered):.2f} of the trials."
+    )
 
 
 def seeds(options):
     mdp = sl.read_problem(options.files[0])
     demos, policy = sl.read_demos(options.files[1], mdp), sl.read_policy(options.files[2], mdp)
-    found = [sl.certify(policy, sl.sample_rewards(mdp, demos, rng=s)) for s in range(options.trials)]
-    for scale, bounds in ("Normalised", [c.bound for c in found]), ("Absolute", [c.other for c in found]):
+    found = [
+        sl.certify(policy, sl.sample_rewards(mdp, demos, rng=s)) for s in range(options.trials)
+    ]
+    for scale, bounds in (
+        ("Normalised", [c.bound for c in found]),
+        ("Absolute", [c.other for c in found]),
+    ):
         low, median, high = np.quantile([bound.value for bound in bounds], [0, 0.5, 1])
         print(f"{scale}: {low:.3g} to {high:.3g}, median {median:.3g}; ratio {high / median:.2f}")
 

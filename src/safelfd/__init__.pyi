@@ -115,3 +115,5 @@ from .worlds.obstacle import obstacle_scenario as obstacle_scenario
 from .worlds.roads import road_network as road_network
 from .bounds.value import Value as Value
 from .bounds.value import policy_value as policy_value
+from .model.goals import on_map as on_map
+from .worlds.buses import bus_engines as bus_engines

@@ -139,6 +139,11 @@ def assumptions(posterior: Posterior) -> list[str]:
             "The failed runs share one cause: they sought the opposite of the reward, or they say "
             "nothing about it."
         )
+    if mdp.loops:
+        lines.append(
+            "With discount 1, random actions can wander almost for ever. So a normalised loss of 1 "
+            "is at most the ideal's own cost: 0.1 is a route that costs a tenth more."
+        )
     if not mdp.goals and posterior.catastrophe:
         lines.append(
             "Random actions meet a catastrophe here, beside which any other fault would look "

@@ -7,6 +7,7 @@ import numpy as np
 
 from safelfd.model.arrays import Floats, Ints, Label, offsets_of, ranges
 from safelfd.model.demos import Demos
+from safelfd.planning.uncertain import informative
 
 
 class Tally(NamedTuple):
@@ -90,8 +91,12 @@ def _options(demos: Demos, who: Sequence[Label]) -> tuple[Ints, np.ndarray, Ints
     first = key - key % mdp.n_pairs + mdp.offsets[state]
     first, one = np.unique(first, return_index=True)
     width = np.diff(mdp.offsets)[state[one]]
-    first, width = first[width > 1], width[width > 1]
-    options = ranges(first, first + width)
+    options, first = ranges(first, first + width), np.repeat(first, width)
+    kept = informative(mdp, np.bincount(demos.pair, minlength=mdp.n_pairs))[options % mdp.n_pairs]
+    context = np.unique(first, return_inverse=True)[1]
+    kept &= np.bincount(context, kept)[context] > 1
+    kept &= np.bincount(context, kept & np.isin(options, key))[context] > 0
+    options, opens = options[kept], np.diff(first[kept], prepend=-1) != 0
     place = np.minimum(np.searchsorted(key, options), len(key) - 1)
     chosen = np.where(key[place] == options, counts[place], 0.0)
-    return options // decisions, np.isin(options, first), options % decisions, chosen
+    return options // decisions, opens, options % decisions, chosen

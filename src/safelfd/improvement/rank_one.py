@@ -63,7 +63,8 @@ class StationaryChanges:
         self._divisor = divisor
         self._advantage = self._features + self._next @ self._sums - self._sums[self._state]
         visits = (self._mdp.start @ self._columns)[self._column]
-        return (visits / divisor)[:, None] * self._advantage
+        ends = divisor > 1e-9  # At discount 1, a change that closes a loop is never worth making.
+        return (visits * ends / np.where(ends, divisor, 1))[:, None] * self._advantage
 
     def take(self, change: int) -> None:
         """Make one of the changes that `shifts` last offered."""

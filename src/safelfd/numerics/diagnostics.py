@@ -1,16 +1,17 @@
-"""How much draws from Markov chains are worth.
+"""The effective size of draws from Markov chains.
 
 Arrays are (chains, draws). The chains come in `POPULATIONS` consecutive groups that share no
 ancestors. The effective size is the smallest of four estimates, because each can be fooled:
 
-- ArviZ's, from autocorrelations, which short or stuck chains make too large;
+- that from autocorrelations (Vehtari et al., 2021), which short or stuck chains make too large;
 - the spread between the chains' means, which misses what chains inherit from one ancestor;
 - the spread between the populations' means, where it is too large to be chance;
 - the shift from the chains' first halves to their second, where that is too large to be chance.
+
+The tests hold the first, and R-hat, to ArviZ's, whose import takes longer than a small bound does.
 """
 
 import numpy as np
-from arviz_stats.base import array_stats
 from numpy.typing import NDArray
 from scipy import special
 
@@ -45,12 +46,38 @@ def spread_size(values: Draws) -> Draws:
 
 def effective_size(values: Draws) -> float:
     """The number of independent draws that would estimate the mean of `values` as well."""
-    return float(np.fmin(spread_size(values), array_stats.ess(values, method="mean")))
+    return float(np.fmin(spread_size(values), autocorrelation_size(values)))
+
+
+def autocorrelation_size(values: Draws) -> float:
+    """The effective size by Geyer's initial monotone sequence, on chains split in two."""
+    split = _halves(values)
+    length, means = split.shape[1], split.mean(axis=1)
+    if length < 2 or np.ptp(split) == 0:
+        return float(values.size)
+    power = np.abs(np.fft.rfft(split - means[:, None], 2 * length)) ** 2
+    covariance = np.fft.irfft(power.mean(axis=0))[:length] / length
+    within, pooled = covariance[0] * length / (length - 1), covariance[0] + means.var(ddof=1)
+    correlation = np.append(1, 1 - (within - covariance[1:]) / pooled)
+    pairs = correlation[: length // 2 * 2].reshape(-1, 2).sum(axis=1)
+    time = 2 * np.minimum.accumulate(np.maximum(pairs, 0)).sum() - 1
+    return float(split.size / max(time, 1 / np.log10(split.size)))
 
 
 def r_hat(values: Draws) -> float:
-    """ArviZ's rank-normalised R-hat across the populations, and 1 for constant draws."""
-    if np.ptp(values) < 1e-12:
-        return 1.0
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return float(np.fmax(array_stats.rhat(values.reshape(POPULATIONS, -1)), 1))
+    """The rank-normalised, folded, split R-hat across the populations, and 1 for constant draws."""
+    split, found = _halves(values.reshape(POPULATIONS, -1)), 1.0
+    for own in (split, np.abs(split - np.median(split))):
+        distinct, place, counts = np.unique(own, return_inverse=True, return_counts=True)
+        ranks = (counts.cumsum() - (counts - 1) / 2)[place]
+        normal = special.ndtri((ranks - 3 / 8) / (own.size + 1 / 4))
+        within = normal.var(axis=1, ddof=1).mean()
+        if np.ptp(distinct) > 1e-12 and within > 0:
+            ratio = 1 - 1 / split.shape[1] + normal.mean(axis=1).var(ddof=1) / within
+            found = max(found, float(np.sqrt(ratio)))
+    return found
+
+
+def _halves(values: Draws) -> Draws:
+    half = values.shape[1] // 2
+    return np.vstack([values[:, :half], values[:, values.shape[1] - half :]])

@@ -220,7 +220,7 @@ def _flatten(mdp: MDP, step: Floats, arrival: Floats, states: Ints | None) -> Mo
     """The MDP as the kernel reads it."""
     moves, widths, start = mdp.transitions, np.diff(mdp.offsets), mdp.start.copy()
     features = np.hstack([step, moves @ arrival]) if arrival.any() else step
-    if states is not None and len(states) < mdp.n_states:
+    if states is not None and not np.array_equal(states, np.arange(mdp.n_states)):
         pairs = ranges(mdp.offsets[states], mdp.offsets[states + 1])
         moves, features = moves[pairs][:, states], features[pairs]
         widths, start = widths[states], start[states]

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from safelfd.model.arrays import Floats, Ints, ranges
+from safelfd.model.loops import can_stop, steps_to
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.numerics.lanes import LANES
@@ -26,7 +27,7 @@ class Task:
 
     Attributes:
         matrix: from coordinates to weights on the MDP's scaled features.
-        states: the ones that are solved, which are those that can be reached.
+        states: the ones that are solved, which are those that can be reached, in that order.
         offsets: (2, coordinates), taken off every pair and off every arrival.
     """
 
@@ -39,7 +40,11 @@ class Task:
     def of(cls, survey: Survey, space: RewardSpace) -> "Task":
         matrix, idle = space.onto(survey.mdp), survey.idle_offset
         offsets = np.stack([idle, idle * survey.pattern]) @ matrix
-        return cls(survey.mdp, matrix, survey.states, offsets)
+        mdp, states = survey.mdp, survey.states
+        if mdp.loops:  # A sweep from the ends outwards settles a shortest path at once.
+            steps = steps_to(mdp, mdp.terminal, can_stop(mdp))
+            states = states[np.argsort(steps[states], kind="stable")]
+        return cls(mdp, matrix, states, offsets)
 
     def features(self) -> tuple[Floats, Floats]:
         """Those of each pair's step, and of arriving in each state."""
@@ -57,7 +62,8 @@ class Task:
         """Ask the solver for these of the MDP's pairs, at these ascending steps."""
         offsets = self.mdp.offsets
         solved = ranges(offsets[self.states], offsets[self.states + 1])
-        return self.solver.queries(np.searchsorted(solved, pair), step)
+        order = np.argsort(solved)
+        return self.solver.queries(order[np.searchsorted(solved[order], pair)], step)
 
     def counts(self, visits: Floats) -> Floats:
         """The feature counts of a policy with these discounted visits to each pair."""

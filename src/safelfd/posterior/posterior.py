@@ -220,8 +220,13 @@ class Posterior(Sampled):
         """What counts as a normalised loss of 1: the loss of the uniformly random policy.
 
         Where a catastrophe makes most of that, it is twice that of random actions that avoid it.
+        With discount 1 and loops, random actions wander for so long that any detour would look
+        small beside them, so it is at most the ideal's own cost.
         """
         losses = [factor * loss(draws) for factor, loss in self._baselines]
+        if self.mdp.loops:
+            best = "drawn_optimal_value" if self.mdp.estimated else "optimal_value"
+            losses.append(np.abs(draws.extras[best]))
         return np.maximum(np.min(losses, axis=0), _rounding(draws))
 
     @cached_property
