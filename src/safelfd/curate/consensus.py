@@ -46,19 +46,21 @@ def ending(motion: Motion, others: Ints) -> tuple[Floats, ...]:
     """Five distances of the last state, which suit different ways of being wrong.
 
     They are from the nearest others, column by column under Cauchy's heavy tails, in the others'
-    covariance, and as two moves. A column is taken relative to its start if that varies less. The
-    moves are the last third's and sixth's, which show a direction that the others never take.
+    covariance, and as two moves: the last third's and sixth's, which show a direction that the
+    others never take.
     """
-    path = motion.path[..., motion.in_state].astype(float)
-    end, change = path[:, -1], path[:, -1] - path[:, 0]
-    near = _neighbours(end * _unit(motion.importance[motion.in_state]), others)
-    pose = np.where(_spread(change[others]) < _spread(end[others]), change, end)
+    path, state = motion.path[..., motion.in_state].astype(float), motion.in_state
+    near = _neighbours(path[:, -1] * _unit(motion.importance[state]), others)
+    judged = max(np.count_nonzero(state & ~motion.resting), 1)
+    columns = np.log1p(end_deviations(motion, others) ** 2).sum(1) / judged
     moves = (path[:, -span:] - path[:, -2 * span : -span] for span in (PHASES // 3, PHASES // 6))
     long, short = (_mahalanobis(late, others, 0.1) for late in moves)
-    off = _robust_z(pose, others)[
-        :, ~motion.resting[motion.in_state] | motion.resting[motion.in_state].all()
-    ]
-    return near, np.log1p(off**2).mean(1), _mahalanobis(pose[:, None], others, 0.3), long, short
+    return near, columns, _mahalanobis(_pose(path, others)[:, None], others, 0.3), long, short
+
+
+def end_deviations(motion: Motion, others: Ints) -> Floats:
+    """Each column's robust z-score at the end; 0 for actions and resting columns."""
+    return _robust_z(_pose(motion.path, others), others) * (motion.in_state & ~motion.resting)
 
 
 def dynamics(motion: Motion, others: Ints) -> tuple[Floats, Floats]:
@@ -100,6 +102,12 @@ def _unit(weights: Floats) -> Singles:
 
 def _spread(values: Floats) -> Floats:
     return np.median(np.abs(values - np.median(values, axis=0)), axis=0)
+
+
+def _pose(path: Any, others: Ints) -> Floats:
+    """The last point, with each column relative to its start if that varies less."""
+    end, change = path[:, -1], path[:, -1] - path[:, 0]
+    return np.where(_spread(change[others]) < _spread(end[others]), change, end).astype(float)
 
 
 def _robust_z(values: Floats, others: Ints) -> Floats:

@@ -142,7 +142,8 @@ def rank(
         raise InputError(
             f"{episodes.source} has no {MIN_EPISODES} episodes of one task to compare: {remedy}"
         )
-    generator, found, thresholds, warnings = np.random.default_rng(rng), {}, {}, []
+    found: dict[int, RankedEpisode] = {}
+    generator, thresholds, warnings = np.random.default_rng(rng), {}, []
     for task, positions in groups.items():
         own = episodes if len(groups) == 1 else episodes.take(positions)
         if len(own) < MIN_EPISODES:

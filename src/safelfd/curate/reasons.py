@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from safelfd.curate.consensus import end_deviations
 from safelfd.curate.faults import Faults
 from safelfd.curate.motion import PHASES, Motion
 
@@ -29,6 +30,7 @@ class Reasons:
 
     def __init__(self, motion: Motion, faults: Faults) -> None:
         self._motion, self._faults, self._overall = motion, faults, faults.overall
+        self._ends = end_deviations(motion, faults.trusted)
         self._length, self._path, self._jerk, self._idle = (
             np.median(getattr(motion, name)[faults.trusted], axis=0)
             for name in ("lengths", "path", "jerk", "idle")
@@ -49,7 +51,7 @@ class Reasons:
         motion = self._motion
         shown = ~motion.in_state if fault == "policy" else motion.in_state
         off = np.abs(motion.path[i] - self._path) * motion.importance * shown
-        column = int(np.argmax(off[-1] if fault == "ending" else off.mean(0)))
+        column = int(np.argmax(np.abs(self._ends[i]) if fault == "ending" else off.mean(0)))
         if fault in self._faults.columns:
             column = int(self._faults.columns[fault][i])
             column = self._sensed(column, i) if fault == "dead" else column
@@ -98,7 +100,7 @@ class Reasons:
                     return f"{name} hardly moved"
                 return f"{name} never {'opened or closed' if _GRIPPER.search(name) else 'moved'}"
             case "ending":
-                side = "high" if motion.path[i, -1, column] > self._path[-1, column] else "low"
+                side = "high" if self._ends[i, column] > 0 else "low"
                 return f"ended unlike the others: {name} was {side}"
             case "idle":
                 return f"was idle in {motion.idle[i]:.0%} of its frames, not {self._idle:.0%}"

@@ -29,7 +29,7 @@ class Statistic:
 def of_motion(motion: Motion, others: Ints) -> dict[str, Statistic]:
     """Length, smoothness, stillness and range, against the median of the `others`."""
 
-    def relative(values: Floats, least: float) -> Floats:
+    def relative(values: Floats | Ints, least: float) -> Floats:
         """The log ratio to the usual value; 0 for a column in which that is 0."""
         usual = np.median(values[others], axis=0)
         ratio = np.divide(values, usual, out=np.ones(values.shape), where=usual > 0)

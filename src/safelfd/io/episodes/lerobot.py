@@ -30,6 +30,8 @@ from safelfd.model.labels import Labels
 #: Whether to load one of the data set's keys, given the columns that it would become.
 Wanted = Callable[[str, Sequence[str]], bool]
 
+#: Transposing this many rows at a time stays in the cache, and is several times faster.
+_BLOCK = 1024
 _ROLES = {
     "episode": ("episode_index",),
     "step": ("frame_index",),
@@ -234,7 +236,10 @@ def _split(column: pl.Series, names: list[str]) -> list[pl.Series]:
         return [column.alias(names[0])]
     if (values := _matrix(column)).shape[1] != len(names):
         raise ValueError(f"{column.name} has {values.shape[1]} numbers, not {len(names)}")
-    return list(map(pl.Series, names, np.ascontiguousarray(values.T)))
+    columns = np.empty(values.shape[::-1], values.dtype)
+    for row in range(0, len(values), _BLOCK):
+        columns[:, row : row + _BLOCK] = values[row : row + _BLOCK].T
+    return list(map(pl.Series, names, columns))
 
 
 def _with_endings(frame: pl.DataFrame) -> pl.DataFrame:

@@ -91,7 +91,7 @@ def _trajectories(
 
 def _datasets(group: Mapping[str, Any]) -> dict[str, h5py.Dataset]:
     """The arrays at any depth under a group, by their paths."""
-    found = {}
+    found: dict[str, h5py.Dataset] = {}
     for key, node in group.items():
         if isinstance(node, h5py.Group):
             found |= {f"{key}/{inner}": values for inner, values in _datasets(node).items()}
