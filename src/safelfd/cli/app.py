@@ -15,7 +15,8 @@ from safelfd.errors import ConvergenceError, InputError, collecting_notes
 
 #: Seconds after which an interrupt that Python had to discard is raised again.
 _RETRY = 0.05
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+#: Seconds in which the libraries load.
+_LOADING = 3.0
 #: How loading a library, or starting a thread, fails under a limit on memory.
 _NO_MEMORY = re.compile("failed to map segment|Cannot allocate memory|can't start new thread")
 
@@ -26,7 +27,9 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     if arguments is None:
         # The libraries' many objects last as long as the process, so collecting them is wasted.
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        gc.disable()
+        (later := threading.Timer(_LOADING, gc.enable)).daemon = True
+        later.start()
         atexit.register(gc.freeze)
     hook, sys.unraisablehook = sys.unraisablehook, _keep_interrupt
     try:
