@@ -25,7 +25,7 @@ def test_an_observation_matches_the_dense_formula_and_lifting_changes_nothing(co
 @pytest.mark.parametrize("count", [30, 600])
 def test_the_baseline_is_one_short_and_the_returns_keep_their_spread(count):
     vectors = np.random.default_rng(1).normal(0, 0.1, (count, 40)) + np.eye(40)[0]
-    law = agree(vectors, vectors[:0], np.zeros(40)).law
+    law = agree(vectors, vectors[:0], vectors.mean(axis=0)).law
     gap, away = vectors.mean(axis=0), vectors - vectors.mean(axis=0)
     assert (gap @ law.mean, law.variance(gap)) == pytest.approx((1, 0), abs=1e-9)
     squares = law.variance(away).sum() + np.square(away @ law.mean).sum()
@@ -35,7 +35,7 @@ def test_the_baseline_is_one_short_and_the_returns_keep_their_spread(count):
 def test_inflation_gives_the_held_out_residual():
     rng = np.random.default_rng(2)
     vectors = rng.normal(0, 0.1, (25, 60)) + np.eye(60)[0]
-    law, inflation = agree(vectors, vectors[:0], np.zeros(60))
+    law, inflation = agree(vectors, vectors[:0], vectors.mean(axis=0))
     gap, away = vectors.mean(axis=0), vectors - vectors.mean(axis=0)
     prior = GaussianLaw.isotropic(60, law.sd)
     prior = prior.observed(prior.directions(gap[None]), np.ones(1), 0)

@@ -35,10 +35,10 @@ class Agreement(NamedTuple):
     inflation: Floats
 
 
-def agree(successes: Floats, failures: Floats, baseline: Floats) -> Agreement:
-    """From the vectors of successful and of failed episodes, and the baseline's mean vector."""
+def agree(successes: Floats, failures: Floats, gap: Floats) -> Agreement:
+    """From the vectors of successful and of failed episodes, and the gap to the baseline."""
     count, centre = len(successes), successes.mean(axis=0)
-    gap, away = centre - baseline, successes - centre
+    away = successes - centre
     law = GaussianLaw.isotropic(len(gap), _REACH / float(np.linalg.norm(gap)))
     law = law.observed(law.directions(gap[None]), np.ones(1), 0)
     found, surprise = law.directions(away), -away @ law.mean

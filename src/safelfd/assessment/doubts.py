@@ -1,12 +1,14 @@
-"""Which demonstrations to set aside, so that a few bad ones cannot excuse a bad policy.
+"""Which demonstrations to doubt, so that a few bad ones cannot excuse a bad policy.
 
-Kept in, they would lower the reference, and teach that their faults are harmless.
+Kept in, they would lower the reference, and teach that their faults are harmless. Outliers are set
+aside. Episodes that are merely odd stay in the reference, since a sound policy has as many, but
+teach nothing.
 """
 
 import numpy as np
 
 from safelfd.curate.ranking import rank
-from safelfd.model.arrays import Label
+from safelfd.model.arrays import Bools, Label
 from safelfd.model.episodes import Episodes
 from safelfd.model.runs import Runs
 
@@ -14,12 +16,12 @@ from safelfd.model.runs import Runs
 _LEAST = 8
 #: Doubts need a majority to stand against.
 _MOST_SHARE = 0.4
-#: Setting a sound episode aside makes a sound policy look foreign, so doubt takes strong evidence.
-_FALSE_ALARMS = 0.002
+#: An episode is odd if its score is this share of an outlier's.
+_ODD = 0.7
 
 
-def find_doubts(runs: Runs) -> dict[Label, str]:
-    """The outliers among the successful runs, the worst first, each with its reason."""
+def find_doubts(runs: Runs) -> tuple[dict[Label, str], Bools]:
+    """The outliers among the successes, the worst first, with reasons; and the typical runs."""
     successes, count = ~runs.failed, len(runs)
     episodes = runs.raw or Episodes(
         runs.names,
@@ -34,8 +36,10 @@ def find_doubts(runs: Runs) -> dict[Label, str]:
     )
     moves = (np.ptp(p, axis=0).any() for e in episodes for p in (e.states, e.actions))
     if successes.sum() < _LEAST or np.median(runs.lengths) < _LEAST or not any(moves):
-        return {}
-    found = [
-        e for e in rank(episodes, _FALSE_ALARMS).episodes if e.outlier and e.fault != "failure"
-    ]
-    return {e.episode: e.reason for e in found[: int(_MOST_SHARE * successes.sum())]}
+        return {}, successes
+    ranking = rank(episodes)
+    limit = _ODD * max(ranking.thresholds.values())
+    odd = [e for e in ranking.episodes if e.score > limit and e.fault != "failure"]
+    odd = odd[: int(_MOST_SHARE * successes.sum())]
+    successes[[runs.names.position(e.episode, "episode") for e in odd]] = False
+    return {e.episode: e.reason for e in odd if e.outlier}, successes

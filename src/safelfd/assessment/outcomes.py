@@ -43,7 +43,8 @@ class OutcomePosterior(Sampled):
             the features divided by `feature_scale`: their largest magnitudes, which may be 0.
         vectors: each run's coordinates in `space`.
         doubts: the demonstrations that were set aside, each with the reason.
-        inflation: what turns each trusted run's fitted deviation into its held-out one.
+        typical: the successes that are taken to be about equally good.
+        inflation: what turns each run's fitted deviation into its held-out one.
         stream: draws of the law's coordinates. The extras are the judgements' `parameters`; the
             successful runs' mean return (`reference`), a draw of its `reference_error` and their
             `worst` return; the runs' `spread`; and random numbers for a candidate's errors.
@@ -55,6 +56,7 @@ class OutcomePosterior(Sampled):
     vectors: Floats
     law: GaussianLaw
     doubts: dict[Label, str]
+    typical: Bools
     inflation: Floats
     stream: Stream
     effective_draws: int
@@ -119,15 +121,17 @@ class OutcomePosterior(Sampled):
     @cached_property
     def novelty(self) -> float:
         """How unsure a held-out demonstration's return is, beside the others', as a variance."""
-        away = self.vectors[self.trusted] - self.centre
-        return float(np.mean(self.variance(away) * self.inflation))
+        return float(np.mean(self.variance(self._away) * self.inflation[self.trusted]))
 
     @cached_property
     def scatter(self) -> float:
         """The variance of held-out demonstrations' returns under the mean reward."""
-        away = self.vectors[self.trusted] - self.centre
-        drawn = away @ self.law.factor @ self.settled[0]
-        return float(np.mean(np.square(away @ self.law.mean * self.inflation + drawn)))
+        fitted = self._away @ self.law.mean * self.inflation[self.trusted]
+        return float(np.mean(np.square(fitted + self._away @ self.law.factor @ self.settled[0])))
+
+    @property
+    def _away(self) -> Floats:
+        return self.vectors[self.trusted] - self.vectors[self.typical].mean(axis=0)
 
     @cached_property
     def sketch(self) -> Frames | None:
@@ -196,18 +200,21 @@ def sample_outcomes(
         normalised = bool(runs.raw or baseline or not judgements)
     _check(runs, normalised, judgements, bool(baseline))
     discount, prior, seed = checked_time(discount, None)[0], prior or UNIFORM, resolve_seed(rng)
-    size, doubts = len(runs.feature_names), find_doubts(runs) if normalised else {}
-    trusted = _trusted(runs, doubts)
+    doubts, typical = find_doubts(runs) if normalised else ({}, ~runs.failed)
+    size, trusted = len(runs.feature_names), _trusted(runs, doubts)
+    inflation = np.ones(len(runs))
     with serial_blas():
         if normalised:
             space, vectors, idle = Space.fitted(
                 runs,
                 trusted,
+                typical,
                 baseline.matched(runs) if baseline else None,
                 discount,
                 np.random.default_rng([seed, 3]),
             )
-            law, inflation = agree(vectors[trusted], vectors[runs.failed], idle)
+            centre = vectors[trusted].mean(axis=0)
+            law, inflation[typical] = agree(vectors[typical], vectors[runs.failed], centre - idle)
             if size:
                 law = law.lifted(np.eye(size, len(idle)))
             if judgements:
@@ -216,13 +223,13 @@ def sample_outcomes(
                 law = replace(law, factor=np.zeros((len(idle), 1)))
         else:
             runs, space = replace(runs, raw=None), Space.absolute(runs, discount)
-            vectors, inflation = space(runs), np.ones(trusted.sum())
+            vectors = space(runs)
             law = replace(GaussianLaw.isotropic(size, 0), factor=np.eye(size))
         judged = Judged.of(runs, vectors, space, law, prior)
         finish = partial(_extras, judged, trusted if normalised else None)
         stream = judged.stream(finish, effective_draws, seed)
     return OutcomePosterior(
-        runs, prior, space, vectors, law, doubts, inflation, stream, effective_draws, seed
+        runs, prior, space, vectors, law, doubts, typical, inflation, stream, effective_draws, seed
     )
 
 

@@ -66,6 +66,7 @@ class Space:
         cls,
         runs: Runs,
         trusted: Bools,
+        typical: Bools,
         baseline: Runs | None,
         discount: float,
         rng: np.random.Generator,
@@ -105,7 +106,7 @@ class Space:
         gains[:size] = _NAMED / max(np.count_nonzero((units > 0) & (units < np.inf)), 1) ** 0.5
         if basis:
             own = slice(size + len(EXTRAS), None)
-            variance = vectors[trusted, own].var(axis=0) / basis.entry_scales**2
+            variance = vectors[typical, own].var(axis=0) / basis.entry_scales**2
             gains[own] = 1 / np.sqrt(1 + _SHRINKAGE * variance)
             gains[own] /= max(float(np.linalg.norm(gains[own] * gap[own])), 1e-4)
             unit = np.linalg.norm(gains * gap)

@@ -33,6 +33,7 @@ _PARTS = (
     "vectors",
     "law",
     "doubts",
+    "typical",
     "inflation",
     "effective_draws",
     "seed",
