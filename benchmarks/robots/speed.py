@@ -68,6 +68,5 @@ if __name__ == "__main__":
         subprocess.run(
             [sys.executable, "-m", "safelfd", "assess", *files], capture_output=True, check=True
         )
-        print(
-            f"The command, {name}: {sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before:.2f} s"
-        )
+        used = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+        print(f"The command, {name}: {used:.2f} s")

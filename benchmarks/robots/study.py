@@ -127,6 +127,8 @@ def bounds(options):
     table = pl.DataFrame(rows)
     table.write_parquet(f"{options.folder}/bounds.parquet")
     print(summary(table, "bound", "held_out"), summary(table, "bound", "task"))
+    flawless = pl.col("binomial limit") < 0.14
+    print(summary(table.filter(kind="same").with_columns(flawless=flawless), "bound", "flawless"))
     same = table.filter(kind="same").group_by("task", maintain_order=True)
     print(same.agg(pl.col("bound", "floor").median()))
     peers(table)
@@ -159,6 +161,9 @@ FEATURES = {
     "reacher": lambda s, a: {"-distance": np.hypot(*s[:, 8:10].T)},
     "hopper": lambda s, a: {"+speed": s[:, 5], "+alive": 1 + 0 * s[:, 0]},
     "acrobot": lambda s, a: {"-time": 1 + 0 * s[:, 0]},
+    "swimmer": lambda s, a: {"+speed": s[:, 3]},
+    "pusher": lambda s, a: {"-distance": np.linalg.norm(s[:, 14:17] - s[:, 17:20], axis=1)},
+    "balance": lambda s, a: {"+alive": 1 + 0 * s[:, 0], "-tilt": abs(s[:, 1]) > 0.1},
     "cheetah": lambda s, a: {"+speed": s[:, 8]},
     "double": lambda s, a: {"+alive": 1 + 0 * s[:, 0], "-tilt": abs(s[:, 1]) > 0.2},
 }

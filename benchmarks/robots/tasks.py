@@ -1,4 +1,4 @@
-"""Nine Gymnasium tasks, each with a demonstrator and fourteen candidate policies.
+"""Twelve Gymnasium tasks, each with a demonstrator and fourteen candidate policies.
 
 Episodes are simulated once and kept in a folder, with the environment's own returns beside them.
 The product is never shown those. Needs `pip install mujoco box2d`.
@@ -118,17 +118,39 @@ TASKS = {
         arrived,
         lambda o: [3.0 * np.sign(o[3] + 1e-9)],
         lambda o: [3 * (0.3 * o[5] - o[4]) + 0.6 * np.sign(o[5])],
-        held_out=True,
     ),
     "cheetah": Task(
         "HalfCheetah-v5",
         150,
         lambda s, _: s[:, 8].mean() > 0.5,
         lambda o: -np.sign(o[2:8] + 1e-9),
-        held_out=True,
     ),
     "double": Task(
-        "InvertedDoublePendulum-v5", 150, survived, lambda o: [-o[0] - o[5]], None, 0.03, True
+        "InvertedDoublePendulum-v5", 150, survived, lambda o: [-o[0] - o[5]], None, 0.03
+    ),
+    "swimmer": Task(
+        "Swimmer-v5",
+        150,
+        lambda s, _: s[:, 3].mean() > 0.05,
+        lambda o: -np.sign(o[1:3] + 1e-9),
+        held_out=True,
+    ),
+    "pusher": Task(
+        "Pusher-v5",
+        100,
+        lambda s, _: np.linalg.norm(s[:, 14:17] - s[:, 17:20], axis=1).min() < 0.4,
+        lambda o: [0.5, 0.5, 0, 0, 0, 0, 0],
+        tremor=0.03,
+        held_out=True,
+    ),
+    "balance": Task(
+        "InvertedPendulum-v5",
+        100,
+        survived,
+        lambda o: [3 * (o[1] - 0.03) + 0.3 * o[3]],
+        lambda o: [0.1 * o[0] + 3 * o[1] + 0.2 * o[2] + 0.3 * o[3]],
+        0.05,
+        held_out=True,
     ),
 }
 

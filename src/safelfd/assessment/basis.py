@@ -4,7 +4,7 @@ With z the standardised states and actions, and t the share of the episode that 
 
     joint     the mean of random Fourier features of (z, change of state)
     course    for each column, the mean of asinh(z) cos(kπt), for k = 0 to 3
-    size      for each column, the mean of z², which alone grows without limit, as costs do
+    size      for each column, the mean of z², which grows far from the demonstrations as costs do
     movement  for each state column, the log of its mean absolute change
     ending    random Fourier features of the last state, and asinh of each of its columns
 
@@ -26,11 +26,14 @@ from safelfd.runtime import progress
 
 MOST_COLUMNS = 4096
 #: The parts' sizes beside the joint one, and the bandwidth. They were chosen on the tuning tasks of
-#: benchmarks/robots, where nearby values do as well.
-_COURSE, _SIZE, _MOVEMENT, _ENDING, _LAST = (0.35, 0.7, 0.7, 0.7), 0.12, 0.7, 0.7, 0.5
-_BANDWIDTH, _JOINT_FEATURES, _ENDING_FEATURES = 1.2, 256, 96
+#: benchmarks/robots. Movement is small, or merely moving would be most of the gap to the baseline.
+_COURSE, _SIZE, _MOVEMENT, _ENDING, _LAST = 0.7, 0.12, 0.45, 0.7, 0.5
+_BANDWIDTH, _JOINT_FEATURES, _ENDING_FEATURES, _WAVES = 1.2, 256, 96, 4
 #: Movement below this share of a column's usual change is rest.
 _REST = 0.1
+#: The size of states and that of actions level off at these lengths, or one fall would outweigh any
+#: number of sound runs. A far state is only foreign, while effort does cost its square.
+_MOST_SIZE = 1.5, 8
 #: A value this many standard deviations out is as foreign as any, and its square cannot overflow.
 _FARTHEST = 1e4
 #: A sketch has this many frames of each of this many episodes.
@@ -97,7 +100,7 @@ class Basis:
         """The widths of joint, course, size, movement, and the two parts of the ending."""
         states, columns = self.n_states, self.n_columns
         joint, ending = len(self.joint.phases), len(self.ending.phases)
-        return [joint, len(_COURSE) * columns, columns, states, ending, states]
+        return [joint, _WAVES * columns, columns, states, ending, states]
 
     def standard(self, inputs: Frames) -> Frames:
         """The first inputs, standardised, in single precision."""
@@ -109,18 +112,18 @@ class Basis:
         """(episodes, sum of `parts`). The discount weighs the frames in each mean."""
         states, columns = self.n_states, self.n_columns
         means = np.zeros((len(episodes), sum(self.parts[:4])))
-        totals = np.zeros((len(episodes), len(_COURSE)))
+        totals = np.zeros((len(episodes), _WAVES))
         for rows in _blocks(len(episodes.states), max(256, _BLOCK // len(self.sd))):
             inputs, episode = _inputs(episodes, rows)
             z, step = self.standard(inputs), rows - episodes.offsets[episode]
             phase = (step + 0.5) / episodes.lengths[episode]
-            waves = np.cos(np.pi * np.arange(len(_COURSE))[:, None] * phase) * np.exp(
+            waves = np.cos(np.pi * np.arange(_WAVES)[:, None] * phase) * np.exp(
                 np.log(discount) * step
             )
             own = slice(episode[0], episode[-1] + 1)
             bounds = np.clip(episodes.offsets[own.start : own.stop + 1] - rows[0], 0, len(rows))
-            count, places = len(bounds) - 1, np.tile(np.arange(len(rows)), len(_COURSE))
-            starts = np.add.outer(len(rows) * np.arange(len(_COURSE)), bounds[:-1])
+            count, places = len(bounds) - 1, np.tile(np.arange(len(rows)), _WAVES)
+            starts = np.add.outer(len(rows) * np.arange(_WAVES), bounds[:-1])
             sums = sparse.csr_array(
                 (waves.astype("f4").ravel(), places, np.append(starts, len(places)))
             )
@@ -131,23 +134,23 @@ class Basis:
             means[own] += np.hstack(
                 [
                     plain @ self.joint(z),
-                    *np.split(sums @ squashed, len(_COURSE)),
+                    *np.split(sums @ squashed, _WAVES),
                     plain @ squares,
                     plain @ np.abs(inputs[:, columns:]),
                 ]
             )
             totals[own] += np.add.reduceat(waves, bounds[:-1], axis=1).T
         joint, course, size, moved = np.hsplit(means / totals[:, :1], np.cumsum(self.parts[:3]))
-        shaped = course.reshape(len(episodes), len(_COURSE), columns)
+        shaped = course.reshape(len(episodes), _WAVES, columns)
         # Under a discount a constant column would otherwise seem to have a course.
         shaped[:, 1:] -= shaped[:, :1] * (totals[:, 1:] / totals[:, :1])[..., None]
-        shaped = shaped * (np.array(_COURSE) * np.sqrt([1, 2, 2, 2]))[:, None]
-        last = self.standard(episodes.last_states)
+        shaped = shaped * (_COURSE * np.sqrt([1] + [2] * (_WAVES - 1)))[:, None]
+        last, size = self.standard(episodes.last_states), size * _SIZE / columns**0.5
         return np.hstack(
             [
                 joint,
                 shaped.reshape(len(episodes), -1) / columns**0.5,
-                size * _SIZE / columns**0.5,
+                *map(_levelled, np.hsplit(size, [states]), _MOST_SIZE),
                 np.log(_REST + moved / self.sd[columns:]) * _MOVEMENT / states**0.5,
                 self.ending(last) * _ENDING,
                 np.arcsinh(last) * _LAST / states**0.5,
@@ -157,7 +160,7 @@ class Basis:
     @property
     def entry_scales(self) -> Floats:
         """For each entry of a vector, its part's size shared among that part's entries."""
-        sizes = [1, np.sqrt(np.square(_COURSE).mean()), _SIZE, _MOVEMENT, _ENDING, _LAST]
+        sizes = [1, _COURSE, _SIZE, _MOVEMENT, _ENDING, _LAST]
         return np.repeat(sizes / np.sqrt(self.parts), self.parts)
 
     def by_column(self, reward: Floats, gap: Floats, theirs: Frames, own: Frames) -> Floats:
@@ -187,7 +190,7 @@ def frozen(episodes: Episodes) -> Episodes:
     """Each episode held at its first frame, which stands for doing nothing."""
     first = episodes.offsets[:-1]
     states, actions = (
-        np.repeat(values[first, None], len(_COURSE), axis=1)
+        np.repeat(values[first, None], _WAVES, axis=1)
         for values in (episodes.states, episodes.actions)
     )
     return Episodes.from_arrays(list(states), list(actions))
@@ -208,6 +211,10 @@ def _inputs(episodes: Episodes, rows: Ints) -> tuple[Frames, Ints]:
     states = episodes.states[rows]
     change = episodes.states[np.minimum(rows + 1, episodes.offsets[episode + 1] - 1)] - states
     return np.hstack([states, episodes.actions[rows].astype(states.dtype), change]), episode
+
+
+def _levelled(rows: Floats, most: float) -> Floats:
+    return rows / np.hypot(1, np.linalg.norm(rows, axis=1, keepdims=True) / most)
 
 
 def _blocks(rows: int, size: int) -> Iterator[Ints]:

@@ -31,6 +31,8 @@ from safelfd.sampler.stream import Stream
 MOST_FEATURES = 256
 #: Labels and preferences bear on this many directions of the basis: those where runs differ most.
 _JUDGED_DIRECTIONS = 24
+#: Doubted runs up to this share may be the demonstrator's own lapses, and no fault in a recording.
+_MOST_LAPSES = 0.1
 _PIECE = 200_000  # Returns held at once.
 
 
@@ -120,8 +122,16 @@ class OutcomePosterior(Sampled):
 
     @cached_property
     def novelty(self) -> float:
-        """How unsure a held-out demonstration's return is, beside the others', as a variance."""
-        return float(np.mean(self.variance(self._away) * self.inflation[self.trusted]))
+        """How unsure a held-out demonstration's return is, beside the others', as a variance.
+
+        Doubted runs add to it a little, since a policy may lapse as the demonstrator does.
+        """
+        own = float(np.mean(self.variance(self._away) * self.inflation[self.trusted]))
+        doubted = ~self.trusted & ~self.runs.failed
+        lapses = np.minimum(self.variance(self.vectors[doubted] - self.centre), 1)
+        return own + float(lapses.sum()) / max(
+            np.sum(~self.runs.failed), len(lapses) / _MOST_LAPSES
+        )
 
     @cached_property
     def scatter(self) -> float:

@@ -18,6 +18,7 @@ import numpy as np
 from safelfd.assessment.agreement import SPREAD
 from safelfd.assessment.outcomes import OutcomePosterior, pieces
 from safelfd.assessment.outlook import Outlook
+from safelfd.assessment.space import EXTRAS
 from safelfd.errors import InputError
 from safelfd.model.arrays import Floats, Ints
 from safelfd.model.runs import Runs
@@ -90,8 +91,9 @@ class Shortfall:
         """The measure of the shortfall of these rollouts, were their mean known exactly."""
         draws, vectors = self.posterior.draws, self.vectors[rows]
         costs = self._costs(draws.flat(), draws.flat("reference"), draws.flat("worst"), rows).mean
-        sd = np.sqrt(self.posterior.law.variance(self.posterior.centre - vectors.mean(axis=0)))
-        values = draws.flat("reference") + costs + sd * draws.flat("residual")
+        gap = self.posterior.centre - vectors.mean(axis=0)
+        values = draws.flat("reference") + costs + self._overshoot(gap)
+        values += np.sqrt(self.posterior.law.variance(gap)) * draws.flat("residual")
         return float(measure.estimate(values / self.unit(draws)))
 
     def unit(self, draws: Draws) -> Floats:
@@ -150,11 +152,20 @@ class Shortfall:
         if posterior.space.basis:
             whole = max(float(posterior.variance(self.gap)), 1e-300)
             kept = max(1 - self._harmless / len(self.vectors) / whole, 0)
+            values += self._overshoot(self.gap)
             values = values.mean() + np.sqrt(kept) * (values - values.mean())
             costs = self._costs(posterior.settled, reference.mean()[None], worst.mean()[None])
             variance, hidden = kept * variance, hidden + posterior.scatter
         sd = np.sqrt(variance + hidden / posterior.trusted.sum())
         return values + sd * draws.flat("residual"), costs
+
+    def _overshoot(self, gap: Floats) -> float:
+        """What the basis would credit for going further from the baseline than the runs do.
+
+        Nothing says that this is better. Shaking, for one, is even less like standing still.
+        """
+        own = slice(len(self.posterior.feature_names) + len(EXTRAS), None)
+        return max(-float(self.posterior.law.mean[own] @ gap[own]), 0)
 
     def _costs(
         self,
