@@ -260,6 +260,7 @@ def held_out(
         0,
         0,
         posterior.novelty + posterior.scatter + posterior.normalised * SPREAD**2,
+        0,
         posterior.scatter
         + spread / (rollouts - 1)
         + posterior.novelty * (not posterior.space.basis),

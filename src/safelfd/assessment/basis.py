@@ -27,7 +27,7 @@ from safelfd.runtime import progress
 MOST_COLUMNS = 4096
 #: The parts' sizes beside the joint one, and the bandwidth. They were chosen on the tuning tasks of
 #: benchmarks/robots. Movement is small, or merely moving would be most of the gap to the baseline.
-_COURSE, _SIZE, _MOVEMENT, _ENDING, _LAST = 0.7, 0.12, 0.45, 0.7, 0.5
+_COURSE, _SIZE, _MOVEMENT, _ENDING, _LAST = 0.7, 0.12, 0.5, 0.7, 0.5
 _BANDWIDTH, _JOINT_FEATURES, _ENDING_FEATURES, _WAVES = 1.2, 256, 96, 4
 #: Movement below this share of a column's usual change is rest.
 _REST = 0.1

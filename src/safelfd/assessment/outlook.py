@@ -1,6 +1,6 @@
 """What a bound is made of, and so what would bring it within a tolerance.
 
-    bound ≈ mean + z √(policy + demonstrations / n + sampling(N) / N)
+    bound ≈ mean + z √(policy + demonstrations / n + (erratic + sampling(N)) / N)
 
 for n demonstrations and N rollouts. z is whatever gives the bound that was found, so this only
 extrapolates: the numbers that it gives are rough.
@@ -44,6 +44,7 @@ class Outlook:
     mean: float
     policy: float
     demonstrations: float
+    erratic: float
     sampling: float
     n_demonstrations: int
     n_rollouts: int
@@ -60,7 +61,8 @@ class Outlook:
         heavier = (rollouts + 1) / (
             rollouts - 2
         )  # About what Student's t adds at the 95th centile.
-        sampling = self.sampling * self.widening(rollouts) ** 2 * heavier**0.7 / rollouts
+        sampling = self.sampling * self.widening(rollouts) ** 2 * heavier**0.7
+        sampling = (sampling + self.erratic) / rollouts
         return float(np.sqrt(self.policy + self.demonstrations / demonstrations + sampling))
 
     def advice(self, bound: float, tolerance: float) -> Advice:

@@ -81,7 +81,7 @@ class Shortfall:
     def __call__(self, draws: Draws) -> Floats:
         """(chains, draws) shortfalls, with the sampling error of both sets of runs."""
         values, costs = self._without_error(draws)
-        error = costs.error(self._spread(draws), draws.flat("normal"), draws.flat("uniform"))
+        error = costs.error(draws.flat("spread"), draws.flat("normal"), draws.flat("uniform"))
         values += self.outlook.widening(len(self.vectors)) * error
         if not self.posterior.space.basis:
             values += draws.flat("reference_error")
@@ -112,19 +112,18 @@ class Shortfall:
         values /= unit
         # Part of the gap is the sampling error of both sets. In absolute units, the rest of what
         # is unsure is for want of labels too.
-        lasting = (
-            values.var() - (SPREAD**2 + posterior.scatter + _ERRATIC * posterior.novelty) / count
-        )
-        lasting -= _ERRATIC * (self._noise - self._harmless) / size
-        lasting = float(max(lasting, 0)) * posterior.normalised
-        unsure = values.var()
+        unsure = float(values.var())
+        own = min(_ERRATIC * (self._noise - self._harmless) / size, unsure)
+        theirs = (SPREAD**2 + posterior.scatter + _ERRATIC * posterior.novelty) / count
+        lasting = max(unsure - own - theirs, 0) * posterior.normalised
         if not posterior.space.basis:
             unsure += np.median(np.square(draws.flat("reference_error") / unit)) / _MEDIAN_SQUARE
         return Outlook(
             float(values.mean()),
             lasting,
-            float(unsure - lasting) * count,
-            float(np.mean((costs.squares + self._spread(draws) ** 2) / unit**2)) / (size - 1),
+            float(unsure - own - lasting) * count,
+            own * size,
+            float(np.mean((costs.squares + draws.flat("spread") ** 2) / unit**2)) / (size - 1),
             count,
             size,
             self.level,
@@ -156,7 +155,8 @@ class Shortfall:
             values = values.mean() + np.sqrt(kept) * (values - values.mean())
             costs = self._costs(posterior.settled, reference.mean()[None], worst.mean()[None])
             variance, hidden = kept * variance, hidden + posterior.scatter
-        sd = np.sqrt(variance + hidden / posterior.trusted.sum())
+        erratic = max(self._noise - _ERRATIC * posterior.novelty, 0) / len(self.vectors)
+        sd = np.sqrt(variance + erratic + hidden / posterior.trusted.sum())
         return values + sd * draws.flat("residual"), costs
 
     def _overshoot(self, gap: Floats) -> float:
@@ -184,11 +184,6 @@ class Shortfall:
             returns[:, failed] = np.minimum(returns[:, failed], worst[rows, None])
             parts.append(Sample.of(-returns, np.ones(len(failed))))
         return Sample.joined(parts)
-
-    def _spread(self, draws: Draws) -> Floats:
-        """The deviation to add to the rollouts' own: the runs', and any that is erratic."""
-        erratic = max(self._noise - _ERRATIC * self.posterior.novelty, 0)
-        return np.sqrt(draws.flat("spread") ** 2 + (len(self.vectors) - 1) * erratic)
 
     @cached_property
     def _noise(self) -> float:
