@@ -10,11 +10,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from scipy import special
 
 from safelfd.numerics.means import sequential_widening, widening
 
 #: Nobody is asked for more than this many times the episodes that they have.
 _MOST_GROWTH = 50
+#: A plan that aimed at the tolerance itself would miss it half of the time.
+_AIM = 0.85
 
 
 @dataclass(frozen=True)
@@ -58,11 +61,10 @@ class Outlook:
         return widen(rollouts, self.level, self.candidates)
 
     def sd(self, demonstrations: int, rollouts: int) -> float:
-        heavier = (rollouts + 1) / (
-            rollouts - 2
-        )  # About what Student's t adds at the 95th centile.
-        sampling = self.sampling * self.widening(rollouts) ** 2 * heavier**0.7
-        sampling = (sampling + self.erratic) / rollouts
+        heavier = special.stdtrit(rollouts - 1, 0.95) / special.ndtri(0.95)  # Student's tails.
+        sampling = (
+            self.sampling * (self.widening(rollouts) * heavier) ** 2 + self.erratic
+        ) / rollouts
         return float(np.sqrt(self.policy + self.demonstrations / demonstrations + sampling))
 
     def advice(self, bound: float, tolerance: float) -> Advice:
@@ -70,7 +72,7 @@ class Outlook:
         if bound <= tolerance:
             return Advice("nothing")
         now = self.n_demonstrations, self.n_rollouts
-        allowed = self.sd(*now) * (tolerance - self.mean) / max(bound - self.mean, 1e-12)
+        allowed = _AIM * self.sd(*now) * (tolerance - self.mean) / max(bound - self.mean, 1e-12)
         growths = np.r_[1, np.geomspace(1.2, _MOST_GROWTH, 16)]
         plans = [(_rough(now[0], a), _rough(now[1], b)) for a in growths for b in growths]
         # A demonstration takes a person's time, and counts as two rollouts.
