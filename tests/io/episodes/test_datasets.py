@@ -282,3 +282,11 @@ def test_files_that_reuse_an_id_keep_their_episodes_apart(tmp_path, second, ids)
     for name, episode in ("monday", 0), ("tuesday", second):
         (tmp_path / f"{name}.csv").write_text(f"episode,state,action\n{episode},0,1\n")
     assert sl.read_episodes(sorted(tmp_path.iterdir())).ids == ids
+
+
+def test_named_features_are_states_with_no_actions():
+    log = {"episode": [0, 0, 1], "fuel": [1, 2, 4], "remark": ["a", "b", "c"], "outcome": [1, 1, 0]}
+    with pytest.warns(UserWarning, match="read as states alone"):
+        episodes = sl.read_episodes(log)
+    assert (episodes.state_names, episodes.actions.shape) == (("fuel",), (3, 0))
+    assert episodes.failed.tolist() == [False, True]

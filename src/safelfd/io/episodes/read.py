@@ -12,12 +12,13 @@ from safelfd.io.episodes.recording import Recording
 from safelfd.io.episodes.selection import Ids, Selection
 from safelfd.io.forks import fork_safe
 from safelfd.io.logs.steps import LogColumns, Steps, read_steps
-from safelfd.io.tables import Source, Table
+from safelfd.io.tables import Source, Table, read_table
 from safelfd.model.arrays import Bools, Label, first, offsets_of
 from safelfd.model.episodes import Episodes, Frames
 
 #: A column of text with more values than this is an id or free text, not a state or an action.
 MAX_LEVELS = 100
+_LABELS = "task", "demonstrator", "operator"
 
 
 @fork_safe
@@ -36,6 +37,7 @@ def read_episodes(
         source: a LeRobot or Minari folder, a robomimic file, a pattern or list of files,
             trajectories, or a table with `episode, step, state_*, action_*` and optionally
             `terminated, outcome, task, demonstrator`. An episode's last row may have no action.
+            A table of named features is read as states with no actions.
         columns: which columns hold what. A data set's own keys and joint names may be given.
         episodes, exclude: ids to read and to leave out, as a list or as text such as "0-9,12".
         task: one task, by its text, some words of it or LeRobot's index. "all" pools the tasks.
@@ -56,8 +58,9 @@ def read_episodes(
     selection = Selection(episodes, exclude, task, mask)
     with collecting_notes() as notes:
         log, columns = open_log(source, columns or LogColumns(), selection)
-        steps = read_steps(log, columns, keep=("task", "demonstrator", "operator"))
-        found = _from_steps(steps)
+        hints = columns.episode or "episode", "state", "action"
+        table = read_table(log, (), name="the log", hints=(*hints, *_named(columns)))
+        found = _from_table(table, columns)
     for note in notes:
         warn(note)
     return replace(
@@ -66,6 +69,28 @@ def read_episodes(
         format=log.format if isinstance(log, Recording) else "table",
         notes=tuple(notes),
     )
+
+
+def _named(columns: LogColumns) -> list[str]:
+    listed = (
+        [names] if isinstance(names, str) else names or () for names in vars(columns).values()
+    )
+    return [name for names in listed for name in names]
+
+
+def _from_table(table: Table, columns: LogColumns) -> Episodes:
+    """A table of named features has them as its state, and no action columns."""
+    if columns.action or any(name.lower().startswith("action") for name in table.others()):
+        return _from_steps(read_steps(table, columns, _LABELS))
+    roles = "episode", "step", "terminated", "truncated", "outcome"
+    rest = table.others(*_LABELS, *(getattr(columns, role) or role for role in roles))
+    state = columns.state or columns.features
+    if not (state or (state := [name for name in rest if np.isfinite(table.parsed(name)).any()])):
+        raise InputError(f"{table.name} has no column of numbers: name the state's (--state)")
+    warn(f"{table.name} has no action column (--action), so it was read as states alone")
+    table = replace(table, frame=table.frame.with_columns(action=pl.lit(0)))
+    found = _from_steps(read_steps(table, replace(columns, state=state), _LABELS))
+    return replace(found, actions=found.actions[:, :0], action_names=())
 
 
 def _from_steps(steps: Steps) -> Episodes:

@@ -27,7 +27,6 @@ from safelfd.io.episodes.selection import Selection
 from safelfd.io.spelling import vocabulary
 from safelfd.io.trajectories import Trajectory, success_in, trajectory_log
 
-SUFFIXES = ".hdf5", ".h5"
 _SPLIT = re.compile(r"(.*_)?(train|valid|val|test|\d+_(percent|demos))")
 _CLOCK = re.compile(r"(.*[_/])?(time|timestamps?|timesteps?|index)([_/].*)?")
 _ROBOSUITE = 1  # The `type` in `env_args`.

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from safelfd.errors import InputError
-from safelfd.io.episodes import lerobot, minari, robomimic
+from safelfd.io.episodes import lerobot
 from safelfd.io.episodes.lerobot_meta import INFO
 from safelfd.io.episodes.recording import Recording, refuse_pointer
 from safelfd.io.episodes.selection import Selection
@@ -78,14 +78,16 @@ def _open_paths(name: str, paths: list[Path], request: Request) -> Source:
         return lerobot.read_lerobot(name, paths, selection, request.wanted)
     if len(paths) > 1 or Path(name) != path:
         return _selected(_joined(name, paths, request), request)
-    if path.suffix.lower() in robomimic.SUFFIXES and path.is_file():
-        if path.name != "main_data.hdf5" or not minari.data_folder(path.parent):
-            return robomimic.read_robomimic(name, selection)
-        path = path.parent
-    if not path.is_dir():
+    if not (path.is_dir() or (path.suffix.lower() in (".hdf5", ".h5") and path.is_file())):
         if path.is_file():
             refuse_pointer(path)
         return _selected(name, request)
+    from safelfd.io.episodes import minari, robomimic  # They load h5py, which no table needs.
+
+    if path.is_file():
+        if path.name != "main_data.hdf5" or not minari.data_folder(path.parent):
+            return robomimic.read_robomimic(name, selection)
+        path = path.parent
     if (path / INFO).is_file():
         return lerobot.read_lerobot(name, paths, selection, request.wanted)
     if data := minari.data_folder(path):
