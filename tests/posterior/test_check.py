@@ -67,11 +67,11 @@ def test_a_planted_blunder_is_named(grid):
 
 
 @pytest.mark.parametrize("episodes", [1, 30])
-def test_random_demonstrations_give_a_wide_bound(grid, episodes):
+def test_random_demonstrations_give_no_verdict(grid, episodes):
     demos = sl.simulate(sl.Policy.uniform(grid), episodes, 100, rng=0)
     posterior = sl.sample_rewards(grid, demos, rng=0)
     assert "far from optimal" in posterior.check.verdict
-    assert sl.bound(posterior.policy, posterior, normalised=True).value > 0.8
+    assert "No reward" in sl.certify(posterior.policy, posterior, 100).reason
 
 
 def test_a_feature_that_no_decision_touches_is_set_aside_or_undetermined():

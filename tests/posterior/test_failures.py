@@ -58,7 +58,7 @@ def opposite_by_hand(weights, failures):
     values, levels = rewards(-weights), []
     gaps = (values.max(axis=2) - values.mean(axis=2))[:, failures.state].T
     values = values / stats.gmean(gaps + 0.02 * gaps.mean(axis=0))[:, None, None]
-    for sharpness, slip, _ in LEVELS:
+    for sharpness, slip in LEVELS:
         chance = (1 - slip) * special.softmax(sharpness * values, axis=-1) + slip / ACTIONS
         levels.append(chance[:, failures.state, failures.action].prod(axis=1))
     return np.mean(levels, axis=0)

@@ -24,9 +24,10 @@ _TIE = 0.02
 _FLAWLESS = 0.1
 _CLOSE, _CONSISTENT = "close to optimal", "consistent"
 _NOISY, _FAR = "noisy", "far from optimal"
-#: The features explain nothing from the first regret. From the second, some reward may only fit by
-#: chance, so the odds against random habits must not be below the third number.
-_AS_RANDOM, _ERRATIC, _LEAST_ODDS = 0.85, 0.25, 1 / 20
+#: From each of these regrets, some reward may fit by chance alone. The features then explain the
+#: steps only if the odds against random habits reach the number beside it.
+_AS_RANDOM = 0.85
+_LEAST_ODDS = (0.25, 1 / 20), (0.5, 1.0), (_AS_RANDOM, np.inf)
 _TRAITS = "slip", "concentration", "drift", "wrong_labels", "wrong_preferences"
 _VERDICTS = (
     (0.02, _CLOSE),
@@ -108,8 +109,8 @@ class ModelCheck:
                 "No feature can change any choice, so every policy looks the same. Add features "
                 "that tell good behaviour from bad."
             )
-        unlikely = self.log_odds is not None and self.log_odds < np.log(_LEAST_ODDS)
-        if self.best_regret < (_ERRATIC if unlikely else _AS_RANDOM):
+        odds = np.inf if self.log_odds is None else self.log_odds
+        if all(self.best_regret < limit or odds > np.log(least) for limit, least in _LEAST_ODDS):
             return None
         return (
             "No reward on these features explains the demonstrations better than random actions "

@@ -141,7 +141,9 @@ def infer(
         failed = [demos.failures for demos in data.by_task]
         failures = FailureReading(sum(map(len, failed)), data.use_failures)
         if failures.runs and failures.used:
-            strata, failures = read_failures(strata, Opposite.of(tasks, failed), failures.runs, rng)
+            strata, failures = read_failures(
+                strata, Opposite.of(tasks, failed), failures.runs, np.random.default_rng([seed, 3])
+            )
         chains = unite(strata, count, rng)
     final = chains.target
     assert isinstance(final, RewardTarget)
