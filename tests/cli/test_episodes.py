@@ -55,6 +55,17 @@ def test_a_prior_may_name_a_column_of_a_raw_table(cli):
     assert json.loads(run.out)["weights"] == {"strain": -1}
 
 
+def test_options_on_tasks_and_outcomes_apply_where_a_set_has_them(cli):
+    task = pl.when(pl.col("episode") < 20).then(pl.lit("carry")).otherwise(pl.lit("pour"))
+    TABLES["demos"].with_columns(task=task).write_parquet("two.parquet")
+    TABLES["dropper"].rename({"outcome": "result"}).write_parquet("named.parquet")
+    assert "--task" in cli("assess", "two.parquet", "clone.parquet").err
+    run = cli(
+        "assess", "two.parquet", "named.parquet", "--task", "carry", "--outcome", "result", "--json"
+    )
+    assert json.loads(run.out)["failures"] == 7
+
+
 def test_a_missing_number_is_refused_with_its_row(cli):
     table = TABLES["clone"].clone()
     table[5, "state_elbow"] = float("nan")

@@ -38,7 +38,7 @@ def find_clocks(values: Frames, offsets: Ints, names: Sequence[str]) -> Bools:
 def ticking(values: Frames, offsets: Ints) -> Bools:
     """The columns that rise at every step of every episode, or fall at every one."""
     steps = np.concatenate([np.diff(episode, axis=0) for episode in _sample(values, offsets)])
-    return (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
+    return np.logical_or((steps > 0).all(axis=0), (steps < 0).all(axis=0))
 
 
 def _sample(values: Frames, offsets: Ints) -> list[Frames]:

@@ -6,9 +6,10 @@ once held-out demonstrations, which no policy can be expected to beat, would be 
 
 from dataclasses import dataclass
 
-from safelfd.assessment.assess import Assessment, Candidates, held_out, rank_candidates
-from safelfd.assessment.outcomes import OutcomePosterior
+from safelfd.assessment.assess import Assessment, Candidates, rank_candidates
+from safelfd.assessment.candidate import held_out
 from safelfd.assessment.outlook import Advice
+from safelfd.assessment.posterior import OutcomePosterior
 from safelfd.bounds.bound import check_tolerance
 from safelfd.numerics.risk import Risk
 
@@ -22,6 +23,13 @@ class Enough:
         floor: about the bound that `rollouts` held-out demonstrations would get.
         advice: what is missing, with about how many episodes.
         assessment: of the candidates, if there were any.
+
+    Example:
+        >>> import safelfd as sl
+        >>> pump = lambda observation: [0.6 if observation[1] >= 0 else -0.6]
+        >>> demos = sl.record("MountainCarContinuous-v0", pump, 6, rng=0).drop("reward")
+        >>> sl.enough(demos, 0.1, rng=0).advice.missing
+        'demonstrations'
     """
 
     enough: bool

@@ -16,8 +16,8 @@ from functools import cached_property
 import numpy as np
 
 from safelfd.assessment.agreement import SPREAD
-from safelfd.assessment.outcomes import OutcomePosterior, pieces
 from safelfd.assessment.outlook import Outlook
+from safelfd.assessment.posterior import OutcomePosterior, pieces
 from safelfd.assessment.space import EXTRAS
 from safelfd.errors import InputError
 from safelfd.model.arrays import Floats, Ints

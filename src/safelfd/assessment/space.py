@@ -103,7 +103,7 @@ class Space:
                 rest[0, size + len(EXTRAS) :] = basis(frozen(raw))[trusted].mean(axis=0)
         rest[:, size + 2] = 0
         gap, gains = centre - rest.mean(axis=0), np.zeros(len(centre))
-        gains[:size] = _NAMED / max(np.count_nonzero((units > 0) & (units < np.inf)), 1) ** 0.5
+        gains[:size] = _NAMED / max(int(np.sum((units > 0) & (units < np.inf))), 1) ** 0.5
         if basis:
             own = slice(size + len(EXTRAS), None)
             variance = vectors[typical, own].var(axis=0) / basis.entry_scales**2
@@ -174,4 +174,4 @@ def _named_clocks(runs: Runs) -> Bools:
 
 def _durations(runs: Runs, discount: float) -> Floats:
     """What a feature that is 1 at every step adds up to."""
-    return np.bincount(runs.episode, discount**runs.step)
+    return np.add.reduceat(float(discount) ** runs.step, runs.offsets[:-1])

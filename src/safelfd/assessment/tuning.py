@@ -13,7 +13,7 @@ import numpy as np
 
 from safelfd.assessment.assess import Assessment, rank_candidates
 from safelfd.assessment.gain import gain
-from safelfd.assessment.outcomes import OutcomePosterior
+from safelfd.assessment.posterior import OutcomePosterior
 from safelfd.assessment.shortfall import Shortfall, checked_rollouts
 from safelfd.errors import check_fraction
 from safelfd.improvement.parametric import Family, cma_strategy
@@ -38,6 +38,14 @@ class TunedController:
         gain: how much lower, and `least_gain` a lower limit on that at the `confidence`.
         assessment: the bounds of "start" and "tuned", on the fresh rollouts.
         searched: the parameters that the search ended at.
+
+    Example:
+        >>> import safelfd as sl
+        >>> pump = lambda observation: [0.6 if observation[1] >= 0 else -0.6]
+        >>> demos = sl.record("MountainCarContinuous-v0", pump, 6, rng=0).drop("reward")
+        >>> family = sl.Family(lambda parameters: pump, [0.0], evaluations=1)
+        >>> sl.tune(family, demos, env="MountainCarContinuous-v0", rollouts=3, rng=0).improved
+        False
     """
 
     policy: Any

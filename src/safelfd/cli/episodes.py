@@ -15,7 +15,7 @@ from safelfd.errors import InputError
 from safelfd.io.files import is_posterior
 
 if TYPE_CHECKING:
-    from safelfd.assessment.outcomes import OutcomePosterior
+    from safelfd.assessment.posterior import OutcomePosterior
     from safelfd.model.runs import Runs
 
 Demos = Annotated[

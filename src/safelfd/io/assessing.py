@@ -8,7 +8,8 @@ import numpy as np
 
 from safelfd.assessment.assess import Assessment, checked_candidates, rank_candidates
 from safelfd.assessment.enough import Enough, judge_enough
-from safelfd.assessment.outcomes import OutcomePosterior, sample_outcomes
+from safelfd.assessment.outcomes import sample_outcomes
+from safelfd.assessment.posterior import OutcomePosterior
 from safelfd.assessment.tuning import TunedController, tune_controller
 from safelfd.bounds.bound import DEFAULT_RISK, shared_confidence
 from safelfd.errors import InputError

@@ -13,7 +13,7 @@ import numpy as np
 from safelfd.assessment.basis import Basis
 from safelfd.assessment.gaussian import GaussianLaw
 from safelfd.assessment.label_check import LabelCheck
-from safelfd.assessment.outcomes import OutcomePosterior
+from safelfd.assessment.posterior import OutcomePosterior
 from safelfd.assessment.space import Space
 from safelfd.io.netcdf import as_draws, opened, saving, write_draws
 from safelfd.io.saved_settings import decode, encode

@@ -95,19 +95,40 @@ def open_runs(
         return Runs.from_episodes(source)
     if like is not None:
         raw, wanted = like.raw is not None, [name.partition("=")[0] for name in like.feature_names]
-    log, columns = open_log(source, columns, selection)
     name = "the runs" if like is None else "the rollouts"
-    table = read_table(log, (), name=name, hints=(columns.episode or "episode", "state", "action"))
-    roles = {found[0].lower() for column in table.others() if (found := _ROLE.match(column))}
+
+    def opened(chosen: Selection) -> tuple[Table, LogColumns]:
+        log, own = open_log(source, columns, chosen)
+        return read_table(
+            log, (), name=name, hints=(own.episode or "episode", "state", "action")
+        ), own
+
+    # A task is chosen among rollouts only if they have several: they seldom name theirs.
+    table, found = opened(selection if like is None else Selection())
+    if like is not None and selection and _several_tasks(table):
+        table, found = opened(selection)
+    columns = found
+    # The demonstrations and the rollouts share the options, and only one may have these columns.
+    for role in "outcome", "terminated", "truncated":
+        if (column := getattr(columns, role)) and column not in table:
+            warn(f"{table.name} has no column {column!r}, so nothing there says {role}")
+            columns = replace(columns, **{role: None})  # type: ignore[arg-type]
+    roles = {match[0].lower() for column in table.others() if (match := _ROLE.match(column))}
     recorded = isinstance(table, Recording) and table.format != "table"
     if not (recorded or columns.state or columns.action or (raw and len(roles) == 2)):
         table.check_columns([columns.episode or "episode"], ("step", "outcome"))
+        if _several_tasks(table) and np.isnan(table.parsed("task")).all() and not selection.pooled:
+            raise InputError(f"{table.name} has several tasks: choose one, or all, with --task")
         return _named_runs(table, columns, like is None)
     features = [columns.features] if isinstance(columns.features, str) else list(columns.features)
     more = [n for n in wanted if n in table and n not in (*features, *columns.indicators)]
     columns = replace(columns, features=list(dict.fromkeys(features + more)))
     task = "all" if selection.pooled else None
     return Runs.from_episodes(read_episodes(table, columns, task=task))
+
+
+def _several_tasks(table: Table) -> bool:
+    return "task" in table and table["task"].drop_nulls().n_unique() > 1
 
 
 def with_preferences(runs: Runs, preferences: Source | None) -> Runs:

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from safelfd.assessment.assess import Assessment, Candidate
+from safelfd.assessment.assess import Assessment
 from safelfd.assessment.basis import column_names
+from safelfd.assessment.candidate import Candidate
 from safelfd.assessment.enough import Enough
 from safelfd.assessment.gain import share_starts
-from safelfd.assessment.outcomes import OutcomePosterior
+from safelfd.assessment.posterior import OutcomePosterior
 from safelfd.assessment.tuning import TunedController
 from safelfd.report.bounds import MOST_DETAILED, bound_fields, certified, judgement, losses
 from safelfd.report.document import Block, Figure, Findings, Heading, Points, Section, Table
