@@ -70,7 +70,7 @@ def objection(
         if weights is None:
             return _strays(policy)
         shortfall = _strays(policy) or _falls_short(policy, weights, max(margin, _SLACK))
-        return shortfall or (old and _gains_nothing(policy, old, weights))
+        return shortfall or (_gains_nothing(policy, old, weights) if old else None)
 
     return _tested(policy.mdp, fault)
 

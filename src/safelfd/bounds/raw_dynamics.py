@@ -180,7 +180,7 @@ def _ridge(design: Floats, change: Floats, half: Bools) -> tuple[Floats, Floats]
     def solve(gram: Floats, products: Floats, penalty: float) -> Floats:
         ridge = np.full(len(gram), 1e-2)
         ridge[:_WAVES], ridge[-1] = penalty, 1e-9
-        return np.linalg.solve(gram + np.diag(ridge), products)
+        return np.linalg.solve(gram + np.diag(ridge), products).astype(np.float64)
 
     errors = np.empty((len(_PENALTIES), *change.shape))
     for error, penalty in zip(errors, _PENALTIES, strict=True):

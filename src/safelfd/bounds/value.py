@@ -38,7 +38,8 @@ class Value:
 
     Attributes:
         estimate: the value on the counted frequencies, less the baseline's if there is one.
-        low, high: the interval, which holds the true value with this `confidence`.
+        low: the lower end of the interval, which holds the true value with this `confidence`.
+        high: its upper end.
         unseen: the share of the discounted steps that take a pair which the log never shows.
         reason: why the interval does not hold for the real system, and what to do; or None.
         draws: the value on each drawn problem.

@@ -214,7 +214,7 @@ def _check_described(
     """Whatever collects features needs a row of them. This also catches a misspelt next state."""
     assert features.next_state is not None
 
-    def key(state: Ints, action: Ints | int, after: Ints | int) -> Ints:
+    def key(state: Ints, action: Any, after: Any) -> Any:
         return (state * (len(actions) + 1) + action) * (len(states) + 1) + after
 
     given = key(features.state, features.action, features.next_state)

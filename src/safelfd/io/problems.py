@@ -135,10 +135,9 @@ def readable_name(stem: str, rows: int, columns: int, row_bytes: float) -> str:
 def _file_name(stem: str, columns: dict[str, Any]) -> str:
     """A number takes at most 25 bytes, and a label at most twice its own in quotes."""
     frame = pl.DataFrame(columns)
-    longest = (
-        2 * (c.str.len_bytes().max() or 0) + 4 if c.dtype == pl.String else 25 for c in frame
-    )
-    return readable_name(stem, *frame.shape, sum(longest))  # type: ignore[arg-type]
+    texts = frame.select(pl.col(pl.String).str.len_bytes().max().fill_null(0))
+    row_bytes = 25 * frame.width + 2 * sum(column.item() for column in texts)
+    return readable_name(stem, *frame.shape, row_bytes)
 
 
 def _cell_paths(settings: Settings) -> list[Path]:

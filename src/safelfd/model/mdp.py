@@ -72,7 +72,9 @@ class MDP:
         horizon: the number of decisions, or None for no limit.
         layout: "SAS" or "ASS"; needed when the shape does not tell them apart.
         terminal: labels of states that end an episode, whatever their rows say.
-        states, actions, feature_names: labels; the default is 0, 1, 2, ...
+        states: their labels; the default is 0, 1, 2, ...
+        actions: likewise.
+        feature_names: likewise.
         grid: how to draw the problem, if it is a grid.
         prior: what is known of the reward beforehand; the sampler's default.
         sampling_error: that of the features and starts, where the transitions are counts.

@@ -153,7 +153,7 @@ class Avoidance:
             after = after + mdp.deviations @ weights
         spread = outcomes.expected((after - outcomes.expected(after)[outcomes.pair]) ** 2)
         steps = np.maximum(mdp.seen, 1)
-        if mdp.standard_errors is not None:
+        if mdp.standard_errors is not None and mdp.error_correlation is not None:
             noise = mdp.standard_errors * weights
             spread += ((noise @ mdp.error_correlation) * noise).sum(axis=1).clip(0) * steps
         own, usual = self.avoided, self.usual

@@ -62,7 +62,7 @@ class DrawnProblems:
         self._shared = None if counts_only or not mdp.sharing else mdp.sharing.counts[seen]
         if self._shared is not None:
             share = self._shared.sum(axis=1) / mdp.outcomes.count[seen]
-            pooled = np.bincount(self._pair, own * share, mdp.n_pairs)
+            pooled = np.bincount(self._pair, own * share, mdp.n_pairs).astype(float)
             own = own * np.where(np.isclose(share, 1), 0, 1 - share)
         self._deviations = None if counts_only or mdp.deviations is None else mdp.deviations[seen]
         laws = dynamics.unseen, degrees_of_freedom(mdp.seen), dynamics.wariness, avoidance.slip
@@ -125,6 +125,7 @@ class DrawnProblems:
             for column, own in enumerate(weights.T[noisy]):
                 others = (errors * correlation[column]) @ weights.T[noisy]
                 variance += errors[:, column, None] * own * others
+            assert mdp.error_skewness is not None
             third = (mdp.error_skewness * mdp.standard_errors**3) @ weights.T**3
         scale = np.sqrt(variance.clip(0))
         return scale, third / np.maximum(scale * scale * scale, 1e-300)

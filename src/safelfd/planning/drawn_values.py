@@ -10,6 +10,7 @@ horizon, or where elimination would fill in, plain sweeps take the kernel's plac
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -42,7 +43,7 @@ class DrawnSolver:
 
     def __init__(self, problems: DrawnProblems, policies: Sequence[Policy | None]) -> None:
         self._problems = problems
-        tables = [p and p.completed().probabilities for p in policies]
+        tables = [p.completed().probabilities if p else None for p in policies]
         everything = np.ones(problems.mdp.n_pairs, dtype=bool)
         taken = [everything if table is None else table.any(axis=0) for table in tables]
         self._pairs = np.flatnonzero(np.any(taken, axis=0))
@@ -129,8 +130,9 @@ def _solver(mdp: MDP, state: Ints, widths: Ints, places: Ints) -> Solver:
         "feature_begin": each,
         "feature": each[:-1],
     }
+    compact: dict[str, Any] = {name: array.astype(np.int32) for name, array in indices.items()}
     model = known.model._replace(
-        **{name: array.astype(np.int32) for name, array in indices.items()},
+        **compact,
         feature_value=np.ones(len(state)),
         start=np.pad(mdp.start, (0, 1 + SURPRISES)),
     )

@@ -84,16 +84,16 @@ def encode(
     cuts = _cuts(columns, levels, numbers, how)
     cells = cuts.cells(codes, numbers)
     for column in how.values:
-        part = list(levels).index(column)
-        cells, numbers = _with_every_level(cells, numbers, part, len(levels[column]))
+        place = list(levels).index(column)
+        cells, numbers = _with_every_level(cells, numbers, place, len(levels[column]))
     coding, cell = _coding(cuts, cells, numbers)
     found = [np.full(len(table), -1) for _ in groups]
     for index, keep, part in zip(
         found, present, np.split(cell, np.cumsum([len(r) for r in rows])), strict=False
     ):
         index[keep] = part
-    names = [[alike[column][i] for column in measured] for i in range(len(groups))]
-    raw = [np.array([parsed[n] for n in own]).reshape(-1, len(table)).T for own in names]
+    of_groups = [[alike[column][i] for column in measured] for i in range(len(groups))]
+    raw = [np.array([parsed[n] for n in own]).reshape(-1, len(table)).T for own in of_groups]
     return coding, found, raw
 
 

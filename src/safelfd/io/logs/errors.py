@@ -38,8 +38,8 @@ def with_errors(
         mean = rows.values[:size, column]
         by_outcome = group_means(outcome, logged, len(owner))
         # Rows with no next state have no deviation, so the others' must sum to 0 by themselves.
-        offset = np.bincount(owner, counted * by_outcome, size)
-        offset /= np.maximum(np.bincount(owner, counted, size), 1)
+        total = np.bincount(owner, counted * by_outcome, size)
+        offset = total / np.maximum(np.bincount(owner, counted, size), 1)
         deviation = (by_outcome - offset[owner]) * (after >= 0)
         deviations[:, column] = deviation * (np.abs(deviation) > 1e-12 * np.abs(mean).max())
         residual = logged - mean[pair] - deviation[outcome]
@@ -65,7 +65,7 @@ def _errors(residual: Floats, pair: Ints, steps: Ints, overall: float) -> tuple[
     squares[squares < 1e-24 * overall * steps] = 0
     freedom = np.maximum(steps - 1, 0).sum()
     pooled = squares.sum() / freedom if freedom else overall
-    variance = variance_of_mean(squares, steps.astype(float), pooled)
+    variance = variance_of_mean(squares.astype(float), steps.astype(float), pooled)
     cubes += PRIOR_STEPS * cubes.sum() / max(freedom, 1)
     spread = (squares + PRIOR_STEPS * pooled) ** 1.5
     skewness = np.divide(cubes, spread, where=(spread > 0) & (steps > 0), out=np.zeros(len(steps)))

@@ -50,7 +50,8 @@ class LogModel:
     """A problem whose transitions are counts, from `model_from_log`.
 
     Attributes:
-        mdp, demos: the problem, and the log's steps as demonstrations in it.
+        mdp: the problem.
+        demos: the log's steps, as demonstrations in it.
         mapping: from raw observations to its states, and between raw actions and its actions.
         coverage: what the log shows and what it does not.
         columns: the columns that it was built from, spelt as in the log.
@@ -118,11 +119,13 @@ def model_from_log(
         log: one row a step. A `count` column repeats episodes or loose steps, and a
             `demonstrator` column goes on to the demonstrations.
         columns: which columns hold what; by default those with the roles' own names.
-        discount, horizon: as for `MDP`.
+        discount: in (0, 1].
+        horizon: the number of decisions, or None for no limit.
         bins: for a state or action column, a number of quantile bins, the edges between bins, or
             "all" to keep each value; one number cuts every state column that holds numbers.
             Measurements that have no bins are cut at a resolution that suits the log's length.
-        clusters, action_clusters: cluster the numeric columns that have no bins, by k-means.
+        clusters: cluster the state's numeric columns that have no bins, by k-means.
+        action_clusters: likewise for the action's.
         terminal: labels of states that end an episode, or True if every episode ended by itself.
         only_seen: an action that the log never shows in a state is unavailable there. Otherwise
             it is available with count 0, and its outcome is unknown.

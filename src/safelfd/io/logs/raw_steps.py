@@ -8,6 +8,7 @@ import numpy as np
 
 from safelfd.errors import InputError
 from safelfd.io.coding import Coding, LogMapping
+from safelfd.io.forks import fork_safe
 from safelfd.io.logs.features import LogFeatures, feature_name
 from safelfd.io.logs.moves import Moves
 from safelfd.io.logs.steps import Steps
@@ -38,10 +39,11 @@ class Cells:
         given = self.given_mapping
         return read_mapping(given) if isinstance(given, Path) else given
 
-    @cached_property
+    @property
     def table(self) -> Table:
         return read_table(self.given_steps, ("episode", "step", "state", "action", "next_state"))
 
+    @fork_safe
     def raw_steps(self, mdp: MDP) -> RawSteps:
         """The steps, in this problem's indices."""
         states, actions, table = self.mapping.states, self.mapping.actions, self.table
@@ -68,7 +70,6 @@ class Cells:
                 raw, mean = (table.numbers(f"{kind} {name}") / scale for kind in ("raw", "mean"))
                 if np.allclose(mean, mdp.step_features[pair, column]):
                     features[:, column] = raw
-        find = partial(_locate, states, context[state_of], ~mdp.terminal[state_of])
         return RawSteps(
             table.integers("episode"),
             table.integers("step"),
@@ -85,7 +86,7 @@ class Cells:
             features,
             actions.typical[action_cell],
             choices,
-            lambda points, contexts: state_of[find(points, contexts)],
+            partial(_locate, states, state_of, context[state_of], ~mdp.terminal[state_of]),
         )
 
 
@@ -115,9 +116,9 @@ def sample_cells(
         "episode": steps.episode[rows],
         "step": steps.step[rows],
         "failed": np.zeros(len(rows), dtype=bool) if failed is None else failed[rows],
-        "state": label_column(moves.states, moves.state[rows]),
-        "action": label_column(moves.actions, moves.action[rows]),
-        "next_state": label_column(moves.states, moves.next_state[rows]),
+        "state": label_column(moves.states, moves.state[rows]).to_list(),
+        "action": label_column(moves.actions, moves.action[rows]).to_list(),
+        "next_state": label_column(moves.states, moves.next_state[rows]).to_list(),
     }
     for stem, numbers in ("before", before), ("amount", amount), ("after", after):
         columns |= {f"{stem}_{i}": column for i, column in enumerate(numbers.T)}
@@ -145,8 +146,10 @@ def _contexts(coding: Coding) -> Ints:
     return np.unique(levels, axis=0, return_inverse=True)[1]
 
 
-def _locate(coding: Coding, context: Ints, acts: Bools, points: Floats, contexts: Ints) -> Ints:
-    """`Coding.locate` for many points. A terminal cell is found only by a point inside it."""
+def _locate(
+    coding: Coding, state_of: Ints, context: Ints, acts: Bools, points: Floats, contexts: Ints
+) -> Ints:
+    """`Coding.locate` for many points, as states. A terminal cell is found only by a point inside it."""
     cuts, like = coding.cuts, np.empty(context.max() + 1, dtype=np.int64)
     like[context] = np.arange(len(context))
     parts = cuts.cells([*coding.cells[like[contexts], : len(cuts.levels)].T], points)
@@ -155,4 +158,4 @@ def _locate(coding: Coding, context: Ints, acts: Bools, points: Floats, contexts
         among, scale = np.flatnonzero(acts), np.append(cuts.scale, 1 / _APART)
         centres = np.column_stack([coding.typical, context])[among]
         cell[outside] = among[nearest(np.column_stack([points, contexts])[outside], centres, scale)]
-    return cell
+    return state_of[cell]

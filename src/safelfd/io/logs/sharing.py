@@ -85,7 +85,8 @@ def share_moves(rows: TransitionRows, moves: Moves, shared: SharedDynamics) -> T
         return rows
     space = Space(moves, _listed(shared.along))
     placed = np.isin(rows.next_state, moves.state_of)
-    kept, parts, seen, labels = np.ones(len(placed), dtype=bool), [], [], []
+    kept, parts, labels = np.ones(len(placed), dtype=bool), [], []
+    seen: list[int] = []
     for origins in _laws(adding, resets, shared, space.along):
         for cells, sources in space.pools(origins):
             total, begin = sum(source.seen for source in sources), len(seen)
