@@ -26,15 +26,12 @@ from .worlds.grid import random_grid as random_grid
 
 __version__: str
 from .assessment.assess import Assessment as Assessment
-from .io.assessing import assess as assess
-from .io.assessing import enough as enough
-from .report.trajectories import plot_trajectories as plot_trajectories
 from .assessment.assess import Candidate as Candidate
-from .assessment.enough import Enough as Enough
-from .assessment.tuning import TunedController as TunedController
 from .assessment.assess import rank_candidates as rank_candidates
+from .assessment.enough import Enough as Enough
 from .assessment.outcomes import OutcomePosterior as OutcomePosterior
 from .assessment.outcomes import sample_outcomes as sample_outcomes
+from .assessment.tuning import TunedController as TunedController
 from .bounds.baselines import feature_count_bound as feature_count_bound
 from .bounds.baselines import hoeffding_bound as hoeffding_bound
 from .bounds.bound import Bound as Bound
@@ -44,6 +41,8 @@ from .bounds.certificate import Certificate as Certificate
 from .bounds.certificate import certify as certify
 from .bounds.groups import GroupComparison as GroupComparison
 from .bounds.groups import compare_groups as compare_groups
+from .bounds.value import Value as Value
+from .bounds.value import policy_value as policy_value
 from .curate.ranking import Ranking as Ranking
 from .curate.ranking import rank as rank
 from .errors import InputWarning as InputWarning
@@ -61,7 +60,6 @@ from .improvement.cvar import minimise_cvar as minimise_cvar
 from .improvement.hill_climbing import hill_climb as hill_climb
 from .improvement.improve import improve as improve
 from .improvement.parametric import Family as Family
-from .io.assessing import tune as tune
 from .infer.counterfactual import Counterfactual as Counterfactual
 from .infer.entropy import EntropyFit as EntropyFit
 from .infer.failure import FailureFit as FailureFit
@@ -71,6 +69,9 @@ from .infer.held_out import HeldOut as HeldOut
 from .infer.intervals import Estimate as Estimate
 from .io.agents import Agent as Agent
 from .io.agents import policy_from_function as policy_from_function
+from .io.assessing import assess as assess
+from .io.assessing import enough as enough
+from .io.assessing import tune as tune
 from .io.episodes.read import read_episodes as read_episodes
 from .io.gymnasium import record as record
 from .io.logs.model import LogModel as LogModel
@@ -86,6 +87,7 @@ from .io.runs import read_rollouts as read_rollouts
 from .io.runs import read_runs as read_runs
 from .io.runs import write_runs as write_runs
 from .model.episodes import Episodes as Episodes
+from .model.goals import on_map as on_map
 from .model.runs import Runs as Runs
 from .numerics.risk import CVaR as CVaR
 from .numerics.risk import VaR as VaR
@@ -105,15 +107,13 @@ from .report.plots import plot_history as plot_history
 from .report.plots import plot_loss as plot_loss
 from .report.plots import plot_ranking as plot_ranking
 from .report.plots import plot_weights as plot_weights
+from .report.trajectories import plot_trajectories as plot_trajectories
 from .report.write import write_report as write_report
 from .teaching.query import Query as Query
 from .teaching.query import next_query as next_query
 from .teaching.sufficiency import Sufficiency as Sufficiency
 from .teaching.sufficiency import sufficiency as sufficiency
 from .teaching.sufficiency import until_enough as until_enough
+from .worlds.buses import bus_engines as bus_engines
 from .worlds.obstacle import obstacle_scenario as obstacle_scenario
 from .worlds.roads import road_network as road_network
-from .bounds.value import Value as Value
-from .bounds.value import policy_value as policy_value
-from .model.goals import on_map as on_map
-from .worlds.buses import bus_engines as bus_engines

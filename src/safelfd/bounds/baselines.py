@@ -23,7 +23,22 @@ _ROUNDING = 1e-9
 def feature_count_bound(policy: Policy, demos: Demos) -> float | None:
     """The largest loss that any reward on the L1 sphere gives against the demonstrated counts.
 
-    None unless the successes are whole episodes from start states.
+    Args:
+        policy: the one to bound.
+        demos: episodes of a demonstrator who is taken to be optimal.
+
+    Returns:
+        A loss in the paper's units, or None unless the successes are whole episodes from starts.
+
+    Raises:
+        InputError: if the two are for different problems.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.grid_world(["..G"], {".": "time", "G": "goal"}, 0.5, starts=[0], terminal="G")
+        >>> policy = sl.Policy.from_actions(mdp, {0: "right", 1: "right"})
+        >>> sl.feature_count_bound(policy, sl.simulate(policy, 1, rng=0))
+        0.0
     """
     policy.mdp.check_same(demos.mdp, "the set of demonstrations")
     mdp, successes = demos.mdp, demos.successes
@@ -38,7 +53,21 @@ def feature_count_bound(policy: Policy, demos: Demos) -> float | None:
 def hoeffding_bound(demos: Demos, confidence: float = 0.95) -> float | None:
     """What an apprentice that matches the demonstrated feature counts can lose.
 
-    None unless the successes are whole episodes from start states.
+    Args:
+        demos: episodes of a demonstrator who is taken to be optimal.
+        confidence: the chance, over the episodes, that the bound holds.
+
+    Returns:
+        A loss in the paper's units, or None unless the successes are whole episodes from starts.
+
+    Raises:
+        InputError: unless the confidence is strictly between 0 and 1.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.random_grid(5, 3, rng=0)
+        >>> round(sl.hoeffding_bound(sl.simulate(sl.Policy.uniform(mdp), 100, rng=0)), 1)
+        9.3
     """
     check_fraction("confidence", confidence)
     mdp, successes = demos.mdp, demos.successes

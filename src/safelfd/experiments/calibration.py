@@ -128,13 +128,33 @@ def calibrate(
     """Measure the bound's coverage and size on this problem. Every cell has the same true rewards.
 
     Args:
-        demonstrations: the numbers of episodes to try, each cut at `steps` decisions.
-        kinds: the simulated demonstrators, from `safelfd.worlds.demonstrators.BEHAVIOURS`.
+        mdp: the problem, whose prior gives the true rewards.
+        demonstrations: the numbers of episodes to try.
+        kinds: the simulated demonstrators: optimal, slips, softmax-5, softmax-30, habits, hidden or
+            myopic.
+        replicates: the number of true rewards.
+        steps: where an episode is cut, if it has not ended.
         policy: the one to bound; by default each replicate's learned one.
-        demonstrator, distinct: the model that inference assumes, and whether it sees a repeated
-            pair only once.
+        demonstrator: the model that inference assumes.
+        distinct: count a repeated decision once, as the paper does.
+        risk: `VaR(level)` or `CVaR(level)`.
+        confidence: the chance, over the sampler's randomness, that the risk is within a bound.
         normalised: measure bounds and losses as shares of the random policy's loss.
         runner: where the replicates run and are kept; by default a local cluster that keeps none.
+        rng: a seed or generator.
+
+    Returns:
+        `cells[kind, count]`, each with its `coverage`, and the `shortfalls` among them.
+
+    Raises:
+        InputError: for an unknown kind, or too few or too many replicates or steps.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp, here = sl.random_grid(5, 3, rng=0), sl.Runner(workers=1)
+        >>> found = sl.calibrate(mdp, [3], ["slips"], replicates=2, runner=here, rng=0)
+        >>> list(found.cells)
+        [('slips', 3)]
     """
     cells = list(product(dict.fromkeys(kinds), sorted(set(demonstrations))))
     _check(cells, replicates, steps)

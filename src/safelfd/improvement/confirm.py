@@ -46,10 +46,16 @@ class Improvement:
     """A safer policy if `improved`, and otherwise the given one.
 
     Attributes:
-        before, after: the bounds of the given policy and of `policy`.
-        gain: how far the best candidate's risk is below the given policy's, accepted or not.
-        changes: where `policy` acts differently, the most visited first.
+        policy: the one to use.
+        improved: whether fresh draws confirmed a safer one.
+        before: the given policy's bound.
+        after: the bound of `policy`.
+        gain: how far the best candidate's risk is below the given policy's, accepted or not: its
+            `estimate`, standard `error` and `lower` confidence bound.
+        changes: where `policy` acts differently, the most visited first. Each has the `state`, the
+            `step` if that matters, the actions `before` and `after`, and the `visits`.
         method: what found the best candidate.
+        seed: repeats the test.
         reason: why no improvement may be claimed, with the remedy.
     """
 
@@ -158,6 +164,29 @@ def confirm(
     """Take the candidate if its risk is lower than the policy's, with this confidence.
 
     It must not have been chosen on the posterior's own draws. The searches here never do that.
+
+    Args:
+        policy: the one in use.
+        candidate: the one to test.
+        posterior: from `sample_rewards`.
+        risk: `VaR(level)` or `CVaR(level)`.
+        confidence: for both bounds, and for the gain.
+        normalised: measure the loss as a share of the uniformly random policy's.
+
+    Returns:
+        The candidate or the policy, with both bounds and the gain.
+
+    Raises:
+        InputError: if a policy is for another problem.
+        ConvergenceError: if the budget of draws is too small for this level.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.random_grid(5, 3, rng=0)
+        >>> best = sl.plan(mdp, [0.6, -0.3, 0.1]).policy
+        >>> posterior = sl.sample_rewards(mdp, sl.simulate(best, 3, 20, rng=0), rng=0)
+        >>> sl.confirm(sl.Policy.uniform(mdp), best, posterior).improved
+        True
     """
     return Trial.of(posterior, risk, confidence, normalised).judge(policy, candidate, "given")
 

@@ -3,7 +3,7 @@
     minimise over π:   (1 − mean_weight) · CVaR(L(π)) + mean_weight · E[L(π)]
 
 This is the objective of BROIL (Brown, Niekum and Petrik, 2020). It is convex in the feature counts,
-so `safety.mixing` finds the exact optimum over all stochastic policies.
+so `column_generation` finds the exact optimum over all stochastic policies.
 """
 
 from collections.abc import Iterator
@@ -49,12 +49,31 @@ def minimise_cvar(
     normalised: bool = False,
     draws: Draws | None = None,
 ) -> Optimum:
-    """The optimal stochastic policy, to within 1e-7.
+    """The stochastic policy with the least CVaR of the loss, to within 1e-7.
 
     Args:
+        posterior: from `sample_rewards`.
+        level: CVaR is the mean loss over the worst `1 − level` of the rewards.
         mean_weight: from 0, for CVaR alone, to 1, for the mean loss alone.
         deterministic: give a deterministic policy instead, which is only a local optimum.
+        normalised: measure the loss as a share of the uniformly random policy's.
         draws: what to choose on. The default, fresh draws, keeps a later `bound` valid.
+
+    Returns:
+        The `policy`, with its `cvar` and `mean` loss on the `draws` that chose it: not bounds.
+
+    Raises:
+        InputError: for a level or a mean weight outside its range.
+        ConvergenceError: if the linear program cannot be solved.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.random_grid(5, 3, rng=0)
+        >>> best = sl.plan(mdp, [0.6, -0.3, 0.1]).policy
+        >>> posterior = sl.sample_rewards(mdp, sl.simulate(best, 3, 20, rng=0), rng=0)
+        >>> safest = sl.minimise_cvar(posterior, 0.9)
+        >>> safest.mean <= safest.cvar
+        True
     """
     goal = Goal(CVaR(level), mean_weight)
     draws = draws or posterior.stream.split()[0]
@@ -76,10 +95,33 @@ def cvar_frontier(
     normalised: bool = False,
     draws: Draws | None = None,
 ) -> list[Optimum]:
-    """The best trade-offs, from the least CVaR to the least mean loss.
+    """The best trade-offs between CVaR and the mean loss.
 
-    For every mean weight, one of them is within `resolution` times the range of the frontier of the
-    optimum. Each gap is split at the weight that makes its two ends equally good (Aneja and Nair).
+    Each gap is split at the weight that makes its two ends equally good (Aneja and Nair).
+
+    Args:
+        posterior: from `sample_rewards`.
+        level: CVaR is the mean loss over the worst `1 − level` of the rewards.
+        resolution: for every mean weight, one point is this near the optimum, as a share of the
+            frontier's range.
+        normalised: measure the loss as a share of the uniformly random policy's.
+        draws: what to choose on. The default, fresh draws, keeps a later `bound` valid.
+
+    Returns:
+        Results like those of `minimise_cvar`, from the least CVaR to the least mean loss.
+
+    Raises:
+        InputError: for a level or a resolution outside (0, 1).
+        ConvergenceError: if the linear program cannot be solved.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.random_grid(5, 3, rng=0)
+        >>> best = sl.plan(mdp, [0.6, -0.3, 0.1]).policy
+        >>> posterior = sl.sample_rewards(mdp, sl.simulate(best, 3, 20, rng=0), rng=0)
+        >>> points = sl.cvar_frontier(posterior, resolution=0.1)
+        >>> points[0].cvar <= points[-1].cvar and points[0].mean >= points[-1].mean
+        True
     """
     check_fraction("resolution", resolution)
     risk = CVaR(level)

@@ -60,10 +60,30 @@ def hill_climb(
     """Climb to a local optimum on fresh draws. `bound` or `confirm` then judges the result.
 
     Args:
-        propose: gives neighbours. By default they are all the changes of one state's action (at
-            one step, under a horizon), which are evaluated incrementally.
+        policy: where the climb starts.
+        posterior: from `sample_rewards`.
+        risk: `VaR(level)` or `CVaR(level)`.
+        confidence: that of the bound which is lowered.
+        propose: from a policy and a generator to one neighbour or several. By default they are all
+            the changes of one state's action (at one step, under a horizon).
         patience: stop when this many calls of `propose` in a row bring nothing better.
+        normalised: measure the loss as a share of the uniformly random policy's.
         rng: seeds `propose`; by default the posterior's seed does.
+
+    Returns:
+        The last `policy`, and the `path` of the bound on the draws that chose it.
+
+    Raises:
+        InputError: if a policy is for another problem, or `propose` returns something else.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.random_grid(5, 3, rng=0)
+        >>> best = sl.plan(mdp, [0.6, -0.3, 0.1]).policy
+        >>> posterior = sl.sample_rewards(mdp, sl.simulate(best, 3, 20, rng=0), rng=0)
+        >>> climb = sl.hill_climb(sl.Policy.uniform(mdp), posterior)
+        >>> climb.path[-1] < climb.path[0]
+        True
     """
     if patience < 1:
         raise InputError(f"patience is {patience}: give 1 or more")

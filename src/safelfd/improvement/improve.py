@@ -44,11 +44,32 @@ def improve(
     """Look for a policy of lower risk. Unless fresh draws confirm one, return the given policy.
 
     Args:
+        policy: the one to improve.
+        posterior: from `sample_rewards`.
+        risk: `VaR(level)` or `CVaR(level)`.
+        confidence: for both bounds, and for the gain.
         deterministic: consider only deterministic policies.
-        propose: also climb by these proposals.
+        normalised: measure the loss as a share of the uniformly random policy's.
+        propose: also climb by these proposals, as `hill_climb` does.
         family: also tune this parametric policy.
         min_count: with estimated dynamics, never lean more on a pair seen fewer times than this.
         rng: seeds `propose` and `family`; by default the posterior's seed does.
+
+    Returns:
+        The policy to use, with the bounds before and after, the gain and the changed states.
+
+    Raises:
+        InputError: if a policy is for another problem.
+        ConvergenceError: if the budget of draws is too small for this level.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.random_grid(5, 3, rng=0)
+        >>> best = sl.plan(mdp, [0.6, -0.3, 0.1]).policy
+        >>> posterior = sl.sample_rewards(mdp, sl.simulate(best, 3, 20, rng=0), rng=0)
+        >>> safer = sl.improve(sl.Policy.uniform(mdp), posterior)
+        >>> safer.improved and safer.after.value < safer.before.value
+        True
     """
     check_fraction("confidence", confidence)
     check_min_count(min_count)

@@ -32,6 +32,16 @@ class Family:
         spread: how far from it good parameters may lie.
         limits: the lowest and highest parameters, as numbers or one for each.
         evaluations: how many policies to try, rounded up to a whole generation.
+
+    Raises:
+        InputError: without the `cma` extra, or if the start is outside the limits.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.random_grid(5, 3, rng=0)
+        >>> family = sl.Family(lambda x: sl.soft_policy(mdp, x), [0, 0, 0], limits=(-5, 5))
+        >>> family.build(family.first_guess).deterministic
+        False
     """
 
     build: Callable[[Floats], Any]

@@ -31,9 +31,12 @@ _ROUNDS = 20
 
 @dataclass(frozen=True)
 class Repel:
-    """Centre the penalty away from the failures, by `strength` on the most telling feature.
+    """Centre the penalty away from the failures.
 
     This settles what the successes leave open, and gives way where they say otherwise.
+
+    Attributes:
+        strength: how far the weight of the most telling feature moves.
 
     Raises:
         InputError: if `strength` is negative.
@@ -53,10 +56,13 @@ class Repel:
 
 @dataclass(frozen=True, eq=False)
 class Slack:
-    """The paper's method. C prices missing the successes, and D rewards leaving the failures.
+    """The paper's method. The failures act only through the limits D s ± C on each weight.
 
-    Each is one number, one for each feature, or `{feature: number}` with 0 for the rest. The
-    failures act only through the limits D s ± C, so with C far above D they change nothing.
+    Each price is one number, one for each feature, or `{feature: number}` with 0 for the rest.
+
+    Attributes:
+        C: the price of missing the successes. Far above D, it leaves the failures no effect.
+        D: the reward for leaving the failures.
 
     Example:
         >>> import safelfd as sl

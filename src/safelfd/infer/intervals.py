@@ -28,6 +28,12 @@ FEW_CLUSTERS = 10
 class Estimate:
     """A value with its standard error and interval, which are NaN if the data leave it open.
 
+    Attributes:
+        value: the point estimate.
+        standard_error: clustered as the fit is.
+        low: the interval's lower end.
+        high: its upper end.
+
     Example:
         >>> import safelfd as sl
         >>> print(sl.Estimate(2.197, 0.105, 1.99, 2.404))

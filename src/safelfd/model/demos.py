@@ -30,10 +30,13 @@ class Demos:
     `demos[[2, 0, 0]]` keeps that order and the repeat.
 
     Attributes:
+        mdp: the problem.
         episode: 0, 1, 2, ... in order of appearance; each loose pair is its own episode.
+        step: the decision's place in its episode, from 0.
         pair: the MDP's pair that was taken.
         next_state: its index, or −1 where it was not recorded.
         terminated: whether the episode is known to have ended there; otherwise it was cut short.
+        failed: whether the decision's episode is a failure.
         names: each episode's label.
         loose: whether these are loose pairs, which say nothing about trajectories.
         demonstrator: each episode's demonstrator, or None if no episode names one. Among

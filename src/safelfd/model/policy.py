@@ -16,10 +16,23 @@ from safelfd.model.mdp import MDP
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Policy:
-    """The probability of each of the MDP's pairs, given its state.
+    """The probability of each action in each state.
 
-    `probabilities` is (1, pairs), or (horizon, pairs) when the policy depends on the step. States
-    that the policy cannot reach may have all zeros.
+    Build one with `from_actions`, `from_table`, `uniform` or `read_policy`.
+
+    Attributes:
+        mdp: the problem.
+        probabilities: for each of its state-action pairs: (1, pairs), or (horizon, pairs) when the
+            policy depends on the step. States that the policy cannot reach may have all zeros.
+
+    Raises:
+        InputError: if a state's probabilities do not sum to 1, or a reachable state has no action.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.grid_world(["..G"], {".": "time", "G": "goal"}, 0.5, starts=[0], terminal="G")
+        >>> sl.Policy.from_actions(mdp, {0: "right", 1: "right"}).action_probabilities(0)
+        {'right': 1.0}
     """
 
     mdp: MDP
@@ -104,10 +117,12 @@ class Policy:
 
     @property
     def stationary(self) -> bool:
+        """Whether it acts in the same way at every step."""
         return len(self.probabilities) == 1
 
     @property
     def deterministic(self) -> bool:
+        """Whether it takes one action in each state."""
         return bool(np.isin(self.probabilities, (0, 1)).all())
 
     def at(self, step: int) -> Floats:

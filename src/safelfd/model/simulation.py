@@ -25,9 +25,27 @@ def simulate(
     failed: bool = False,
     rng: Seed = None,
 ) -> Demos:
-    """Run a policy: `episodes` times from the start distribution, or once from each listed state.
+    """Run a policy in its problem. An episode stops when it terminates or at the horizon.
 
-    An episode stops when it terminates, at the horizon, or after `steps` decisions.
+    Args:
+        policy: the one to run.
+        episodes: how many to run from the start distribution, or a state to start each from.
+        steps: the most decisions in an episode.
+        failed: label the episodes as failures.
+        rng: a seed or generator.
+
+    Returns:
+        The episodes, as demonstrations.
+
+    Raises:
+        InputError: for no episodes or steps, or a start that is unknown or terminal.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.random_grid(5, 3, rng=0)
+        >>> demos = sl.simulate(sl.Policy.uniform(mdp), 3, steps=10, rng=0)
+        >>> len(demos), demos.n_steps
+        (3, 30)
     """
     mdp, generator = one_task(policy.mdp), np.random.default_rng(resolve_seed(rng))
     if isinstance(episodes, int | np.integer):

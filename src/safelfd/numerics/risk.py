@@ -56,7 +56,16 @@ class Risk(ABC):
 
 
 class VaR(Risk):
-    """Value at risk: the loss that `level` of the plausible rewards do not exceed."""
+    """Value at risk: the loss that `level` of the plausible rewards do not exceed.
+
+    Attributes:
+        level: a share of the plausible rewards, strictly between 0 and 1.
+
+    Example:
+        >>> import numpy as np, safelfd as sl
+        >>> round(float(sl.VaR(0.9).estimate(np.arange(1.0, 101.0))), 6)
+        90.0
+    """
 
     def estimate(self, losses: Draws) -> Draws:
         return self.quantile(losses)
@@ -68,7 +77,16 @@ class VaR(Risk):
 
 
 class CVaR(Risk):
-    """Conditional value at risk: the mean loss over the worst `1 − level` of plausible rewards."""
+    """Conditional value at risk: the mean loss over the worst `1 − level` of plausible rewards.
+
+    Attributes:
+        level: a share of the plausible rewards, strictly between 0 and 1.
+
+    Example:
+        >>> import numpy as np, safelfd as sl
+        >>> round(float(sl.CVaR(0.9).estimate(np.arange(1.0, 101.0))), 6)
+        95.5
+    """
 
     def estimate(self, losses: Draws) -> Draws:
         quantile = self.quantile(losses)

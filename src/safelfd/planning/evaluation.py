@@ -82,19 +82,73 @@ def step_occupancies(policy: Policy, start: Floats | None = None) -> Iterator[Fl
 
 
 def occupancy(policy: Policy, start: Floats | None = None) -> Floats:
-    """The expected discounted number of times that each pair is taken."""
+    """The expected discounted number of times that each pair is taken.
+
+    Args:
+        policy: the one to evaluate.
+        start: the probability of starting in each state; by default the problem's own.
+
+    Returns:
+        One number for each pair, in the order of `mdp.pair_state` and `mdp.pair_action`.
+
+    Raises:
+        InputError: for a map with many goals; choose one with `mdp.goal(name)`.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.grid_world(["..G"], {".": "time", "G": "goal"}, 0.5, starts=[0], terminal="G")
+        >>> policy = sl.Policy.from_actions(mdp, {0: "right", 1: "right"})
+        >>> float(sl.occupancy(policy).sum())
+        1.5
+    """
     return sum(step_occupancies(policy, start), np.zeros(policy.mdp.n_pairs))
 
 
 def feature_counts(policy: Policy, start: Floats | None = None) -> Floats:
-    """μ(π), the expected discounted sum of the scaled features, from `start` or the MDP's own."""
+    """μ(π), the expected discounted sum of the scaled features.
+
+    Args:
+        policy: the one to evaluate.
+        start: the probability of starting in each state; by default the problem's own.
+
+    Returns:
+        One number for each of `mdp.feature_names`.
+
+    Raises:
+        InputError: for a map with many goals; choose one with `mdp.goal(name)`.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.grid_world(["..G"], {".": "time", "G": "goal"}, 0.5, starts=[0], terminal="G")
+        >>> policy = sl.Policy.from_actions(mdp, {0: "right", 1: "right"})
+        >>> sl.feature_counts(policy).tolist()
+        [1.5, 0.25]
+    """
     mdp = policy.mdp
     start = mdp.start if start is None else start
     return occupancy(policy, start) @ mdp.features + start @ mdp.arrival_features
 
 
 def evaluate(policy: Policy, weights: Weights) -> float:
-    """V^π(w), the policy's exact expected return from the start distribution."""
+    """V^π(w), the policy's exact expected return under a known reward.
+
+    Args:
+        policy: the one to evaluate.
+        weights: one for each scaled feature, or a mapping by name, in which the rest are 0.
+
+    Returns:
+        The expected discounted return from the start distribution.
+
+    Raises:
+        InputError: if the weights do not match the features.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.grid_world(["..G"], {".": "time", "G": "goal"}, 0.5, starts=[0], terminal="G")
+        >>> policy = sl.Policy.from_actions(mdp, {0: "right", 1: "right"})
+        >>> sl.evaluate(policy, {"time": -1})
+        -1.5
+    """
     return float(feature_counts(policy) @ weight_vector(policy.mdp, weights))
 
 

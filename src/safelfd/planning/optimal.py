@@ -23,10 +23,13 @@ _ROUNDING = 1e-10
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """An optimal policy and its values.
+    """An optimal policy and its values, from `plan`.
 
-    `value` is V* from the start distribution, `state_values` is (S,) at step 0 with 0 in terminal
-    states, and `action_values` is Q*, shaped like the policy's probabilities.
+    Attributes:
+        policy: deterministic, and time-dependent under a horizon.
+        value: V* from the start distribution.
+        state_values: V* of each state at step 0, with 0 in terminal states.
+        action_values: Q*, shaped like the policy's probabilities.
     """
 
     policy: Policy
@@ -36,7 +39,25 @@ class Plan:
 
 
 def plan(mdp: MDP, weights: Weights) -> Plan:
-    """Solve the MDP for the reward `weights · features`. Ties go to the first action."""
+    """Solve the MDP for the reward `weights · features`. Ties go to the first action.
+
+    Args:
+        mdp: the problem.
+        weights: one for each scaled feature, or a mapping by name, in which the rest are 0.
+
+    Returns:
+        The optimal policy and its values.
+
+    Raises:
+        InputError: if the weights do not match the features.
+        ConvergenceError: if policy iteration does not settle.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.grid_world(["..G"], {".": "time", "G": "goal"}, 0.5, starts=[0], terminal="G")
+        >>> sl.plan(mdp, {"goal": 1}).policy.action_probabilities(0)
+        {'right': 1.0}
+    """
     vector = weight_vector(mdp, weights)
     return plan_rewards(
         mdp, mdp.features @ vector, float(mdp.start @ mdp.arrival_features @ vector)

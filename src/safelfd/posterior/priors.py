@@ -16,7 +16,15 @@ from safelfd.model.labels import Labels
 
 
 class Prior(ABC):
-    """Knowledge about the reward that does not come from the demonstrations."""
+    """Knowledge about the reward that does not come from the demonstrations.
+
+    Join priors with `&`, and give them to `sample_rewards` or to an `MDP`.
+
+    Example:
+        >>> import safelfd as sl
+        >>> print(sl.Signs(negative=["mud"]) & sl.Order("goal", "road"))
+        mud is bad; goal ≥ road
+    """
 
     @abstractmethod
     def log_density(self, weights: Floats, names: Labels) -> Floats:
@@ -86,7 +94,17 @@ UNIFORM = Product()
 
 @dataclass(frozen=True)
 class Signs(Prior):
-    """Features known to be good (`positive`) or bad (`negative`)."""
+    """Features known to be good or bad.
+
+    Attributes:
+        positive: the names whose weights are at least 0.
+        negative: the names whose weights are at most 0.
+
+    Example:
+        >>> import safelfd as sl
+        >>> print(sl.Signs(positive=["goal"], negative=["mud"]))
+        goal is good, mud is bad
+    """
 
     positive: Sequence[str] = ()
     negative: Sequence[str] = ()
@@ -121,7 +139,16 @@ class Signs(Prior):
 
 @dataclass(frozen=True, init=False)
 class Order(Prior):
-    """Features from the largest weight to the smallest: `Order("goal", "corridor", "wet")`."""
+    """A known order of the weights.
+
+    Attributes:
+        names: two or more features, from the largest weight to the smallest.
+
+    Example:
+        >>> import safelfd as sl
+        >>> print(sl.Order("goal", "road", "mud"))
+        goal ≥ road ≥ mud
+    """
 
     names: tuple[str, ...]
 
@@ -148,7 +175,17 @@ class Order(Prior):
 
 @dataclass(frozen=True)
 class Gaussian(Prior):
-    """The named weights lie near `mean`, within `sd`: one number, or one for each name."""
+    """A guess at some of the weights.
+
+    Attributes:
+        mean: the guess, in [−1, 1], by feature name.
+        sd: its standard deviation: one number, or one for each name.
+
+    Example:
+        >>> import safelfd as sl
+        >>> print(sl.Gaussian({"goal": 0.5}, sd=0.1))
+        goal is 0.5 ± 0.1
+    """
 
     mean: Mapping[str, float]
     sd: float | Mapping[str, float]
@@ -186,9 +223,17 @@ class Gaussian(Prior):
 
 @dataclass(frozen=True)
 class Sparse(Prior):
-    """Few features matter: the magnitudes are Dirichlet(`concentration`), and 1 is uniform.
+    """Few features matter: the magnitudes of the weights are Dirichlet.
 
     The density is levelled off below a hundredth of the mean magnitude, so that it stays finite.
+
+    Attributes:
+        concentration: in (0, 1]. Lower is sparser, and 1 is uniform.
+
+    Example:
+        >>> import safelfd as sl
+        >>> print(sl.Sparse(0.2))
+        few features matter (concentration 0.2)
     """
 
     concentration: float = 0.3
@@ -210,7 +255,17 @@ class Sparse(Prior):
 
 @dataclass(frozen=True)
 class LogDensity(Prior):
-    """Any function from weights (draws, k) to log-densities (draws,); −∞ rules a reward out."""
+    """Any prior that you can write as a function.
+
+    Attributes:
+        function: from weights (draws, k) to log-densities (draws,); −∞ rules a reward out.
+
+    Example:
+        >>> import safelfd as sl
+        >>> prior = sl.LogDensity(lambda weights: -10 * weights[:, 0] ** 2)
+        >>> print(prior & sl.Signs(negative=["mud"]))
+        a log-density given in Python; mud is bad
+    """
 
     function: Callable[[Floats], Floats] = field(repr=False)
 

@@ -34,10 +34,17 @@ _UNMOVED = 1.001
 
 @dataclass(frozen=True, repr=False)
 class Query:
-    """The `state` to demonstrate from, by its label.
+    """Where to demonstrate next. Its two risks come from a small sample, and neither is a bound.
 
-    `current` estimates the risk now, and `expected` its mean after a demonstration of `steps`
-    decisions. Both come from a small sample, and neither is a bound.
+    Attributes:
+        state: the label of the state to start from.
+        current: the risk now.
+        expected: its mean after the demonstration.
+        steps: the decisions that were imagined.
+        relearn: whether the policy was taken to be learned again afterwards.
+        risk: the measure.
+        normalised: whether the loss is a share of the random policy's.
+        seed: repeats the choice.
     """
 
     state: Label
@@ -71,11 +78,29 @@ def next_query(
     """The state from which a demonstration is expected to lower the policy's bound most.
 
     Args:
+        policy: the one to bound.
+        posterior: from `sample_rewards`.
+        risk: `VaR(level)` or `CVaR(level)`.
         steps: how long the demonstration will be; by default the median of those so far.
         among: the states that it may start in; by default all that can be reached.
         relearn: whether the policy will be learned again afterwards; by default, whether it is the
             posterior's own.
+        normalised: measure the loss as a share of the uniformly random policy's.
         rng: by default the posterior's seed.
+
+    Returns:
+        The state, with the risk now and the risk expected afterwards.
+
+    Raises:
+        InputError: if the policy is for another problem, or `among` has no state with an action.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.random_grid(5, 3, rng=0)
+        >>> best = sl.plan(mdp, [0.6, -0.3, 0.1]).policy
+        >>> posterior = sl.sample_rewards(mdp, sl.simulate(best, 3, 20, rng=0), rng=0)
+        >>> sl.next_query(best, posterior).state in mdp.states
+        True
     """
     mdp = posterior.mdp
     mdp.check_same(policy.mdp, "the policy")

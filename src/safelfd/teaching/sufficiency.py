@@ -41,7 +41,16 @@ class Look:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sufficiency:
-    """The verdict on `policy` from `posterior`, which is the last look of the `history`."""
+    """Whether the demonstrations are enough.
+
+    Attributes:
+        enough: whether the bound is within the tolerance, and nothing speaks against it.
+        bound: that of the last look.
+        tolerance: the largest acceptable loss.
+        history: each look's `demonstrations`, `bound` and `feature_count_bound`.
+        policy: the one that was judged last.
+        posterior: from all the demonstrations.
+    """
 
     enough: bool
     bound: Bound
@@ -115,9 +124,29 @@ def sufficiency(
 
     Args:
         policy: None judges the policy that is learned from the demonstrations at each look.
+        posterior: from `sample_rewards`.
+        tolerance: the largest acceptable loss, where 0 is the ideal and 1 is no better than random.
+        risk: `VaR(level)` or `CVaR(level)`.
+        confidence: the chance, over the sampler's randomness, that the risk is within a bound.
+        normalised: False puts the tolerance in the paper's units.
         looks: the most bounds in the `history`. There is one after each demonstration if this
             allows it; otherwise they thin out towards the end.
         episodes: if the posterior was given `episodes.distinct()`, the episodes themselves.
+
+    Returns:
+        The verdict, with its bound and the history of bounds.
+
+    Raises:
+        InputError: for a negative tolerance, or a policy for another problem.
+        ConvergenceError: if the budget of draws is too small for this level.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.random_grid(5, 3, rng=0)
+        >>> best = sl.plan(mdp, [0.6, -0.3, 0.1]).policy
+        >>> posterior = sl.sample_rewards(mdp, sl.simulate(best, 3, 20, rng=0), rng=0)
+        >>> sl.sufficiency(sl.Policy.uniform(mdp), posterior, 0.1).enough
+        False
     """
     check_tolerance(tolerance)
     check_count("looks", looks, 1)
@@ -158,9 +187,30 @@ def until_enough(
     Args:
         demonstrate: from the verdict so far to the next demonstration, or None to give up.
         posterior: from the first demonstrations; it is updated with each further one.
+        tolerance: the largest acceptable loss, where 0 is the ideal and 1 is no better than random.
+        risk: `VaR(level)` or `CVaR(level)`.
+        confidence: the chance, over the sampler's randomness, that every bound holds.
         most: how many times to ask.
         policy: the policy to keep; by default it is learned again at each look.
+        normalised: False puts the tolerance in the paper's units.
         distinct: count a repeated decision once, as the paper does.
+
+    Returns:
+        The last verdict, with every look in its history.
+
+    Raises:
+        InputError: for a negative tolerance, or if `demonstrate` returns anything else.
+        ConvergenceError: if the budget of draws is too small for this level.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.random_grid(5, 3, rng=0)
+        >>> best = sl.plan(mdp, [0.6, -0.3, 0.1]).policy
+        >>> posterior = sl.sample_rewards(mdp, sl.simulate(best, 3, 20, rng=0), rng=0)
+        >>> def demonstrate(now):
+        ...     return sl.simulate(best, 1, 20, rng=now.demonstrations)
+        >>> sl.until_enough(demonstrate, posterior, tolerance=0.1).enough
+        True
     """
     check_count("most", most, 0)
     demos, history = posterior.demos, list[Look]()

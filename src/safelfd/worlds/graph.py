@@ -18,10 +18,28 @@ def random_graph(
     ending: float = 0.0,
     rng: Seed = None,
 ) -> MDP:
-    """Each pair leads to a few random states, and each state has uniform random features in [0, 1].
+    """A random problem that is not a grid. Its starts are the first nine states.
 
-    Starts are the first nine states. A step ends the episode with a chance that is uniform between
-    half of `ending` and one and a half times it.
+    Args:
+        states: how many there are.
+        actions: how many each state has.
+        features: how many each state has, uniform in [0, 1].
+        discount: from 0 to 1.
+        horizon: the most steps in an episode, if there is a limit.
+        successors: the random states that each pair leads to.
+        ending: a step ends the episode with a chance between a half and 1.5 times this.
+        rng: a seed or generator.
+
+    Returns:
+        The problem.
+
+    Raises:
+        InputError: for a discount of 1 where episodes never end.
+
+    Example:
+        >>> import safelfd as sl
+        >>> sl.random_graph(states=20, actions=3, rng=0).n_pairs
+        60
     """
     generator = np.random.default_rng(rng)
     pairs, width = states * actions, successors + 1

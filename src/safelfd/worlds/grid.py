@@ -28,10 +28,26 @@ def grid_world(
     """A grid drawn as rows of letters. A state's label is its cell number, row · width + column.
 
     Args:
+        rows: the map, with one letter for each cell.
         legend: each letter's feature, or its `{feature: value}`.
-        starts, terminal: letters or cell numbers. By default any cell that is not terminal starts.
+        discount: from 0 to 1.
+        horizon: the most steps in an episode, if there is a limit.
+        starts: letters or cell numbers. By default any cell that is not terminal starts.
+        terminal: letters or cell numbers that end an episode.
         walls: letters that cannot be entered. Walls and edges leave the agent where it is.
         slip: the chance of moving to each side of the intended direction.
+
+    Returns:
+        A problem with the actions up, down, left and right.
+
+    Raises:
+        InputError: if the rows differ in length, or a letter is in neither legend nor walls.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.grid_world(["..G"], {".": "time", "G": "goal"}, 0.5, starts=[0], terminal="G")
+        >>> mdp.n_states, mdp.feature_names
+        (3, ('time', 'goal'))
     """
     if not rows or not rows[0]:
         raise InputError("the map is empty: draw one letter for each cell")
@@ -91,7 +107,28 @@ def random_grid(
     terminal: Sequence[int] = (),
     rng: Seed = None,
 ) -> MDP:
-    """A square of random one-hot terrains with nine spread starts. The defaults are the paper's."""
+    """A square of random one-hot terrains with nine spread starts. The defaults are the paper's.
+
+    Args:
+        size: the cells along a side.
+        features: the number of terrains, named a, b, c and so on.
+        discount: from 0 to 1.
+        horizon: the most steps in an episode, if there is a limit.
+        slip: the chance of moving to each side of the intended direction.
+        terminal: cell numbers that end an episode.
+        rng: a seed or generator.
+
+    Returns:
+        A problem like those of `grid_world`.
+
+    Raises:
+        InputError: for more than 62 terrains.
+
+    Example:
+        >>> import safelfd as sl
+        >>> sl.random_grid(rng=0).n_states
+        81
+    """
     if not 1 <= features <= len(_LETTERS):
         raise InputError(f"a random grid has from 1 to {len(_LETTERS)} terrains, not {features}")
     terrain = np.random.default_rng(rng).choice(list(_LETTERS[:features]), size=(size, size))

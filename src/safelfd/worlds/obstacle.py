@@ -40,7 +40,22 @@ class Scenario:
 
 
 def obstacle_scenario(name: str = "contrasting") -> Scenario:
-    """One of `SCENARIOS`. Both agents follow the `soft_policy` of their weights."""
+    """Shiarlis et al.'s task: reach a corner of a grid past a moving obstacle.
+
+    Args:
+        name: how the failures relate to the successes: contrasting, overlapping or complementary.
+
+    Returns:
+        The `mdp`, and the weights `expert` and `taboo`. Each agent follows their `soft_policy`.
+
+    Raises:
+        InputError: for any other name.
+
+    Example:
+        >>> import safelfd as sl
+        >>> sl.obstacle_scenario("overlapping").mdp.horizon
+        15
+    """
     if name not in SCENARIOS:
         raise InputError(f"unknown scenario {name!r}: use one of {', '.join(SCENARIOS)}")
     mdp = _obstacle_world()

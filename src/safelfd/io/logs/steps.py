@@ -28,9 +28,15 @@ class LogColumns:
         step: a number, date or time that orders an episode's rows; by default the file's order.
         next_state: as many columns as `state`; by default the episode's next row.
         terminated: true where the episode ended by itself, and was not merely cut short.
+        truncated: true where the episode was cut short.
         outcome: success or failure.
         features: what the reward depends on. Text gives one indicator for each value.
         indicators: columns that give one indicator for each value, even if those are numbers.
+
+    Example:
+        >>> import safelfd as sl
+        >>> sl.LogColumns(state="joint_*", action="command", episode="run").state
+        'joint_*'
     """
 
     state: Names = ()
