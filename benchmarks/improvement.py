@@ -20,10 +20,10 @@ from safelfd.improvement.search import Goal, Search
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
 from safelfd.numerics.risk import CVaR, VaR
+from safelfd.numerics.sphere import uniform_weights
 from safelfd.planning.optimal import plan
 from safelfd.posterior.sampling import sample_rewards
 from safelfd.runtime import watching
-from safelfd.numerics.sphere import uniform_weights
 from safelfd.worlds.graph import random_graph
 from safelfd.worlds.grid import random_grid
 

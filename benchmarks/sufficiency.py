@@ -16,10 +16,10 @@ from scipy import stats
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
+from safelfd.numerics.sphere import uniform_weights
 from safelfd.planning.evaluation import evaluate
 from safelfd.planning.optimal import plan
 from safelfd.posterior.sampling import sample_rewards
-from safelfd.numerics.sphere import uniform_weights
 from safelfd.teaching.query import next_query
 from safelfd.teaching.sufficiency import sufficiency, until_enough
 from safelfd.worlds.demonstrators import BEHAVIOURS

@@ -91,7 +91,7 @@ def test_every_setting_is_part_of_a_kept_replicates_name(mdp, tmp_path, monkeypa
 
 
 def test_replicates_without_a_bound_are_counted_and_shown(mdp, monkeypatch):
-    def stuck(*arguments):
+    def stuck(*arguments, **options):
         raise ConvergenceError("stuck")
 
     monkeypatch.setattr(calibration, "bound", stuck)

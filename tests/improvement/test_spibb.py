@@ -5,10 +5,10 @@ from safelfd.errors import InputError
 from safelfd.evidence.demonstrators import Softmax
 from safelfd.improvement.cvar import minimise_cvar
 from safelfd.improvement.improve import improve
+from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.model.rows import FeatureRows, TransitionRows
-from safelfd.model.simulation import simulate
 from safelfd.planning.optimal import plan
 from safelfd.posterior.priors import Signs
 from safelfd.posterior.sampling import sample_rewards
@@ -19,7 +19,8 @@ POOR, FAIR, LUCKY = range(3)
 def gamble(luck, horizon=None):
     """One choice: POOR wins 30% of 1,000 tries, FAIR 60% of 1,000, and LUCKY all of its `luck`.
 
-    LUCKY also pays half a win at once, so that it tempts even when it was never tried.
+    LUCKY also pays half a win at once, so that it tempts even when it was never tried. The one
+    demonstration takes it, since any other would be unexplained and nothing could be claimed.
     """
     action, outcome, count = np.transpose(
         [(POOR, 1, 300), (POOR, 2, 700), (FAIR, 1, 600), (FAIR, 2, 400), (LUCKY, 1, luck)]
@@ -27,7 +28,7 @@ def gamble(luck, horizon=None):
     rows = TransitionRows(0 * action, action, outcome, count, action < 0, 3, 3, counted=True)
     features = FeatureRows(np.arange(3), np.array([LUCKY, -1, -1]), [[0.5, 0], [1, 0], [0, 1]])
     mdp = MDP(rows, features, [1, 0, 0], 0.9, horizon, feature_names=["win", "lose"])
-    demos = simulate(Policy.from_actions(mdp, {0: FAIR}), 1, rng=0)
+    demos = Demos.from_episodes(mdp, [([0], [LUCKY])])
     return sample_rewards(
         mdp, demos, Softmax(0.5), Signs(positive=["win"], negative=["lose"]), rng=0
     )

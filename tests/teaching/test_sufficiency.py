@@ -36,7 +36,7 @@ def test_two_demonstrations_are_enough_where_feature_counts_need_three(case, fir
     demos, policy = case
     assert not sufficiency(policy, first, tolerance=0.01).enough
     assert sufficiency(policy, paper(demos[:2]), tolerance=0.01).enough
-    verdict = sufficiency(policy, paper(demos), 0.01, looks=3, episodes=demos)
+    verdict = sufficiency(policy, paper(demos), 0.01, normalised=False, looks=3, episodes=demos)
     assert verdict.enough_from == 2
     estimates = [look.bound.estimate for look in verdict.history]
     assert estimates == pytest.approx([0.659, 0, 0], abs=0.06)

@@ -117,7 +117,30 @@ def compare(
     *,
     normalised: bool = False,
 ) -> dict[str, Bound]:
-    """Bounds by name, the safest first. They all hold together with this confidence."""
+    """Bound several policies, so that all the bounds hold together.
+
+    Args:
+        policies: by name.
+        posterior: from `sample_rewards`.
+        risk: `VaR(level)` or `CVaR(level)`.
+        confidence: the chance, over the sampler's randomness, that every bound holds.
+        normalised: measure the loss as a share of the uniformly random policy's.
+
+    Returns:
+        The bounds by name, the safest first.
+
+    Raises:
+        InputError: if there is no policy, or one is for another problem.
+        ConvergenceError: if the budget of draws is too small for this level.
+
+    Example:
+        >>> import safelfd as sl
+        >>> mdp = sl.random_grid(5, 3, rng=0)
+        >>> best = sl.plan(mdp, [0.6, -0.3, 0.1]).policy
+        >>> posterior = sl.sample_rewards(mdp, sl.simulate(best, 3, 20, rng=0), rng=0)
+        >>> list(sl.compare({"random": sl.Policy.uniform(mdp), "best": best}, posterior))
+        ['best', 'random']
+    """
     each = shared_confidence(confidence, len(policies))
     bounds = {
         name: bound(p, posterior, risk, each, normalised=normalised) for name, p in policies.items()

@@ -124,7 +124,8 @@ def learn_from_failure(
         demos: episodes with their outcomes. Without failures this is `max_entropy`.
         objective: how the failures act: `Repel()`, or the paper's `Slack(C, D)`.
         regularisation: the precision of the normal prior that the failures move; by default 0.003.
-        tolerance, discounted: as in `max_entropy`.
+        tolerance: as in `max_entropy`.
+        discounted: as in `max_entropy`.
 
     Returns:
         The policy and its weights, and how far the failures pushed them.

@@ -19,6 +19,9 @@ def bus_engines(discount: float = 0.9999) -> MDP:
         A problem whose states are 90 bins of mileage. Its features are `mileage`, the bin in which
         an engine is kept, and `replace`. Weights near −0.003 and −10 resemble the real fleet's.
 
+    Raises:
+        InputError: unless the discount is above 0 and below 1.
+
     Example:
         >>> import safelfd as sl
         >>> sl.bus_engines().feature_names
