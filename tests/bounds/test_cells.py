@@ -24,7 +24,7 @@ def balancing(**settings):
     return sl.model_from_log(log, sl.LogColumns(state="x", features="cost"), **settings)
 
 
-def test_the_simulator_is_much_nearer_a_tables_real_value_than_the_cells():
+def test_the_simulator_gives_a_tables_real_value_where_the_cells_do_not():
     model = balancing(bins={"x": [-0.5, 0.5], "action": [-0.5, 0.5]})
     table = sl.policy_from_function(model.mdp, lambda x: -x, model.mapping)
     agent, rng, real = sl.Agent(table, model.mapping), np.random.default_rng(1), []
@@ -34,7 +34,7 @@ def test_the_simulator_is_much_nearer_a_tables_real_value_than_the_cells():
             x = np.clip(1.2 * x + agent(x) + rng.normal(0, 0.02), -2, 2)
     weights, real = model.mdp.scaled_weights({"cost": -1}), -np.sum(real) / 30
     (_, by_cells), (_, simulated), _ = trial(table).values(weights)
-    assert abs(simulated - real) < abs(by_cells - real) / 2
+    assert simulated == pytest.approx(real, rel=0.2) != by_cells
     assert "do not suffice" in sl.policy_value(table, {"cost": -1}).reason
 
 

@@ -129,9 +129,9 @@ def trial(policy: Policy) -> Trial:
     discounts = _discounts(dynamics)
     arrival = mdp.arrival_features[runs.ending] * (runs.ending >= 0)[:, None]
     by_run = discounts[:, (runs.pair >= 0).sum(axis=0), None] * arrival
-    for step, (pairs, like) in enumerate(zip(runs.pair, runs.like, strict=True)):
-        raw = dynamics.steps.features[like]
-        collected = np.where(np.isnan(raw), mdp.step_features[pairs], raw) * (pairs >= 0)[:, None]
+    for step, pairs in enumerate(runs.pair):
+        collected = mdp.step_features[pairs] * (pairs >= 0)[:, None]
+        collected[:, dynamics.raw] = runs.features[step]
         by_run += discounts[:, step, None, None] * collected
     ended, lost = float((runs.ending >= 0).mean()), float(runs.lost.mean())
     return Trial(_by_cells(policy), by_run, ended, lost)

@@ -1,6 +1,6 @@
 """A simulator of a log's raw measurements, which knows nothing of its cells.
 
-    x′ = x + f(x, u) + e
+    (x′ − x, features) = f(x, u) + e
 
 f is a ridge regression on x, the action's amounts u and random Fourier features of both, one for
 each kind of action. Its penalty is chosen on held-out episodes. The rest of a step (the residual e,
@@ -35,12 +35,12 @@ _STEPS, _FEWEST_RUNS, _MOST_RUNS = 50_000, 100, 1000
 class Runs:
     """Simulated runs: (steps, runs) pairs, −1 after the end, and the terminal state reached or −1.
 
-    Each step is `like` a logged one. A run that is `lost` left the logged range, and stays where it
-    last was.
+    `features` is (steps, runs, those of `RawDynamics.raw`). A run that is `lost` left the logged
+    range, and stays where it last was.
     """
 
     pair: Ints
-    like: Ints
+    features: Floats
     ending: Ints
     lost: Bools
 
@@ -49,6 +49,7 @@ class RawDynamics:
     """Fitted on construction.
 
     Attributes:
+        raw: the features that differ within a cell, and are simulated too.
         starts, length: the logged steps at which runs begin, and their most steps: those of the
             longest episode or, for loose steps, as many as the discount makes matter.
         hidden: on held-out episodes, the greatest share of a column's squared error from predicting
@@ -68,12 +69,17 @@ class RawDynamics:
         design, change = self._design(scaled), np.where(known[:, None], change, 0)
         episodes = np.unique(steps.episode, return_inverse=True)[1]
         half = episodes % 2 == 1 if episodes[-1] else 2 * np.arange(len(known)) > len(known)
-        self._fits = np.zeros((steps.action_choice.max() + 1, design.shape[1], change.shape[1]))
+        self.raw = np.flatnonzero(np.isfinite(steps.features[0]))
+        features, width = steps.features[:, self.raw], change.shape[1]
+        targets, self._limits = np.hstack([change, features]), (features.min(0), features.max(0))
+        self._fits = np.zeros((steps.action_choice.max() + 1, design.shape[1], targets.shape[1]))
         missed = np.zeros_like(change)
         for choice in np.unique(steps.choice[known]):
             own = known & (steps.choice == choice)
-            self._fits[choice], missed[own] = _ridge(design[own], change[own], half[own])
-        self._residual = (change - self._predicted(design, steps.choice)) * known[:, None]
+            self._fits[choice], errors = _ridge(design[own], targets[own], half[own])
+            missed[own] = errors[:, :width]
+        self._residual = targets - self._predicted(design, steps.choice)
+        self._residual[~known, :width] = 0
         self._usable = np.flatnonzero(known | (steps.ending >= 0))
         self._tree = KDTree(self._point(scaled, steps.context, steps.choice)[self._usable])
         reached = np.vstack([steps.before, steps.after[known]])
@@ -94,7 +100,7 @@ class RawDynamics:
         runs, length = len(begin), self.length
         x, context, state = steps.before[begin], steps.context[begin], steps.state[begin]
         pairs, ending, lost = np.full((length, runs), -1), np.full(runs, -1), np.zeros(runs, bool)
-        likes = np.zeros_like(pairs)
+        features = np.zeros((length, runs, len(self.raw)))
         for step in range(length):
             pick, neighbour = generator.random((2, runs))
             if not len(live := np.flatnonzero(ending < 0)):
@@ -104,29 +110,30 @@ class RawDynamics:
             wanted = shares[mdp.offsets[state[live]]] + pick[live]
             last = mdp.offsets[state[live] + 1] - 1
             pairs[step, live] = np.minimum(np.searchsorted(shares, wanted, "right") - 1, last)
-            likes[step] = likes[step - 1]
+            features[step, live] = features[step - 1, live]
             if not len(live := live[~lost[live]]):
                 continue
             action = mdp.pair_action[pairs[step, live]]
-            x[live], like = self._step(x[live], context[live], action, neighbour[live])
-            likes[step, live] = like
+            result, like = self._step(x[live], context[live], action, neighbour[live])
+            x[live] += result[:, : x.shape[1]]
+            features[step, live] = result[:, x.shape[1] :].clip(*self._limits)
             ending[live], context[live] = steps.ending[like], steps.next_context[like]
             live = live[ending[live] < 0]
             lost[live] = ((x[live] < self._range[0]) | (x[live] > self._range[1])).any(axis=1)
             if len(live := live[~lost[live]]):
                 state[live] = steps.locate(x[live], context[live])
                 ending[live] = np.where(mdp.terminal[state[live]], state[live], -1)
-        return Runs(pairs, likes, ending, lost)
+        return Runs(pairs, features, ending, lost)
 
     def _step(self, x: Floats, context: Ints, action: Ints, pick: Floats) -> tuple[Floats, Ints]:
-        """The next numbers, and the logged steps that they were modelled on."""
+        """The changes beside the features, and the logged steps that they were modelled on."""
         choice = self.steps.action_choice[action]
         scaled = self._scaled(x, self.steps.action_amount[action])
         ranks = list(range(1, min(_NEIGHBOURS, len(self._usable)) + 1))
         distance, near = self._tree.query(self._point(scaled, context, choice), ranks, eps=0.5)
         alike = (distance < distance[:, :1] + _APART / 2).sum(axis=1)
         like = self._usable[near[np.arange(len(x)), (pick * alike).astype(int)]]
-        return x + self._predicted(self._design(scaled), choice) + self._residual[like], like
+        return self._predicted(self._design(scaled), choice) + self._residual[like], like
 
     def _scaled(self, x: Floats, amount: Floats) -> Floats:
         return (np.hstack([x, amount]) - self._origin) / self._scale

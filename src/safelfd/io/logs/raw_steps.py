@@ -149,7 +149,7 @@ def _contexts(coding: Coding) -> Ints:
 def _locate(
     coding: Coding, state_of: Ints, context: Ints, acts: Bools, points: Floats, contexts: Ints
 ) -> Ints:
-    """`Coding.locate` for many points, as states. A terminal cell is found only by a point inside it."""
+    """`Coding.locate` for many points, as states. Only a point inside a terminal cell finds it."""
     cuts, like = coding.cuts, np.empty(context.max() + 1, dtype=np.int64)
     like[context] = np.arange(len(context))
     parts = cuts.cells([*coding.cells[like[contexts], : len(cuts.levels)].T], points)
