@@ -92,3 +92,30 @@ def test_an_offset_that_changes_choices_is_kept():
     """The only feature is the time that a step takes, and the quick way is to end at once."""
     dense = replace(world(True), features=np.linspace(3, 10, 12)[:, None])
     assert RewardSpace.standard([Survey.of(dense.mdp())]).basis.toarray() == pytest.approx(0.1)
+
+
+def muddy(offset, horizon=None):
+    """The demonstrator walks round the mud, which is all that a thermometer shows."""
+    legend = {".": {"heat": offset}, "m": {"heat": offset + 1}, "G": {"heat": offset, "goal": 1}}
+    mdp = sl.grid_world(["....", ".mmG"], legend, 0.9, horizon, starts=[4], terminal="G")
+    walk = [4, 0, 1, 2, 3], ["up", "right", "right", "right", "down"]
+    posterior = sl.sample_rewards(mdp, sl.Demos.from_episodes(mdp, [walk] * 3), rng=0)
+    return sl.certify(sl.Policy.from_actions(mdp, [3, 3, 3, 1, 3, 3, 3, -1]), posterior, 0.1)
+
+
+def test_a_weight_on_ending_can_carry_an_offset():
+    plain, kelvins = muddy(0), muddy(273)
+    assert (plain.certified, kelvins.certified, kelvins.reason) == (False, False, None)
+    assert kelvins.bound.value == pytest.approx(plain.bound.value, rel=0.25)
+
+
+def test_an_offset_that_nothing_can_carry_gives_no_verdict():
+    assert "Subtract its usual value" in muddy(273, horizon=8).reason
+
+
+def test_an_offset_on_the_commonest_indicator_keeps_the_cost_of_a_step():
+    dense = replace(world(True), features=np.eye(3)[[0] * 9 + [1, 1, 2]])
+    for written in (dense, replace(dense, features=dense.features + 273)):
+        mdp = written.mdp()
+        steps = RewardSpace.standard([Survey.of(mdp)]).standardise(mdp, mdp.step_features)
+        np.testing.assert_allclose(steps, dense.features[mdp.pair_state], atol=1e-8)

@@ -169,3 +169,24 @@ def test_a_new_kind_of_evidence_is_one_short_class():
     ):
         error = ours.std() * np.sqrt(1 / effective_size(ours) + mass @ mass)
         assert ours.mean() == pytest.approx(mass @ theirs, abs=4 * error)
+
+
+def test_features_that_were_copies_are_new_where_they_part():
+    both = {"a": "a", "b": {"wet": 1, "dark": 1}, "c": "c"}
+    mdp = sl.grid_world(["abcb", "cbcc"], both, 0.9)
+    demos = sl.simulate(sl.plan(mdp, {"a": 0.3, "dark": -0.6}).policy, 6, 8, rng=0)
+    apart = sl.grid_world(["abc"], both | {"b": "wet"}, 0.9)
+    there = sl.sample_rewards(mdp, demos, rng=0).on(apart)
+    assert there.new_features
+    assert 0.1 < np.mean(there.weights[:, 1] > there.weights[:, 2]) < 0.9
+
+
+def test_the_same_map_in_other_magnitudes_is_another_problem(learned):
+    faint = learned.on(grid(["abcb", "cbcc", "bcba"], b=0.001))
+    assert not faint.demos
+    assert faint.estimates("a")["b"].median == pytest.approx(learned.estimates("a")["b"].median)
+
+
+def test_nothing_is_certified_where_no_feature_matters(learned):
+    there = learned.on(grid(["aaa"]))
+    assert "No feature" in sl.certify(there.policy, there, 0.1).reason

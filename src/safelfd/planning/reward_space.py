@@ -22,6 +22,9 @@ from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP
 from safelfd.planning.survey import Survey
 
+#: An offset of this many times a feature's range leaves it little more than a count of steps.
+_SWAMPED = 20
+
 
 @dataclass(frozen=True, eq=False)
 class RewardSpace:
@@ -114,6 +117,17 @@ class RewardSpace:
         )
 
 
+def swamped_features(space: RewardSpace, surveys: Sequence[Survey]) -> tuple[str, ...]:
+    """The coordinates whose variation is lost beside an offset that could not be removed."""
+    found = np.zeros(len(space.names), dtype=bool)
+    for survey in surveys:
+        if not (survey.free.any() or survey.mdp.loops):
+            steps = space.standardise(survey.mdp, survey.values[: survey.steps])
+            spread, size = np.ptp(steps, axis=0), np.abs(steps).min(axis=0)
+            found |= (spread > 1e-12 * size) & (size > _SWAMPED * spread)
+    return tuple(str(space.names[j]) for j in np.flatnonzero(found))
+
+
 def idle_directions(space: RewardSpace, surveys: Sequence[Survey]) -> Floats:
     """Orthonormal directions, (coordinates, ·), along which the reward changes by a constant only.
 
@@ -170,8 +184,11 @@ def _standardised(
             one = _constant(features, surveys, kind) if moved.any() else None
             # A prior on the feature that carries the constant speaks of the offsets as they are.
             if one is not None and not (fixed & ~varies & (one != 0)).any():
-                centring -= sparse.csr_array(one[:, None]) @ sparse.csr_array((low * moved)[None])
-                offset += low * moved
+                own = np.where(one != 0, low, zero) * moved
+                if abs(one @ own - 1) < 1e-9:  # One feature must go on carrying the constant.
+                    own[np.abs(one * own).argmax()] = 0
+                centring -= sparse.csr_array(one[:, None]) @ sparse.csr_array(own[None])
+                offset += own
     scale = np.zeros(size)
     for survey in surveys:
         low, high = (in_units(survey, limit) for limit in survey.usual)

@@ -82,6 +82,7 @@ class ModelCheck:
         set_aside: features that cannot change any choice; `blind` if that is all of them.
         copies: each feature that only repeats another, and that other.
         shifting: features whose weights can all move together without changing any choice.
+        swamped: features whose offset, where episodes can end, hides how they vary.
         new: features that matter in this problem, and did not where the evidence comes from.
     """
 
@@ -100,6 +101,7 @@ class ModelCheck:
     shifting: tuple[str, ...] = ()
     new: tuple[str, ...] = ()
     blind: bool = False
+    swamped: tuple[str, ...] = ()
 
     @property
     def objection(self) -> str | None:
@@ -108,6 +110,12 @@ class ModelCheck:
             return (
                 "No feature can change any choice, so every policy looks the same. Add features "
                 "that tell good behaviour from bad."
+            )
+        if self.swamped:
+            return (
+                f"The offset of {Labels(self.swamped).preview()} is so large that it only counts "
+                "steps, which hides every other fault. Subtract its usual value, and give steps a "
+                "constant feature of their own."
             )
         odds = np.inf if self.log_odds is None else self.log_odds
         if all(self.best_regret < limit or odds > np.log(least) for limit, least in _LEAST_ODDS):

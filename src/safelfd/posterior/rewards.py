@@ -20,7 +20,7 @@ from safelfd.model.goals import split_goals
 from safelfd.model.labels import Labels
 from safelfd.model.loops import check_loops
 from safelfd.model.mdp import MDP
-from safelfd.planning.reward_space import RewardSpace, idle_directions
+from safelfd.planning.reward_space import RewardSpace, idle_directions, swamped_features
 from safelfd.planning.survey import Survey
 from safelfd.planning.task import Task
 from safelfd.planning.uncertain import as_demonstrated
@@ -170,7 +170,8 @@ def examined(
     """The model check of these draws, whose choices have these log-odds against random ones."""
     assert choices is None or isinstance(choices, Choices)
     successes = [demos.successes for demos in data.by_task]
-    return replace(check_model(choices, successes, space, data.prior, draws, idle), log_odds=odds)
+    check = check_model(choices, successes, space, data.prior, draws, idle)
+    return replace(check, log_odds=odds, swamped=swamped_features(space, data.surveys))
 
 
 def task_for(rewards: Rewards, mdp: MDP, space: RewardSpace) -> Task:
