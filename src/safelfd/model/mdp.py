@@ -295,6 +295,13 @@ class MDP:
                 digest.update((np.round(array.astype("<f8"), 10) + 0.0).tobytes())
         return digest.hexdigest()
 
+    def same_as(self, other: "MDP") -> bool:
+        """Whether it is the same problem in the same units, which the fingerprint leaves out."""
+        return other is self or (
+            other.fingerprint == self.fingerprint
+            and np.allclose(other.feature_scale, self.feature_scale, rtol=1e-9, atol=0)
+        )
+
     def check_same(self, other: "MDP", what: str) -> None:
         """Refuse an object that was made for another problem."""
         if other is not self and other.fingerprint != self.fingerprint:

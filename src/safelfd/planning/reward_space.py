@@ -5,8 +5,9 @@ divided by its range on the steps that a policy can reach, without a few outlyin
 indicator is its own standard form. So the prior depends on no feature's unit or offset.
 
 Where episodes can end, an offset is a reward for every step, and does change choices. It is then
-removed only if the features can still state such a reward, as indicators that sum to 1 can.
-Otherwise the feature keeps it, and is divided by its magnitude.
+removed only if the features can still state such a reward, as indicators that sum to 1 can, or a
+weight on ending that stands for all of the later steps. Otherwise the feature keeps it, and is
+divided by its magnitude.
 """
 
 from collections.abc import Collection, Sequence
@@ -90,31 +91,41 @@ class RewardSpace:
     def widened(self, there: "RewardSpace") -> "RewardSpace":
         """This space with a coordinate, after its own, for each feature that is new `there`.
 
-        A feature is new if it matters there, and here was absent, set aside, or a copy of one from
-        which it now differs.
+        A feature is new if it matters there, and here was absent or set aside. Of a copy and its
+        leader only the sum is known, so where they part, their difference is new.
         """
-        own, theirs, new = self.copies, there.copies, dict[int, str]()
+        own, new = self.copies, dict[str, dict[str, float]]()
+        columns: dict[int, str] = {}
         for name in map(str, there.features):
-            leader = theirs.get(name, name)
-            still_a_copy = name in own and leader == theirs.get(own[name], own[name])
-            if not (name in there.set_aside or name in self.names.positions or still_a_copy):
-                new.setdefault(there.names.positions[leader], name)
+            if not (name in there.set_aside or name in self.names.positions or name in own):
+                columns.setdefault(there.names.positions[there.copies.get(name, name)], name)
+        for column, name in columns.items():
+            entries = there.basis[:, [column]].toarray().ravel()
+            new[name] = {str(there.features[j]): entries[j] for j in np.flatnonzero(entries)}
+        for name, first in own.items():
+            (_, mine), (_, its) = self._entry(name), self._entry(first)
+            (column, a), (other, b) = there._entry(name), there._entry(first)
+            if column != other or not np.isclose(a / mine, b / its, atol=0):
+                new[name] = {name: 2 * mine, first: -2 * its}
         if not new or there.blind:
             return self
         features = Labels(dict.fromkeys([*self.features, *there.features]))
-        rows = np.array([features.positions[str(name)] for name in there.features])
-        added, basis = there.basis[:, list(new)].tocoo(), self.basis.copy()
-        parts = added.data, (rows[added.row], added.col)
+        added, basis = sparse.lil_array((len(features), len(new))), self.basis.copy()
+        for column, parts in enumerate(new.values()):
+            added[[features.positions[name] for name in parts], column] = list(parts.values())
         basis.resize(len(features), len(self.names))
         return RewardSpace(
             features,
-            Labels([*self.names, *new.values()]),
-            sparse.hstack(
-                [basis, sparse.csr_array(parts, (len(features), len(new)))], format="csr"
-            ),
-            tuple(name for name in self.set_aside if name not in new.values()),
-            {name: first for name, first in own.items() if name not in new.values()},
+            Labels([*self.names, *new]),
+            sparse.hstack([basis, added], format="csr"),
+            tuple(name for name in self.set_aside if name not in new),
+            {name: first for name, first in own.items() if name not in new},
         )
+
+    def _entry(self, name: str) -> tuple[int | None, float]:
+        """A feature's coordinate, if it has one, and its weight for a unit of that."""
+        column = self.names.positions.get(self.copies.get(name, name))
+        return column, 0.0 if column is None else self.basis[self.features.positions[name], column]
 
 
 def swamped_features(space: RewardSpace, surveys: Sequence[Survey]) -> tuple[str, ...]:
@@ -122,9 +133,15 @@ def swamped_features(space: RewardSpace, surveys: Sequence[Survey]) -> tuple[str
     found = np.zeros(len(space.names), dtype=bool)
     for survey in surveys:
         if not (survey.free.any() or survey.mdp.loops):
-            steps = space.standardise(survey.mdp, survey.values[: survey.steps])
-            spread, size = np.ptp(steps, axis=0), np.abs(steps).min(axis=0)
-            found |= (spread > 1e-12 * size) & (size > _SWAMPED * spread)
+            rows, level = space.standardise(survey.mdp, survey.values), survey.level
+            spread, size = np.ptp(rows[: survey.steps], axis=0), abs(rows[: survey.steps]).min(0)
+            if level[0]:  # What every policy earns alike does no harm.
+                size = np.minimum(
+                    size, abs(rows - np.outer(level / level[0], rows[0])).max(axis=0) * level[0]
+                )
+            # The mean of an indicator, such as being alive, is meant to count steps.
+            shares = np.isclose(abs(space.basis).max(axis=0).toarray(), 1)
+            found |= (spread > 1e-12 * size) & (size > _SWAMPED * spread) & ~shares
     return tuple(str(space.names[j]) for j in np.flatnonzero(found))
 
 
@@ -179,11 +196,18 @@ def _standardised(
         high = np.max([in_units(s, s.usual[1]) for s in ending], axis=0)
         pattern = np.max([_spread_out(features, s.mdp, s.pattern) for s in ending], axis=0)
         varies = high - low > 1e-13 * np.abs(high)
+        # The end that most steps are near becomes 0, whichever way the unit runs.
+        middle = np.mean([in_units(s, np.median(s.values[: s.steps], axis=0)) for s in ending], 0)
+        zero = np.where(middle > (low + high) / 2, high, low)
         for kind in (0, 1):
             moved = varies & (low != 0) & (high != 0) & (pattern == kind)
             one = _constant(features, surveys, kind) if moved.any() else None
             # A prior on the feature that carries the constant speaks of the offsets as they are.
-            if one is not None and not (fixed & ~varies & (one != 0)).any():
+            named = fixed & ~varies
+            # An offset within a few ranges, as of a length, is more likely a cost that is meant.
+            if one is None and (moved := moved & (np.abs(zero) > 2 * (high - low))).any():
+                one, named = _constant(features, surveys, kind, by_ending=True), fixed
+            if one is not None and not (named & (one != 0)).any():
                 own = np.where(one != 0, low, zero) * moved
                 if abs(one @ own - 1) < 1e-9:  # One feature must go on carrying the constant.
                     own[np.abs(one * own).argmax()] = 0
@@ -202,12 +226,19 @@ def _standardised(
     ).tocsr()
 
 
-def _constant(features: Labels, surveys: Sequence[Survey], pattern: int) -> Floats | None:
-    """Weights in the user's units that give 1 on every row of a pattern, if there are any."""
+def _constant(
+    features: Labels, surveys: Sequence[Survey], pattern: int, by_ending: bool = False
+) -> Floats | None:
+    """Weights in the user's units that give 1 on every row of a pattern, if there are any.
+
+    `by_ending` allows them to differ from that by a multiple of `Survey.level`.
+    """
     rows = np.vstack([s.values @ _selection(features, s.mdp).T for s in surveys])
+    if by_ending:
+        rows = np.column_stack([rows, np.concatenate([s.level for s in surveys])])
     ones, size = np.concatenate([s.rows_of(pattern) for s in surveys]), np.abs(rows).max(axis=0)
     rows /= (size := np.where(size > 0, size, 1))
-    weights = np.zeros(len(features))
+    weights = np.zeros(len(size))
     alone = np.flatnonzero(
         (np.abs(rows - np.outer(ones, rows[0])) < 1e-13).all(axis=0) & rows.any(axis=0)
     )
@@ -215,7 +246,10 @@ def _constant(features: Labels, surveys: Sequence[Survey], pattern: int) -> Floa
         weights[alone[0]] = 1 / rows[0, alone[0]]
     else:
         weights = np.linalg.lstsq(rows, ones)[0].astype(float)
-    return weights / size if np.abs(rows @ weights - ones).max() < 1e-12 else None
+    reach = max(np.abs(weights).max(), 1)
+    if np.abs(rows @ weights - ones).max() >= 1e-12 * min(reach, 1e3):
+        return None
+    return (weights * (np.abs(weights) > 1e-12 * reach) / size)[: len(features)]
 
 
 def _copies(

@@ -42,6 +42,8 @@ class Survey:
         low, high: each feature's range on its pattern, and `usual` the same without outliers.
         matters: whether the feature can change a choice.
         free: for each of the two patterns, whether adding a constant on it changes no choice.
+        level: a reward on the rows that is worth 1 to every policy: 1 on arrival, and otherwise
+            what discounting and stopping take from each step. With a horizon it is 0.
     """
 
     mdp: MDP
@@ -54,6 +56,7 @@ class Survey:
     usual: Floats
     matters: Bools
     free: Bools
+    level: Floats
 
     @classmethod
     def of(cls, mdp: MDP, visited: Ints | None = None) -> Self:
@@ -84,7 +87,11 @@ class Survey:
         if mdp.estimated:  # What the counts have not shown may still differ.
             matters |= limits[1] - limits[0] > 1e-13
             matters |= False if mdp.feature_error is None else mdp.feature_error.any(axis=0)
-        return cls(mdp, states, values, steps, pattern, *limits[:2], limits[2:], matters, free)
+        going_on = mdp.discount * (mdp.transitions @ np.ones(mdp.n_states))[pairs]
+        level = np.append(1 - going_on, np.ones(ends.sum())) * (not mdp.horizon)
+        return cls(
+            mdp, states, values, steps, pattern, *limits[:2], limits[2:], matters, free, level
+        )
 
     @property
     def idle_offset(self) -> Floats:

@@ -118,7 +118,9 @@ class ModelCheck:
                 "constant feature of their own."
             )
         odds = np.inf if self.log_odds is None else self.log_odds
-        if all(self.best_regret < limit or odds > np.log(least) for limit, least in _LEAST_ODDS):
+        # Among many people with few steps each, some third fits any reward by chance.
+        regret = self.best_regret if odds > 0 else self.regret
+        if all(regret < limit or odds > np.log(least) for limit, least in _LEAST_ODDS):
             return None
         return (
             "No reward on these features explains the demonstrations better than random actions "

@@ -22,6 +22,7 @@ from safelfd.model.policy import Policy
 from safelfd.planning.evaluation import feature_counts
 from safelfd.planning.optimal import plan
 from safelfd.planning.reward_space import RewardSpace
+from safelfd.planning.survey import Survey
 from safelfd.planning.task import Task
 from safelfd.planning.uncertain import PolicyValues, cautious_policy, draw_problems
 from safelfd.posterior.catastrophe import WARY_FACTOR, wary_policy
@@ -77,11 +78,9 @@ class Posterior(Sampled):
     def of(cls, rewards: Rewards, mdp: MDP) -> "Posterior":
         """These rewards in a problem."""
         shown = [*rewards.data.demos, *rewards.data.by_task]
-        given = (d for d in shown if d.mdp is mdp or d.mdp.fingerprint == mdp.fingerprint)
-        demos = next(given, None)
-        space, stream = (
-            (rewards.space, rewards.stream) if demos is not None else transferred(rewards, mdp)
-        )
+        demos = next((d for d in shown if mdp.same_as(d.mdp)), None)
+        known = demos is not None and (rewards.whole or len(demos))
+        space, stream = (rewards.space, rewards.stream) if known else transferred(rewards, mdp)
         demos = (
             no_demos(mdp)
             if demos is None
@@ -150,7 +149,10 @@ class Posterior(Sampled):
             for name in ("rationality", "discount")
             if name in self.draws.extras
         }
-        return replace(self.rewards.check, traits=traits, new=self.new_features)
+        check = replace(self.rewards.check, traits=traits, new=self.new_features)
+        if self.demos or self.mdp.goals or Survey.of(self.mdp).matters.any():
+            return check
+        return replace(check, blind=True)
 
     @property
     def skills(self) -> dict[Label, Skill]:

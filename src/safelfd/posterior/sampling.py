@@ -79,9 +79,9 @@ def sample_rewards(
 
 def _joined(sets: Sequence[Demos]) -> tuple[Demos, ...]:
     """One set for each distinct problem, since a habit carries over between its episodes."""
-    found: dict[str, Demos] = {}
+    found: dict[MDP, Demos] = {}
     for demos in sets:
-        key = demos.mdp.fingerprint if len(sets) > 1 else ""
+        key = next(filter(demos.mdp.same_as, found), demos.mdp)
         found[key] = found[key] + demos if key in found else demos
     return tuple(found.values())
 

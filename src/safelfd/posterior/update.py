@@ -46,7 +46,7 @@ def revised_posterior(posterior: Posterior, demos: Demos, *, rng: Seed = None) -
     mdp, old, rewards = posterior.mdp, posterior.demos, posterior.rewards
     mdp.check_same(demos.mdp, "the set of demonstrations")
     demos = replace(demos, mdp=mdp)
-    sets = [demos if d.mdp.fingerprint == mdp.fingerprint else d for d in rewards.data.demos]
+    sets = [demos if mdp.same_as(d.mdp) else d for d in rewards.data.demos]
     if not any(own is demos for own in sets) and demos:
         sets = [_without(own, demos) for own in sets] + [demos]
     data = replace(rewards.data, demos=tuple(sets))
