@@ -17,6 +17,7 @@ from safelfd.sampler.tuning import MOST_STEPS, burn_in, ess, retune
 MOST_NUMBERS = 50_000_000
 #: Seconds of drawing that nobody waits for. Small problems spend them on a tighter bound.
 _UNNOTICED = 0.05
+_PROPOSAL = 1.5e-6  # Seconds for one row.
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +92,7 @@ class Stream:
         rng, wanted = np.random.default_rng([seed, 1]), max(effective_draws, 1000)
         with serial_blas():
             chains, steps, last = burn_in(chains, rng)
-            each = steps * chains.evaluations * chains.target.cost
+            each = steps * chains.evaluations * (chains.target.cost + _PROPOSAL)
             wanted = max(wanted, min(_UNNOTICED / each, 4000))
             draws, kept = int(np.ceil(2.2 * wanted / len(chains))), [last]
             while True:
