@@ -33,7 +33,8 @@ class TunedController:
     """The result of `tune` with an environment.
 
     Attributes:
-        policy, parameters: the tuned controller if it is `improved`, and otherwise the start.
+        policy: the tuned controller if it is `improved`, and otherwise the start.
+        parameters: that controller's.
         improved: whether fresh rollouts confirm that the CVaR of the shortfall is lower.
         gain: how much lower, and `least_gain` a lower limit on that at the `confidence`.
         assessment: the bounds of "start" and "tuned", on the fresh rollouts.

@@ -133,7 +133,8 @@ def enough(
         tolerance: the largest acceptable shortfall.
         candidates: rollouts of one policy, or of several by name. Without any, the question is
             whether a policy that acts like the demonstrator would be certified.
-        risk, confidence: as for `assess`.
+        risk: as for `assess`.
+        confidence: as for `assess`.
         rollouts: how many that policy would get.
         rng: the same seed gives the same result.
 
@@ -175,11 +176,13 @@ def tune(
         family: the policies. With `env`, its `build` gives a function of the observation or an
             object with `predict`, and each of its `evaluations` takes four episodes.
         posterior: from `sample_rewards`. With `env`, demonstrations as for `assess`.
-        risk, confidence: those of the bound.
+        risk: that of the bound. With `env`, the search lowers the CVaR at its level.
+        confidence: that of the bound, and of the gain.
         normalised: for a problem with a model, whether to tune the normalised loss.
         env: a Gymnasium environment, a vector environment, or an id.
         rollouts: with `env`, how many fresh episodes confirm the gain.
-        features, succeeded: as for `assess`.
+        features: as for `assess`.
+        succeeded: as for `assess`.
         rng: by default the posterior's seed.
 
     Returns:
