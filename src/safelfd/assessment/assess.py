@@ -30,7 +30,7 @@ class Assessment:
     Example:
         >>> import safelfd as sl
         >>> pump = lambda observation: [0.6 if observation[1] >= 0 else -0.6]
-        >>> demos = sl.record("MountainCarContinuous-v0", pump, 6, rng=0).drop("reward")
+        >>> demos = sl.record("MountainCarContinuous-v0", pump, 6, rng=0)
         >>> list(sl.assess(demos, {"cut": demos.filter(step=0), "whole": demos}, rng=0).candidates)
         ['whole', 'cut']
     """

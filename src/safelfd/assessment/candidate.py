@@ -39,7 +39,7 @@ class Candidate:
     Example:
         >>> import safelfd as sl
         >>> pump = lambda observation: [0.6 if observation[1] >= 0 else -0.6]
-        >>> demos = sl.record("MountainCarContinuous-v0", pump, 6, rng=0).drop("reward")
+        >>> demos = sl.record("MountainCarContinuous-v0", pump, 6, rng=0)
         >>> sl.assess(demos, demos.filter(step=0), rng=0).best.advice(0.3).missing
         'policy'
     """

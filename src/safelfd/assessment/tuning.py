@@ -43,7 +43,7 @@ class TunedController:
     Example:
         >>> import safelfd as sl
         >>> pump = lambda observation: [0.6 if observation[1] >= 0 else -0.6]
-        >>> demos = sl.record("MountainCarContinuous-v0", pump, 6, rng=0).drop("reward")
+        >>> demos = sl.record("MountainCarContinuous-v0", pump, 6, rng=0)
         >>> family = sl.Family(lambda parameters: pump, [0.0], evaluations=1)
         >>> sl.tune(family, demos, env="MountainCarContinuous-v0", rollouts=3, rng=0).improved
         False

@@ -123,6 +123,8 @@ def open_runs(
     features = [columns.features] if isinstance(columns.features, str) else list(columns.features)
     more = [n for n in wanted if n in table and n not in (*features, *columns.indicators)]
     columns = replace(columns, features=list(dict.fromkeys(features + more)))
+    if "reward" in table:  # `record` writes it, and that no reward is used needs no note.
+        table["reward"]
     task = "all" if selection.pooled else None
     return Runs.from_episodes(read_episodes(table, columns, task=task))
 

@@ -22,6 +22,7 @@ class Runs:
     """Labelled runs, or a candidate's rollouts. Make them with `Runs.of` or a reader.
 
     Attributes:
+        feature_names: the named features.
         names: the episodes' labels.
         episode: each row's position in `names`, in rising order.
         step: each row's step, from 0 in each episode.
