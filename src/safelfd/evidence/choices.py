@@ -21,6 +21,10 @@ from safelfd.planning.task import Task
 _NUDGE = 1e-6
 #: Q* is solved to this share of the typical gap, which the sharpest demonstrator can just tell.
 _ACCURACY = 4e-3
+#: The whole tasks are solved again whenever β has grown by this factor.
+_REFRESH = 10
+#: The first look at a large task's gaps needs only this accuracy.
+_ROUGH = 1e-2
 #: Small problems are tried that aim at these multiples of that error. One stands in for the whole
 #: if its log-likelihood's error has a standard deviation within `_SLACK`.
 _COARSENESS, _SLACK = 4.0 ** np.arange(3, -4, -1), 0.05
@@ -34,6 +38,7 @@ class Choices(Evidence):
         who: the people whose choices are counted apart.
         decisions: those of each task, in the order of its action `values`.
         short: the same values, for a demonstrator who plans with another discount.
+        checked: the β at which they were last tested against the whole tasks.
     """
 
     demonstrator: Demonstrator
@@ -43,6 +48,7 @@ class Choices(Evidence):
     decisions: list[Ints]
     values: tuple[ActionValues, ...]
     short: tuple[ActionValues, ...]
+    checked: float = 0.0
 
     @classmethod
     def of(
@@ -173,18 +179,26 @@ class Choices(Evidence):
     def near_noise(self, weights: Floats, noise: Floats, beta: float) -> Self:
         """Solve no more exactly than β · log-likelihood needs, on rewards and noise like these."""
         sample, myopic = block_of(weights), self._myopic(noise)
-        gap = np.sort(self.regrets(self.action_values(sample), LANES)[0])[LANES // 8]
+        rough = tuple(
+            v.within(_ROUGH) if v.reducible and not self.checked else v for v in self.values
+        )
+        gaps = self.regrets(replace(self, values=rough).action_values(sample), LANES)[0]
+        gap = np.sort(gaps)[LANES // 8]
         accuracy = _ACCURACY * gap
         if rationality := self.demonstrator.rationality:
             accuracy = min(accuracy, 0.1 / rationality)
         # Many steps resolve Q* more finely than the noise in any one of them.
         accuracy /= max(1, beta * self.counted.chosen.sum() / 1000) ** 0.5
         accuracy /= max(beta, 0.01) ** 0.5
-        whole = tuple(values.within(accuracy) for values in self.values)
+        # While β is small an error only bends the path to the posterior, and the whole task is dear.
+        afresh = beta == 1 or beta > _REFRESH * self.checked
+        whole = tuple(values.within(accuracy, afresh) for values in self.values)
         if not any(values.reducible for values in whole):
             whole = tuple(values.near(sample, None) for values in whole)
             return replace(self, values=whole, short=whole)
-        reference = replace(self, values=whole, short=whole)
+        reference = replace(
+            self, values=whole, short=whole, checked=beta if afresh else self.checked
+        )
         # Where every row is myopic, the task's own discount serves only to judge competence.
         far = np.setdiff1d(np.arange(len(noise)), myopic)
         far = far if len(far) else myopic

@@ -18,12 +18,16 @@ COSTLY = 1e-5
 
 @dataclass(frozen=True, eq=False)
 class ActionValues:
-    """Q* of the `asked` pairs, up to a constant of each reward, from the task or a stand-in."""
+    """Q* of the `asked` pairs, up to a constant of each reward, from the task or a stand-in.
+
+    `outer` is a generous stand-in, which is a quicker reference than a very large task is.
+    """
 
     task: Task
     asked: Queries
     solver: Solver
     queries: Queries
+    outer: tuple[Solver, Queries] | None = None
 
     @classmethod
     def of(cls, task: Task, decisions: Ints) -> Self:
@@ -43,9 +47,10 @@ class ActionValues:
     def tracking(self, count: int) -> Self:
         return replace(self, solver=self.solver.tracking(count))
 
-    def within(self, accuracy: float) -> Self:
-        """From the whole task, to this accuracy."""
-        return replace(self, solver=self.task.solver.within(accuracy), queries=self.asked)
+    def within(self, accuracy: float, whole: bool = True) -> Self:
+        """To this accuracy, from the `whole` task or else from the outer stand-in."""
+        solver, queries = self.outer if self.outer and not whole else (self.task.solver, self.asked)
+        return replace(self, solver=solver.within(accuracy), queries=queries)
 
     def near(self, weights: Floats, discount: Floats | None) -> Self:
         """The same, starting from a fit to this block of rewards."""
@@ -64,6 +69,8 @@ class ActionValues:
             yield from (near for _ in errors)
             return
         reduction = Reduction.of(self.solver, self.queries, weights, discount)
+        if len(reduction.states) < len(self.solver.model.start) / 2:
+            self = replace(self, outer=reduction.above(-np.inf))
         for error in errors:
             solver, queries = reduction.above(error / 8)
             yield replace(

@@ -50,6 +50,8 @@ def plan_elimination(source: Ints, successor: Ints, size: int, length: float) ->
     There is no plan if an elimination would cost more than the sweeps that it saves.
     """
     budget = min(1.5 * length * len(source), _MOST_UPDATES)
+    if len(source) ** 2 / size > 16 * budget:  # Dense rows fill in at once.
+        return NO_ELIMINATION
     adjacent: list[set[int]] = [set() for _ in range(size)]
     for a, b in zip(
         *(x.tolist() for x in np.divmod(np.unique(source * size + successor), size)), strict=True

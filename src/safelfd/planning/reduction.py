@@ -30,6 +30,7 @@ class Reduction:
         states: those with any influence; `pairs` are theirs, and `moves` those pairs' transitions.
         fit: (all states, k), with V* ≈ fit · w.
         need, use: what dropping each of `states`, or each of `pairs`, may cost a queried value.
+        asking: the `states` that are queried. They stay, though a move to one may earn its fit.
     """
 
     whole: Solver
@@ -40,6 +41,7 @@ class Reduction:
     moves: sparse.csr_array
     need: Floats
     use: Floats
+    asking: Bools
 
     @classmethod
     def of(cls, whole: Solver, queries: Queries, weights: Floats, discount: Floats | None) -> Self:
@@ -49,7 +51,8 @@ class Reduction:
         parts, size = (model.probability, model.successor, model.row_begin), len(model.start)
         moves = sparse.csr_array(parts, shape=(len(model.kind), size))
         influence = _influence(model, moves, work.choice, queries.pair, discounts.max())
-        states = np.flatnonzero(influence > _NO_INFLUENCE)
+        asking = np.searchsorted(model.offsets, queries.pair, side="right") - 1
+        states = np.union1d(np.flatnonzero(influence > _NO_INFLUENCE), asking)
         width = np.diff(model.offsets)[states]
         pairs, owner = (
             ranges(model.offsets[states], model.offsets[states + 1]),
@@ -65,17 +68,18 @@ class Reduction:
         lead -= lead[usual].repeat(width[width > 0], axis=0)
         use = influence[owner] * (lead.max(axis=1) + lead.std(axis=1))
         need, asked = influence[states] * misfit, np.searchsorted(pairs, queries.pair)
-        use[usual] = use[asked] = need[np.searchsorted(states, owner[asked])] = np.inf
-        return cls(whole, queries, fit, states, pairs, moves, need, use)
+        use[usual] = use[asked] = np.inf
+        return cls(whole, queries, fit, states, pairs, moves, need, use, np.isin(states, asking))
 
     def above(self, threshold: float) -> tuple[Solver, Queries]:
         """The solver of what may cost more than this, and the same queries for it."""
         model, width = self.whole.model, self.fit.shape[1]
-        inside, counts = self.need > threshold, np.diff(model.offsets)[self.states]
+        needed, counts = self.need > threshold, np.diff(model.offsets)[self.states]
+        inside = needed | self.asking
         kept: Bools = (self.use > threshold) & inside.repeat(counts)
         states, pairs, moves = self.states[inside], self.pairs[kept], self.moves[kept]
         place = np.full(len(model.start), -1)
-        place[states] = np.arange(len(states))
+        place[states] = np.where(needed[inside], np.arange(len(states)), -1)
         row, stays = (
             np.repeat(np.arange(len(pairs)), np.diff(moves.indptr)),
             place[moves.indices] >= 0,
@@ -121,13 +125,18 @@ class Reduction:
         asked = self.queries._replace(
             pair=np.searchsorted(pairs, self.queries.pair).astype(np.int32)
         )
-        return replace(self.whole, method=method).on(small), asked
+        cost = (
+            self.whole.cost
+            * (len(successor) + len(kind))
+            / (len(model.successor) + len(model.kind))
+        )
+        return replace(self.whole, method=method, cost=cost).on(small), asked
 
 
 def _influence(
     model: Model, moves: sparse.csr_array, choices: Floats, asked: Ints, discount: float
 ) -> Floats:
-    """Each state's discounted visits after the asked pairs, under the lanes' policies mixed."""
+    """Roughly the most discounted visits to each state after an asked pair, under the lanes' policies."""
     size, live = len(model.start), np.flatnonzero(np.diff(model.offsets))
     chosen = model.offsets[live, None] + choices[live].astype(np.int32)
     share = np.bincount(chosen.ravel(), minlength=moves.shape[0]) / LANES
@@ -136,12 +145,11 @@ def _influence(
         (share[taken], taken, np.searchsorted(taken, model.offsets)), (size, len(share))
     )
     onward = (discount * (policy @ moves)).T.tocsr()
-    # Many queries that lead to one state each depend on it only once.
-    flow = np.minimum(moves[asked].sum(axis=0), 1.0)
-    total = flow + np.isin(np.arange(size), np.searchsorted(model.offsets, asked, side="right") - 1)
+    flow = moves[asked].max(axis=0).toarray()
+    total = flow.copy()
     for _ in range(_MOST_STEPS):
         flow = np.minimum(onward @ flow, flow.max() * discount)
         total += flow
-        if flow.max() < 1e-3:
+        if flow.max() < 1e-4 * total.max():
             break
     return total

@@ -10,7 +10,7 @@ from safelfd.model.arrays import Floats, Ints, ranges
 from safelfd.model.loops import can_stop, steps_to
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
-from safelfd.numerics.lanes import LANES
+from safelfd.numerics.lanes import block_of
 from safelfd.planning.bellman import Queries
 from safelfd.planning.evaluation import occupancy
 from safelfd.planning.reward_space import RewardSpace
@@ -19,6 +19,7 @@ from safelfd.planning.survey import Survey
 
 #: Past these seconds for a solve, V* is found to this share of the random policy's loss.
 _DEAR, _SHARE = 2e-4, 2e-4
+_ROUGH = 1e-2  # The accuracy at which that loss is first measured.
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,11 +83,12 @@ class Task:
         """
         moved = np.append(True, (coordinates[1:] != coordinates[:-1]).any(axis=1))
         distinct = coordinates[moved]  # A chain often stays put.
-        solver, at_random = self.solver.near(distinct), self.counts(self.random_visits)
-        error = 0.0
+        solver, at_random, error = self.solver, self.counts(self.random_visits), 0.0
         if solver.cost > _DEAR:
-            sample = distinct[:: max(1, len(distinct) // LANES)][:LANES]
-            error = _SHARE * max((solver.start_values(sample) - sample @ at_random).min(), 0)
-            solver = solver.within(error) if error > EXACT else solver
+            sample = block_of(distinct)
+            least = (solver.within(_ROUGH).start_values(sample) - sample @ at_random).min() - _ROUGH
+            error = _SHARE * max(least, 0)
+            solver = solver.within(max(error, EXACT))
+        solver = solver.near(distinct)
         best = solver.start_values(distinct)[moved.cumsum() - 1]
         return best + error - coordinates @ at_random
