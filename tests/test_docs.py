@@ -12,10 +12,10 @@ import pytest
 import safelfd as sl
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_examples_run(page, tmp_path, monkeypatch):
     for folder in ("examples", "tests/cases"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
@@ -35,7 +35,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
             assert run.returncode == 0, code + run.stderr
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
@@ -43,4 +43,9 @@ def test_links_lead_somewhere(page):
 
 def test_the_reference_lists_every_public_name():
     reference = (ROOT / "docs" / "api.md").read_text("utf-8")
-    assert [name for name in sl.__all__ if getattr(sl, name) and f"`{name}" not in reference] == []
+    assert sorted(re.findall(r"^::: safelfd\.(\w+)", reference, re.M)) == sorted(sl.__all__)
+
+
+def test_the_site_leads_to_every_page():
+    listed = re.findall(r'"([\w/-]+\.md)"', (ROOT / "zensical.toml").read_text("utf-8"))
+    assert sorted(ROOT / "docs" / page for page in listed) == PAGES[2:]

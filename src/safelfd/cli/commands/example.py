@@ -18,7 +18,7 @@ _EXAMPLES = {
     "failures": "safelfd certify problem.toml demos.csv",
     "logs": "safelfd model pumps.csv --out pumps --episode pump --step week --state vibration "
     "--action overhaul --bins 8",
-    "assess": "python mountain_car.py",
+    "assess": "python arm.py . && safelfd assess demos.csv clone.csv shaky.csv --tolerance 0.3",
 }
 
 
