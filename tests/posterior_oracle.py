@@ -48,11 +48,18 @@ def default_log_likelihood(dense, demos, weights, traits, levels=((1, 0, 0, 1),)
 
     gaps = np.array([gap(planned, t, s) for t, _, s in {step[:3] for step in steps}])
     typical = np.exp(np.log(gaps + 0.02 * gaps.mean(axis=0) + 1e-6).mean(axis=0))
+    going_on, lasted = dense.moves @ ~dense.terminal, np.ones(demos.n_steps)
+    for i in np.flatnonzero(np.diff(demos.episode) == 0):
+        state = demos.state[i]
+        odds = going_on[state, dense.available[state]].mean() / going_on[state, demos.action[i]]
+        lasted[i + 1] = dense.discount * min(odds, 1) * lasted[i] + 1 - dense.discount
     total, kappa = 0, traits["concentration"]
     for person in set(who):
         own = [(t, s, a) for t, name, s, a in steps if name == person]
         lost = sum(true[t, s].max(axis=0) - true[t, s, a] for t, s, a in own)
-        excess = np.maximum(lost / (sum(gap(true, t, s) for t, s, _ in own) + 1e-6) - 0.6, 0)
+        rows = np.flatnonzero(who == person)
+        exposed = sum(lasted[i] * gap(true, time[i], demos.state[i]) for i in rows)
+        excess = np.maximum(lost / (exposed + 1e-6) - 0.6, 0)
         by_level = []
         for share, blur, further, competent in levels:
             c, seen = 1 / (1 / traits["sharpness"] + blur) / typical, Counter()

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -113,3 +114,14 @@ def test_no_function_gives_a_verdict_without_grounds(case):
     for result in (certificate, enough, improved):
         assert "Add features" in result.reason
         assert result.reason in str(result)
+
+
+@pytest.mark.parametrize("slippery", [False, True])
+def test_someone_who_crosses_the_lake_does_not_want_to_stay_on_it(slippery):
+    def features(state, action, next_state, reward, terminated):
+        return {"goal": reward, "hole": terminated and not reward, "step": 1}
+
+    mdp = sl.from_gymnasium(gymnasium.make("FrozenLake-v1", is_slippery=slippery), features, 0.99)
+    best = sl.plan(mdp, {"goal": 1})
+    posterior = sl.sample_rewards(mdp, sl.simulate(best.policy, 20, 100, rng=0), rng=0)
+    assert sl.evaluate(posterior.policy, {"goal": 1}) > 0.95 * best.value

@@ -10,7 +10,8 @@ from safelfd.planning.solver import solver_for
 def reduced(mdp, state, seen, fresh, threshold):
     """How many states the small MDP has, and its largest error in the state's advantages."""
     whole, pairs = solver_for(mdp), np.arange(mdp.offsets[state], mdp.offsets[state + 1])
-    solver, queries = Reduction.of(whole, whole.queries(pairs, 0 * pairs), seen, None).above(threshold)
+    reduction = Reduction.of(whole, whole.queries(pairs, 0 * pairs), seen, None)
+    solver, queries = reduction.above(threshold)
     found = solver.action_values(fresh, queries)[0, :-1, : len(fresh)].T
     exact = [sl.plan(mdp, weights).action_values[0, pairs] for weights in fresh]
     return len(solver.model.start), np.ptp(found - exact, axis=1).max()

@@ -7,8 +7,8 @@ from scipy import sparse
 import safelfd as sl
 from safelfd.numerics import lanes
 from safelfd.numerics.lanes import from_blocks
-from safelfd.planning.solver import optimal_values, solver_for
 from safelfd.numerics.sphere import uniform_weights
+from safelfd.planning.solver import optimal_values, solver_for
 
 
 def weights_for(mdp, count=40):

@@ -9,7 +9,8 @@ does not depend on the step, this is the Dirichlet-multinomial.
 
 A context's *gap* is what a random action gives away against the best. The *typical gap* g is their
 geometric mean, and the sharpness c · g does not depend on the size of the reward. A person's
-*regret* ρ is what their steps gave away, as a share of the gaps. Each person is at one of some
+*regret* ρ is what their steps gave away, as a share of the gaps to which random actions would
+have been exposed: they can end an episode only once. Each person is at one of some
 `levels` of care, and a competent level's probability is multiplied by exp(−(ρ − 0.6)₊ / 0.1).
 """
 
@@ -79,7 +80,7 @@ def _regret(counted: Tally, values: np.ndarray, person: int) -> Any:
             times = at(counted.chosen, option)
             if times > 0:
                 lost += (best - load(values, at(counted.row, option))) * times
-                at_random += gap * times
+                at_random += gap * at(counted.exposure, option)
     return lost, at_random
 
 
@@ -326,7 +327,7 @@ def gradient(
             for context in range(at(counted.person, person), at(counted.person, person + 1)):
                 visits = 0.0
                 for option in range(at(counted.begin, context), at(counted.begin, context + 1)):
-                    visits += at(counted.chosen, option)
+                    visits += at(counted.exposure, option)
                 _gap_gradient(counted, values, context, by_lost * regret * -visits, by_lost, out)
         each, through_floor = by_typical * gap * (1 / max(contexts, 1)), zero
         for context in range(contexts):

@@ -190,7 +190,7 @@ class Choices(Evidence):
         # Many steps resolve Q* more finely than the noise in any one of them.
         accuracy /= max(1, beta * self.counted.chosen.sum() / 1000) ** 0.5
         accuracy /= max(beta, 0.01) ** 0.5
-        # While β is small an error only bends the path to the posterior, and the whole task is dear.
+        # While β is small an error only bends the path to the posterior.
         afresh = beta == 1 or beta > _REFRESH * self.checked
         whole = tuple(values.within(accuracy, afresh) for values in self.values)
         if not any(values.reducible for values in whole):
@@ -214,7 +214,7 @@ class Choices(Evidence):
     def _stand_in(
         self, weights: Floats, noise: Floats, myopic: bool, accuracy: float, beta: float
     ) -> tuple[ActionValues, ...]:
-        """The first small problems that are built on half of the rows and pass on the other half."""
+        """The first small problems, built on half of the rows, that pass on the other half."""
         half = len(weights) // 2
         (fit, own), (test, other) = (
             (block_of(weights[rows]), block_of(noise[rows]))

@@ -30,6 +30,11 @@ class _Judged(Evidence):
         episodes, mdp = self.episodes, self.episodes.mdp
         if episodes.loose:
             raise InputError("loose pairs have no return to judge: give whole episodes")
+        if unknown := Labels(set(mdp.feature_names) - set(space.features)):
+            raise InputError(
+                f"the judged episodes have features that no sampled problem has "
+                f"({unknown.preview()}): add their problem to the list"
+            )
         counts = episodes.feature_counts()
         if not mdp.goals:  # An offset that no policy can change must not reward a longer recording.
             begin = episodes.step[episodes.offsets[:-1]][episodes.episode]

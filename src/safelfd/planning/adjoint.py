@@ -85,5 +85,5 @@ def pull_back(
                 column = at(model.feature, entry)
                 gain = load(model.feature_value, entry) * load(collected, kind)
                 if column >= width:
-                    column, gain = np.int32(column - width), gain * load(result, width)
+                    column, gain = column - width, gain * load(result, width)
                 store(result, column, load(result, column) + gain)

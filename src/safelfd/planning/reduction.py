@@ -104,7 +104,7 @@ class Reduction:
             features.indptr,
             features.indices,
         )
-        offsets, row_begin, successor, kind, feature_begin, feature = (
+        offsets, row_begin, successor, kinds, feature_begin, feature = (
             np.array(a, np.int32) for a in indices
         )
         small = Model(
@@ -112,7 +112,7 @@ class Reduction:
             row_begin,
             successor,
             moves.data[stays],
-            kind,
+            kinds,
             feature_begin,
             feature,
             features.data,
@@ -136,7 +136,7 @@ class Reduction:
 def _influence(
     model: Model, moves: sparse.csr_array, choices: Floats, asked: Ints, discount: float
 ) -> Floats:
-    """Roughly the most discounted visits to each state after an asked pair, under the lanes' policies."""
+    """About the most discounted visits to each state after an asked pair, in any lane."""
     size, live = len(model.start), np.flatnonzero(np.diff(model.offsets))
     chosen = model.offsets[live, None] + choices[live].astype(np.int32)
     share = np.bincount(chosen.ravel(), minlength=moves.shape[0]) / LANES

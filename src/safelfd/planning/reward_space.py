@@ -104,8 +104,8 @@ class RewardSpace:
             new[name] = {str(there.features[j]): entries[j] for j in np.flatnonzero(entries)}
         for name, first in own.items():
             (_, mine), (_, its) = self._entry(name), self._entry(first)
-            (column, a), (other, b) = there._entry(name), there._entry(first)
-            if column != other or not np.isclose(a / mine, b / its, atol=0):
+            (one, a), (other, b) = there._entry(name), there._entry(first)
+            if one != other or not np.isclose(a / mine, b / its, atol=0):
                 new[name] = {name: 2 * mine, first: -2 * its}
         if not new or there.blind:
             return self
@@ -220,7 +220,9 @@ def _standardised(
         there = _spread_out(features, survey.mdp, survey.matters)
         reach = np.maximum(np.abs(low - offset), np.abs(high - offset))
         scale = np.maximum(scale, there * np.where(free, high - low, reach))
-    largest = np.max([in_units(survey, np.ones(survey.mdp.n_features)) for survey in surveys], 0)
+    # A feature that matters nowhere is measured by what can be reached of it, or else by its unit.
+    largest = np.max([in_units(s, np.abs(s.values).max(axis=0)) for s in surveys], axis=0)
+    largest[largest == 0] = 1
     return (
         centring @ sparse.diags_array(1 / np.where(scale > 1e-13 * largest, scale, largest))
     ).tocsr()

@@ -16,8 +16,8 @@ from safelfd.model.policy import Policy
 from safelfd.planning.evaluation import occupancy
 
 _ROUNDING = 1e-9
-#: Outlying states are at most this share of those where a feature departs from its median, and
-#: depart by more than `_JUMP` times as much as the rest.
+#: Outlying states are up to three, or this share, of those where a feature departs from its median.
+#: They depart by more than `_JUMP` times as much as the rest.
 _FEW, _JUMP = 0.05, 5.0
 
 
@@ -89,9 +89,8 @@ class Survey:
             matters |= False if mdp.feature_error is None else mdp.feature_error.any(axis=0)
         going_on = mdp.discount * (mdp.transitions @ np.ones(mdp.n_states))[pairs]
         level = np.append(1 - going_on, np.ones(ends.sum())) * (not mdp.horizon)
-        return cls(
-            mdp, states, values, steps, pattern, *limits[:2], limits[2:], matters, free, level
-        )
+        (low, high), usual = limits[:2], limits[2:]
+        return cls(mdp, states, values, steps, pattern, low, high, usual, matters, free, level)
 
     @property
     def idle_offset(self) -> Floats:
@@ -117,7 +116,7 @@ def _usual_range(values: Floats, state: Ints) -> tuple[float, float]:
     by_state = np.maximum.reduceat(away, np.flatnonzero(np.diff(state, prepend=-1)))
     sizes = -np.sort(-by_state[by_state > 1e-7 * by_state.max()])
     if len(sizes) > 1:
-        top = sizes[: int(np.ceil(_FEW * len(sizes))) + 1]
+        top = sizes[: max(int(np.ceil(_FEW * len(sizes))), min(3, (len(sizes) - 1) // 2)) + 1]
         rest = top[1:][(top[:-1] > _JUMP * top[1:]) & (top[1:] < _JUMP * np.median(sizes))]
         values = values[away <= rest[-1]] if len(rest) else values
     return values.min(), values.max()

@@ -223,7 +223,8 @@ def _with_steps(
     check: ModelCheck, choices: Choices, successes: Sequence[Demos], sample: Floats
 ) -> ModelCheck:
     """Add how the steps fare under a sample of the rewards."""
-    counted = choices.counted
+    counted = choices.counted._replace(exposure=choices.counted.chosen)
+    choices = replace(choices, counted=counted)
     begin, width = counted.begin[:-1], np.diff(counted.begin)
     at_random = np.repeat(np.add.reduceat(counted.chosen, begin) / width, width)
 
@@ -244,7 +245,7 @@ def _with_steps(
         for name, own, count in zip(choices.who, (lost / random).T, steps, strict=True)
         if count
     ]
-    odd = np.bincount(counted.row, counted.chosen * (best_share < 0.01))
+    odd = np.bincount(counted.row, counted.chosen * (best_share < 0.01)).astype(float)
     return replace(
         check,
         mistake_rate=float(mistakes / steps.sum()),

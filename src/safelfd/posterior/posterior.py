@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
-from safelfd.evidence.demonstrators import Demonstrator, planned_discount
+from safelfd.evidence.demonstrators import Demonstrator, Softmax, planned_discount
 from safelfd.model.arrays import Floats, Label
 from safelfd.model.demos import Demos
 from safelfd.model.goals import one_task
@@ -176,7 +176,7 @@ class Posterior(Sampled):
 
     @cached_property
     def policy(self) -> Policy:
-        """The optimal policy for the mean reward, which has the least expected loss.
+        """The optimal policy for the mean reward, which has the least expected normalised loss.
 
         In an estimated problem it is wary of pairs that were seldom seen.
         """
@@ -184,12 +184,19 @@ class Posterior(Sampled):
 
     @cached_property
     def mean_reward(self) -> Floats:
-        """The mean of the weights when each draw is of unit size in the reward space, scaled to 1.
+        """The mean of the weights when random actions lose the same under each draw, scaled to 1.
 
-        Unlike `mean_weights`, it does not depend on the features' offsets.
+        Unlike `mean_weights`, it does not depend on the features' offsets, and a few rewards with
+        much at stake do not outvote the rest. Under `Softmax` it is the paper's plain mean.
         """
-        draws = self.draws
-        mean = (draws.weights / _unit(draws)[..., None]).mean(axis=(0, 1))
+        draws, size = self.draws, _unit(self.draws)
+        if {"unit", "optimal_value"} <= set(draws.extras) and not isinstance(
+            self.demonstrator, Softmax
+        ):
+            at_random = draws.weights @ feature_counts(Policy.uniform(self.mdp))
+            stakes = (draws.extras["optimal_value"] - at_random) / size
+            size = size * np.maximum(stakes, max(np.quantile(stakes, 0.05), _NO_LOSS))
+        mean = (draws.weights / size[..., None]).mean(axis=(0, 1))
         return mean / max(np.abs(mean).sum(), 1e-300)
 
     @cached_property

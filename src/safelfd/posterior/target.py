@@ -74,7 +74,7 @@ class RewardTarget(Target):
         total, allowed = np.zeros(len(base)), np.s_[:]
         if self.prior.parts:
             base += self.prior.log_density(weights, self.names)
-            if not (allowed := base > -np.inf).any():  # type: ignore[assignment]
+            if not (allowed := base > -np.inf).any():
                 return base, total
         for term, own in zip(self.terms, self.parameters(position[allowed]), strict=True):
             total[allowed] += term.log_likelihood(weights[allowed], own)

@@ -129,7 +129,8 @@ def _boxes(cuts: Sequence[Sequence[float]]) -> Iterator[tuple[Floats, float]]:
 
 
 def _within(box: Floats, count: int, rng: np.random.Generator) -> Floats:
-    return special.ndtri(rng.uniform(*special.ndtr(box), (count, box.shape[1])))
+    low, high = special.ndtr(box)
+    return special.ndtri(rng.uniform(low, high, (count, box.shape[1])))
 
 
 def _anneal(chains: Chains, evidence: Floats, rng: np.random.Generator) -> Stratum:
