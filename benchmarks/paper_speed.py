@@ -18,7 +18,7 @@ from l1_walk import l1_walk
 import safelfd as sl
 from safelfd.experiments.families import paper_world
 from safelfd.experiments.trial import from_distinct_starts
-from safelfd.planning.solver import optimal_values
+from safelfd.planning.solver import solver_for
 
 COUNTS = 1, 5, 9
 
@@ -35,7 +35,7 @@ def ours(demos, rng):
 def walked(demos, rng):
     weights, scores = l1_walk(demos, 100, rng)
     counts = sl.feature_counts(sl.plan(demos.mdp, weights[scores.argmax()]).policy)
-    return chain_size(optimal_values(demos.mdp, weights) - weights @ counts)
+    return chain_size(solver_for(demos.mdp).start_values(weights) - weights @ counts)
 
 
 def measure(method, count, worlds, seed):

@@ -4,7 +4,6 @@ import numpy as np
 from scipy import sparse
 
 import safelfd as sl
-from safelfd.numerics.sphere import uniform_weights
 
 
 def per_state(side, rng):
@@ -20,6 +19,11 @@ def corridor(size, discount, rng):
     )
     moves = [0.9 * left + 0.1 * right, 0.1 * left + 0.9 * right]
     return sl.MDP(moves, np.eye(4)[rng.integers(4, size=size)], np.full(size, 1 / size), discount)
+
+
+def dense(size, rng):
+    moves, features = rng.dirichlet(np.ones(size), (size, 4)), rng.random((size, 8))
+    return sl.MDP(moves, features, np.full(size, 1 / size), 0.9, layout="SAS")
 
 
 def taxi(rng):
@@ -41,6 +45,8 @@ PROBLEMS = {
     "taxi": (taxi, 9),
     "graph-1000": (lambda rng: sl.random_graph(1000, discount=0.99, rng=rng), 9),
     "corridor-1000": (lambda rng: corridor(1000, 0.999, rng), 9),
+    "dense-1000": (lambda rng: dense(1000, rng), 9),
+    "horizon-10000": (lambda rng: sl.random_grid(discount=1, horizon=10_000, rng=rng), 9),
     "30-features": (lambda rng: sl.random_grid(features=30, rng=rng), 9),
     "144-features": (lambda rng: per_state(12, rng), 9),
     "900-states": (lambda rng: sl.random_grid(30, discount=0.95, rng=rng), 9),
@@ -54,7 +60,8 @@ def build(name, seed):
     make, episodes = PROBLEMS[name]
     rng = np.random.default_rng(seed)
     mdp = make(rng)
-    weights = uniform_weights(1, mdp.n_features, rng)[0]
+    weights = rng.laplace(size=mdp.n_features)
+    weights /= np.abs(weights).sum()
     if name == "taxi":
         weights = mdp.scaled_weights({"step": -1, "wrong": -9, "delivered": 21})
     return sl.simulate(sl.plan(mdp, weights).policy, episodes, 100, rng=rng), weights

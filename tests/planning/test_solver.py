@@ -8,7 +8,12 @@ import safelfd as sl
 from safelfd.numerics import lanes
 from safelfd.numerics.lanes import from_blocks
 from safelfd.numerics.sphere import uniform_weights
-from safelfd.planning.solver import optimal_values, solver_for
+from safelfd.planning.solver import solver_for
+
+
+def optimal_values(mdp, weights):
+    solved = solver_for(mdp).near(weights).start_values(weights)
+    return solved + weights @ (mdp.start @ mdp.arrival_features)
 
 
 def weights_for(mdp, count=40):

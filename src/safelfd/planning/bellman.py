@@ -46,7 +46,7 @@ class Model(NamedTuple):
     horizon: int
 
 
-class Method(NamedTuple):
+class Iteration(NamedTuple):
     """How to iterate. The first values are `guess · w`.
 
     With `by_span`, sweeps are simultaneous and stop on the span of the change (MacQueen's bounds).
@@ -175,7 +175,7 @@ def _evaluate(
 def solve(
     model: Model,
     plan: Elimination,
-    method: Method,
+    method: Iteration,
     queries: Queries,
     work: Work,
     inputs: np.ndarray,

@@ -14,7 +14,7 @@ from safelfd.model.loops import can_stop, steps_to
 from safelfd.model.mdp import MDP
 from safelfd.numerics.lanes import LANES, block_of, from_blocks, rows, to_blocks
 from safelfd.planning import adjoint, bellman
-from safelfd.planning.bellman import Method, Model, Queries, Work
+from safelfd.planning.bellman import Iteration, Model, Queries, Work
 from safelfd.planning.elimination import NO_ELIMINATION, Elimination, plan_elimination
 from safelfd.planning.evaluation import planning_discount
 from safelfd.planning.optimal import plan_rewards
@@ -38,7 +38,7 @@ class Solver:
 
     model: Model
     plan: Elimination
-    method: Method
+    method: Iteration
     discount: float
     length: float
     cost: float
@@ -165,12 +165,6 @@ def solver_for(mdp: MDP) -> Solver:
     return _solvers[mdp]
 
 
-def optimal_values(mdp: MDP, weights: Floats) -> Floats:
-    """V*(w) for each row of weights, which are of L1 norm at most 1."""
-    solved = solver_for(mdp).near(weights).start_values(weights)
-    return solved + weights @ (mdp.start @ mdp.arrival_features)
-
-
 def episode_length(mdp: MDP) -> float:
     """An upper limit on the expected discounted number of decisions, under any policy.
 
@@ -191,7 +185,7 @@ def prepare(mdp: MDP, step: Floats, arrival: Floats, states: Ints | None = None)
         # A cheap loop takes sweeps very long to give up.
         plan = _elimination(model, np.inf if mdp.loops else length)
     patience = plan.patience(len(model.successor) + len(model.kind))
-    plain = Method(
+    plain = Iteration(
         np.zeros((size, 0)), EXACT, 0.0, False, patience, int(100 * length) + 1000 + size
     )
     extent = np.inf if mdp.loops else length**2 * np.abs(model.feature_value).max(initial=1)
@@ -239,7 +233,7 @@ def _flatten(mdp: MDP, step: Floats, arrival: Floats, states: Ints | None) -> Mo
     )
 
 
-def _quickest(solver: Solver, methods: list[Method], features: int) -> Solver:
+def _quickest(solver: Solver, methods: list[Iteration], features: int) -> Solver:
     """Which method wins depends on how the chain mixes, so try each on a block of rewards."""
     weights = np.random.default_rng(0).laplace(size=(LANES, features))
     inputs = solver._inputs(weights / np.abs(weights).sum(axis=1, keepdims=True))

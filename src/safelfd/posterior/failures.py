@@ -52,9 +52,6 @@ class FailureReading:
         )
 
 
-NO_FAILURES = FailureReading(0, used=True)
-
-
 def read_failures(
     strata: tuple[Stratum, ...], opposite: Opposite, runs: int, rng: np.random.Generator
 ) -> tuple[tuple[Stratum, ...], FailureReading]:

@@ -81,13 +81,7 @@ class Posterior(Sampled):
         demos = next((d for d in shown if mdp.same_as(d.mdp)), None)
         known = demos is not None and (rewards.whole or len(demos))
         space, stream = (rewards.space, rewards.stream) if known else transferred(rewards, mdp)
-        demos = (
-            no_demos(mdp)
-            if demos is None
-            else demos
-            if demos.mdp is mdp
-            else replace(demos, mdp=mdp)
-        )
+        demos = no_demos(mdp) if demos is None else replace(demos, mdp=mdp)
         task = None if mdp.goals else task_for(rewards, mdp, space)
         solve = partial(_solved, space.onto(mdp), task, demos, rewards.data.demonstrator)
         return cls(rewards, space, demos, stream.mapped(solve, rewards.seed))

@@ -185,10 +185,9 @@ def task_for(rewards: Rewards, mdp: MDP, space: RewardSpace) -> Task:
 def _same_space(earlier: Rewards, space: RewardSpace, idle: Floats) -> bool:
     """Whether a position stands for the same reward in both."""
     old, target = earlier.space, earlier.strata[0].chains.target
+    assert isinstance(target, RewardTarget)
     same = (old.features, old.names) == (space.features, space.names)
-    return (
-        same and not (old.basis != space.basis).nnz and np.array_equal(vars(target)["idle"], idle)
-    )
+    return same and not (old.basis != space.basis).nnz and np.array_equal(target.idle, idle)
 
 
 def _finish(target: RewardTarget, trace: State, rng: np.random.Generator) -> Draws:

@@ -11,6 +11,7 @@ and not that of x, turns the cone of rewards that fit into a cylinder, which is 
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -36,41 +37,50 @@ class RewardTarget(Target):
     idle: Floats | None = None
 
     def __post_init__(self) -> None:
-        keys = [(i, name) for i, term in enumerate(self.terms) for name in term.parameters]
-        cuts = {(i, n): cut for i, term in enumerate(self.terms) for n, cut in term.cuts.items()}
-        keys = [key for key in keys if key not in cuts] + list(cuts)
-        place = {key: len(self.names) + column for column, key in enumerate(keys)}
-        idle = np.zeros((len(self.names), 0))
-        if self.idle is not None and self.idle.shape[1] < len(self.names) - 1:
-            idle = self.idle
         vars(self).update(
-            dimension=len(self.names) + len(keys),
-            n_normal=len(keys),
-            cuts=tuple(cuts.values()),
+            dimension=len(self.names) + len(self._keys),
+            n_normal=len(self._keys),
+            cuts=tuple(cut for term in self.terms for cut in term.cuts.values()),
             cost=sum(term.cost for term in self.terms) + 1e-7,
             differentiable=True,
-            _keys=keys,
-            _idle=np.array(idle.T, order="C"),
-            _columns=[[place[i, n] for n in term.parameters] for i, term in enumerate(self.terms)],
         )
+
+    @cached_property
+    def _keys(self) -> list[tuple[int, str]]:
+        """Each parameter's term and name, in the order of the coordinates: the switches last."""
+        terms = list(enumerate(self.terms))
+        plain = [
+            (i, name) for i, term in terms for name in term.parameters if name not in term.cuts
+        ]
+        return plain + [(i, name) for i, term in terms for name in term.cuts]
+
+    @cached_property
+    def _columns(self) -> list[list[int]]:
+        place = {key: len(self.names) + column for column, key in enumerate(self._keys)}
+        return [[place[i, name] for name in term.parameters] for i, term in enumerate(self.terms)]
+
+    @cached_property
+    def _idle(self) -> Floats:
+        """One row for each idle direction. With only one other direction, there is no cone."""
+        if self.idle is None or self.idle.shape[1] >= len(self.names) - 1:
+            return np.zeros((0, len(self.names)))
+        return np.array(self.idle.T, order="C")
 
     def weights(self, position: Floats) -> Floats:
         return on_sphere(position[..., : len(self.names)])
 
     def parameters(self, position: Floats) -> list[Floats]:
         """Each term's own."""
-        return [position[..., columns] for columns in vars(self)["_columns"]]
+        return [position[..., columns] for columns in self._columns]
 
     def shared_with(self, earlier: "RewardTarget") -> Bools:
         """The coordinates that a target with only the first few of these terms has too."""
-        known = [key in vars(earlier)["_keys"] for key in vars(self)["_keys"]]
+        known = [key in earlier._keys for key in self._keys]
         return np.array([True] * len(self.names) + known)
 
     def evaluate(self, position: Floats) -> tuple[Floats, Floats]:
         """Rewards that the prior rules out are not solved."""
-        weights, base = _on_sphere(
-            np.array(position, order="C"), vars(self)["_idle"], self._length_sd
-        )
+        weights, base = _on_sphere(np.array(position, order="C"), self._idle, self._length_sd)
         total, allowed = np.zeros(len(base)), np.s_[:]
         if self.prior.parts:
             base += self.prior.log_density(weights, self.names)
@@ -101,7 +111,7 @@ class RewardTarget(Target):
             length = np.vecdot(x, sign)[:, None]
             weights = x / length
             by_weight = self.prior.gradient(weights, self.names)
-            for term, own in zip(terms, vars(self)["_columns"], strict=True):
+            for term, own in zip(terms, self._columns, strict=True):
                 found = beta * term.gradient(weights, position[:, own])
                 by_weight += found[:, :size]
                 result[:, own] += found[:, size:]
@@ -132,7 +142,7 @@ class RewardTarget(Target):
         return np.hstack([weights, rng.standard_normal((count, self.n_normal))])
 
     def _active(self, x: Floats) -> Floats:
-        return x - x @ vars(self)["_idle"].T @ vars(self)["_idle"]
+        return x - x @ self._idle.T @ self._idle
 
     @property
     def _length_sd(self) -> float:

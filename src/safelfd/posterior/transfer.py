@@ -10,7 +10,7 @@ import numpy as np
 
 from safelfd.errors import InputError
 from safelfd.evidence.demonstrators import Softmax
-from safelfd.model.arrays import Floats
+from safelfd.model.arrays import Floats, Label
 from safelfd.model.labels import Labels
 from safelfd.model.loops import check_loops
 from safelfd.model.mdp import MDP
@@ -51,7 +51,7 @@ def transferred(rewards: Rewards, mdp: MDP) -> tuple[RewardSpace, Stream]:
     return space, rewards.stream.mapped(partial(_widened, prior, space.names), rewards.seed + 1)
 
 
-def _about(part: Prior, new: set, names: Labels, known: Labels) -> list[Prior]:
+def _about(part: Prior, new: set[Label], names: Labels, known: Labels) -> list[Prior]:
     """What a prior says of the new features."""
     if isinstance(part, Signs):
         return _signs(part, new)
@@ -59,7 +59,7 @@ def _about(part: Prior, new: set, names: Labels, known: Labels) -> list[Prior]:
     return [part] if mentioned & new and mentioned <= set(known) else []
 
 
-def _signs(prior: Prior, kept: set) -> list[Prior]:
+def _signs(prior: Prior, kept: set[Label]) -> list[Prior]:
     """The prior's signs for these features."""
     return [
         Signs(*([name for name in side if name in kept] for side in (part.positive, part.negative)))

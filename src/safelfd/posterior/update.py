@@ -11,6 +11,7 @@ import numpy as np
 
 from safelfd.errors import InputError
 from safelfd.model.demos import Demos
+from safelfd.model.goals import GoalMDP
 from safelfd.posterior.posterior import Posterior
 from safelfd.posterior.priors import Product
 from safelfd.posterior.rewards import infer
@@ -67,9 +68,10 @@ def revised_posterior(posterior: Posterior, demos: Demos, *, rng: Seed = None) -
 
 def _without(whole: Demos, demos: Demos) -> Demos:
     """A map's demonstrations, less those of the goal that `demos` now stand for."""
-    if getattr(demos.mdp, "map", None) is not whole.mdp or not whole.task:
+    goal = demos.mdp
+    if not (isinstance(goal, GoalMDP) and goal.map is whole.mdp and whole.task):
         return whole
-    return whole[np.array([str(task) != vars(demos.mdp)["name"] for task in whole.task])]
+    return whole[np.array([str(task) != goal.name for task in whole.task])]
 
 
 def _same(some: Demos, others: Demos) -> bool:

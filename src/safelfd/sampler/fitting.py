@@ -29,7 +29,7 @@ _SHARED = 2000
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Points:
     """Points from `target`, chain by chain, with its log-density there and their effective size."""
 
     target: Target
@@ -38,12 +38,12 @@ class Sample:
     log_likelihood: Floats
     ess: float
 
-    def take(self, rows: slice, ess: float) -> "Sample":
+    def take(self, rows: slice, ess: float) -> "Points":
         parts = self.points[rows], self.density[rows], self.log_likelihood[rows]
-        return Sample(self.target, *parts, ess)
+        return Points(self.target, *parts, ess)
 
 
-def fit_mixtures(sample: Sample, rounds: int, rng: np.random.Generator) -> tuple[Mixture, ...]:
+def fit_mixtures(sample: Points, rounds: int, rng: np.random.Generator) -> tuple[Mixture, ...]:
     """The proposal for each half of the chains, after this many rounds of fitting."""
     middle = len(sample.points) // 2
     halves = [sample.take(own, sample.ess / 2) for own in (np.s_[middle:], np.s_[:middle])]
@@ -53,7 +53,7 @@ def fit_mixtures(sample: Sample, rounds: int, rng: np.random.Generator) -> tuple
     return tuple(spread(lambda job: _fit(job[0], rounds, job[1]), jobs))
 
 
-def _fit(sample: Sample, rounds: int, rng: np.random.Generator) -> Mixture:
+def _fit(sample: Points, rounds: int, rng: np.random.Generator) -> Mixture:
     (size, dimension), ess = sample.points.shape, sample.ess
     components = int(np.clip(ess / (30 + dimension**2 / 2), 1, 4 + rounds // 2))
     if components > 1:
@@ -89,7 +89,7 @@ def _fit(sample: Sample, rounds: int, rng: np.random.Generator) -> Mixture:
     )
 
 
-def _edges(sample: Sample, white: Floats) -> Floats:
+def _edges(sample: Points, white: Floats) -> Floats:
     """Which points are in each edge: the farthest, the best and worst fits, each switch's low end.
 
     Without inferred noise a posterior is nearly flat on one convex piece, and needs no edges.

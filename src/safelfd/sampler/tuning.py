@@ -8,7 +8,7 @@ from safelfd.errors import ConvergenceError
 from safelfd.numerics.diagnostics import spread_size
 from safelfd.runtime import progress
 from safelfd.sampler.chains import Chains, State
-from safelfd.sampler.fitting import Sample, fit_mixtures
+from safelfd.sampler.fitting import Points, fit_mixtures
 from safelfd.sampler.mixture import joined
 
 #: The most evaluations that a chain may need for one effective draw.
@@ -75,7 +75,7 @@ def fitted(
 ) -> Chains:
     """The chains with proposals that are fitted to points of this effective size."""
     density = points.base + chains.beta * points.log_likelihood
-    sample = Sample(chains.target, points.position, density, points.log_likelihood, size)
+    sample = Points(chains.target, points.position, density, points.log_likelihood, size)
     mixtures = fit_mixtures(sample, rounds, rng)
     if chains.reserve:
         shares = np.array([_RESERVED, 1 - _RESERVED])
