@@ -139,6 +139,12 @@ def test_candidates_from_the_same_starts_are_compared_in_pairs(arm, carried):
     assert paired.estimate == pytest.approx(apart.estimate) and paired.least > apart.least
 
 
+@pytest.mark.parametrize("count", [6, 12, 40])
+def test_a_lucky_run_does_not_hide_a_policy_that_often_does_nothing(arm, carried, count):
+    """Such a policy's shortfall is its rate, and it gives this run with chance (1 − rate)ⁿ."""
+    assert (1 - bound(arm(count), carried)) ** count < 0.055  # The bound's own error is about 10%.
+
+
 def test_advice_tells_few_rollouts_from_a_poor_policy_and_its_number_does(arm, carried):
     found = sl.rank_candidates({"few": arm(3), "poor": arm(20, tremor=0.3)}, carried).candidates
     assert found["poor"].advice(0.2).missing == "policy"
@@ -147,9 +153,9 @@ def test_advice_tells_few_rollouts_from_a_poor_policy_and_its_number_does(arm, c
 
 
 def test_enough_asks_for_more_demonstrations_until_there_are(arm):
-    found = enough(arm(4, seed=0), 0.12, rng=0)
+    found = enough(arm(4, seed=0), 0.12, rollouts=40, rng=0)
     assert not found.enough and "not enough" in repr(found)
-    assert enough(arm(2 * found.advice.demonstrations, seed=0), 0.12, arm(20), rng=0).enough
+    assert enough(arm(2 * found.advice.demonstrations, seed=0), 0.12, arm(40), rng=0).enough
 
 
 def test_a_saved_posterior_gives_the_same_results(arm, carried, tmp_path):

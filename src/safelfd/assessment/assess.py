@@ -99,6 +99,7 @@ class Assessment:
         parts = parts * bool(runs.feature_names) + [
             "a smooth function of the states, the actions, the ending and the length"
         ] * bool(runs.raw)
+        unseen = "no worse than doing nothing" if posterior.normalised else "not in the bound"
         lines = {
             f"The reward is {' plus '.join(parts)}, with discount {posterior.discount:g}.": True,
             "The demonstrations are better than doing nothing, and about equally good: their "
@@ -109,7 +110,7 @@ class Assessment:
             f"Before the runs, {posterior.prior}.": posterior.prior.parts
             or not posterior.normalised,
             "Episodes are independent, and the rollouts meet the conditions that the runs met. "
-            "A mishap too rare to appear in the rollouts is not in the bound.": True,
+            f"A mishap too rare to appear in the rollouts is {unseen}.": True,
         }
         return [line for line, applies in lines.items() if applies]
 

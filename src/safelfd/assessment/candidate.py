@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy import special
 
 from safelfd.assessment.agreement import SPREAD
 from safelfd.assessment.causes import Cause, Causes
@@ -128,7 +129,8 @@ def held_out(
         posterior.normalised,
     )
     z = float(risk.estimate(posterior.draws.flat("residual")))
-    return z * outlook.sd(outlook.n_demonstrations, rollouts), outlook
+    unseen = outlook.mishaps(rollouts, special.ndtr(-z))
+    return max(z * outlook.sd(outlook.n_demonstrations, rollouts), float(unseen)), outlook
 
 
 def judge_candidate(

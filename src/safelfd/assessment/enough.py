@@ -29,7 +29,7 @@ class Enough:
         >>> pump = lambda observation: [0.6 if observation[1] >= 0 else -0.6]
         >>> demos = sl.record("MountainCarContinuous-v0", pump, 6, rng=0)
         >>> sl.enough(demos, 0.1, rng=0).advice.missing
-        'demonstrations'
+        'both'
     """
 
     enough: bool

@@ -7,7 +7,7 @@ extrapolates: the numbers that it gives are rough.
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy import special
@@ -60,6 +60,15 @@ class Outlook:
         widen = sequential_widening if self.sequential else widening
         return widen(rollouts, self.level, self.candidates)
 
+    def mishaps(self, rollouts: int, tail: Any) -> Any:
+        """The shortfall, were rollouts to do nothing at the highest rate that these could all miss.
+
+        `tail` is the chance of that. A run of luck is no likelier for being watched, so this holds
+        at every look. Absolute units have no worth for doing nothing, and no such limit.
+        """
+        rate = 1 - tail ** (1 / rollouts)
+        return self.mean + rate * max(1 - self.mean, 0) if self.sequential else -np.inf
+
     def sd(self, demonstrations: int, rollouts: int) -> float:
         heavier = special.stdtrit(rollouts - 1, 0.95) / special.ndtri(0.95)  # Student's tails.
         sampling = (
@@ -73,11 +82,16 @@ class Outlook:
             return Advice("nothing")
         now = self.n_demonstrations, self.n_rollouts
         allowed = _AIM * self.sd(*now) * (tolerance - self.mean) / max(bound - self.mean, 1e-12)
+        if self.mishaps(now[1], 1 - self.level) > _AIM * bound:  # The bound says nothing of z.
+            allowed = max(
+                allowed, _AIM * (tolerance - self.mean) / special.ndtri(max(self.level, 0.75))
+            )
         growths = np.r_[1, np.geomspace(1.2, _MOST_GROWTH, 16)]
         plans = [(_rough(now[0], a), _rough(now[1], b)) for a in growths for b in growths]
         # A demonstration takes a person's time, and counts as two rollouts.
         for demonstrations, rollouts in sorted(plans, key=lambda plan: 2 * plan[0] + plan[1]):
-            if self.sd(demonstrations, rollouts) <= allowed:
+            unseen = self.mishaps(rollouts, _AIM * (1 - self.level))
+            if self.sd(demonstrations, rollouts) <= allowed and unseen <= tolerance:
                 if demonstrations == now[0]:
                     return Advice("rollouts", rollouts)
                 if rollouts == now[1]:

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from safelfd.assessment.agreement import SPREAD
 from safelfd.assessment.outlook import Outlook
@@ -85,7 +86,8 @@ class Shortfall:
         values += self.outlook.widening(len(self.vectors)) * error
         if not self.posterior.space.basis:
             values += draws.flat("reference_error")
-        return (values / self.unit(draws)).reshape(draws.weights.shape[:2])
+        unseen = self.outlook.mishaps(len(self.vectors), special.ndtr(-draws.flat("residual")))
+        return np.maximum(values / self.unit(draws), unseen).reshape(draws.weights.shape[:2])
 
     def risk(self, measure: Risk, rows: Ints | slice = slice(None)) -> float:
         """The measure of the shortfall of these rollouts, were their mean known exactly."""
