@@ -30,6 +30,8 @@ _HIDDEN = 0.1
 _REMEMBERED = 0.25
 #: In normalised loss, or as a share of runs: a difference that the simulator's own error explains.
 _SLACK = 0.1
+#: Cells that are this far off cannot be trusted for the reward either, whatever the tolerance.
+_MOST = 0.2
 _TINY = 1e-9
 _REMEDY = (
     "Run the policy in the real system and judge those runs with `safelfd assess`, or log more and "
@@ -69,7 +71,7 @@ def objection(
     def fault() -> str | None:
         if weights is None:
             return _strays(policy)
-        shortfall = _strays(policy) or _falls_short(policy, weights, max(margin, _SLACK))
+        shortfall = _strays(policy) or _falls_short(policy, weights, np.clip(margin, _SLACK, _MOST))
         return shortfall or (_gains_nothing(policy, old, weights) if old else None)
 
     return _tested(policy.mdp, fault)
