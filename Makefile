@@ -4,7 +4,7 @@ WARD = examples/ward
 ARM = $(VENV)/arm
 CERTIFY = $(VENV)/bin/safelfd certify $(WARD)/problem.toml $(WARD)/demos.csv --tolerance 0.1
 
-.PHONY: demo test lint oldest upgrade
+.PHONY: docs demo test lint oldest upgrade
 
 demo: $(VENV)/.core
 	$(CERTIFY) --policy $(WARD)/careful.csv
@@ -29,6 +29,9 @@ oldest: $(VENV)/.dev
 	$(VENV)/bin/uv venv --quiet --clear --python $(VENV)/bin/python $(VENV)/oldest
 	$(VENV)/bin/uv pip install --quiet --python $(VENV)/oldest --resolution lowest-direct --editable ".[test]"
 	NUMBA_CACHE_DIR=$(abspath $(VENV))/oldest/cache NUMBA_NUM_THREADS=1 $(VENV)/oldest/bin/python -m pytest -q -n auto --dist loadfile
+
+docs: $(VENV)/.dev
+	$(VENV)/bin/zensical build --clean --strict
 
 upgrade: $(VENV)/.dev
 	$(VENV)/bin/python tests/upgrade.py
