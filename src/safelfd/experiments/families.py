@@ -1,6 +1,6 @@
 """Families of random worlds, on which the default model's coverage is set beside the paper's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -41,13 +41,17 @@ class Family:
     """How worlds are drawn, who demonstrates in them, how many times, and for how many steps."""
 
     draw: Callable[[np.random.Generator], World]
-    behaviours: dict[str, who.Behaviour]
+    behaviours: Mapping[str, who.Behaviour]
     counts: tuple[int, ...]
     steps: int = 100
 
 
-_AT_GOALS = {"optimal": who.optimal, "random-ties": who.tie_breaking, "slips": who.slipping}
-_STEADY = {"optimal": who.optimal, "careful": who.careful}
+_AT_GOALS: dict[str, who.Behaviour] = {
+    "optimal": who.optimal,
+    "random-ties": who.tie_breaking,
+    "slips": who.slipping,
+}
+_STEADY: dict[str, who.Behaviour] = {"optimal": who.optimal, "careful": who.careful}
 FAMILIES = {
     "grid": Family(paper_world, who.BEHAVIOURS, (1, 9)),
     "grid-0.999": Family(partial(paper_world, discount=0.999), who.BEHAVIOURS, (1, 9)),
@@ -61,7 +65,7 @@ FAMILIES = {
 
 
 def family_trial(family: str, kind: str, count: int, model: str, seed: int, world: int) -> Record:
-    """The learned policy's normalised bound, true loss and verdict. All `MODELS` see the same data."""
+    """The learned policy's normalised bound, true loss and verdict, on the same data for all."""
     rng, drawn = np.random.default_rng([seed, world]), FAMILIES[family]
     mdp, weights = drawn.draw(rng)
     demos = from_distinct_starts(drawn.behaviours[kind](mdp, weights, rng), count, drawn.steps, rng)

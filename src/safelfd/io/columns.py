@@ -265,8 +265,8 @@ class Table:
         if column not in self or not (labels := self.labels(column)):
             return None
         index = self.indices(column, labels, optional=True)
-        index = self.shared(column, np.where(index < 0, np.nan, index), episode)
-        return [None if np.isnan(i) else labels[int(i)] for i in index.tolist()]
+        shared = self.shared(column, np.where(index < 0, np.nan, index), episode)
+        return [None if np.isnan(i) else labels[int(i)] for i in shared.tolist()]
 
     def counts(self, episode: Ints | None = None) -> Ints | None:
         """Frequency weights, of each episode or else of each row, if there is a column of them."""

@@ -70,7 +70,7 @@ class OneAtATime:
         from gymnasium.vector import AutoresetMode, utils
 
         envs, i = self.envs, self._copy
-        batch = utils.create_empty_array(self.action_space, envs.num_envs)
+        batch: Any = utils.create_empty_array(self.action_space, envs.num_envs)
         batch = utils.concatenate(self.action_space, [action] * envs.num_envs, batch)
         observations, rewards, terminated, truncated, infos = envs.step(batch)
         info = self._info(infos)

@@ -63,7 +63,7 @@ def machine_world(rng: np.random.Generator) -> World:
     size = int(rng.integers(30, 61))
     wear, moves = np.arange(size), np.zeros((size, 2, size))
     for step, chance in enumerate(rng.dirichlet([7, 12, 1])):
-        np.add.at(moves, (wear, 0, np.minimum(wear + step, size - 1)), chance)
+        moves[wear, 0, np.minimum(wear + step, size - 1)] += chance
     moves[:, 1] = moves[0, 0]
     features = np.zeros((size, 2, 2))
     features[:, 0, 0], features[:, 1, 1] = wear, 1
