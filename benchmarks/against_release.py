@@ -54,9 +54,7 @@ def main():
         seeds = range(options.seed, options.seed + options.worlds)
         print(json.dumps([one(options.names[0], seed) for seed in seeds]))
         return
-    print(
-        "| Problem | CPU s | ms a draw | The release's CPU s | Times faster | In the worst world |"
-    )
+    print("| Problem | CPU s | ms a draw | Release, CPU s | Times faster | Worst world |")
     print("|---" * 6 + "|")
     for name in options.names:
         (ours, draws), (theirs, _) = (measured(name, options, s) for s in (None, options.release))
