@@ -117,7 +117,8 @@ class Episodes:
             states: for an episode of T actions, T states or T + 1. Further axes are flattened.
             actions: each episode's T actions.
             ids: by default 0, 1, 2, ...
-            state_names, action_names: by default `state_0, ...` and `action_0, ...`.
+            state_names: by default `state_0, ...`.
+            action_names: by default `action_0, ...`.
             terminated: whether each episode ended by itself.
             succeeded: each episode's outcome, with None where it is not known.
             operators: who recorded each episode.

@@ -89,9 +89,9 @@ class MDP:
         feature_scale: what each kept feature was divided by.
         deviations: (outcomes, k) how far each outcome's features lie from its pair's. It is None
             unless the transitions are counts and a feature depends on the next state.
-        standard_errors, error_skewness, error_correlation: `sampling_error`'s, (pairs, k) and (k,
-        k)
-            on the scaled features, or None.
+        standard_errors: (pairs, k) of scaled features that are logged means, or None.
+        error_skewness: of those errors, or None.
+        error_correlation: (k, k) between them, or None.
         sharing: the counts that pairs share, or None.
         cells: where states or actions were cut from a log's measurements, its raw steps.
         loops: whether a policy can go on for ever with discount 1. That needs a prior whose signs

@@ -39,7 +39,8 @@ def read_episodes(
             `terminated, outcome, task, demonstrator`. An episode's last row may have no action.
             A table of named features is read as states with no actions.
         columns: which columns hold what. A data set's own keys and joint names may be given.
-        episodes, exclude: ids to read and to leave out, as a list or as text such as "0-9,12".
+        episodes: the ids to read, as a list or as text such as "0-9,12".
+        exclude: ids to leave out, in the same way.
         task: one task, by its text, some words of it or LeRobot's index. "all" pools the tasks.
         mask: a robomimic mask, a LeRobot split, or a table's column of true and false.
 
