@@ -15,7 +15,7 @@ _notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
 class InputError(ValueError):
     """The input is wrong. The message names the file, the row or state, and the remedy.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> try:
         ...     sl.read_problem("absent.toml")
@@ -28,7 +28,7 @@ class InputError(ValueError):
 class ConvergenceError(RuntimeError):
     """A computation used up its budget, so there is no result to trust.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> issubclass(sl.ConvergenceError, sl.InputError)  # More effort may help, unlike there.
         False
@@ -38,7 +38,7 @@ class ConvergenceError(RuntimeError):
 class InputWarning(UserWarning):
     """The input was read, but some of it was left out or taken in a way worth checking.
 
-    Example:
+    Examples:
         >>> import safelfd as sl, warnings
         >>> mdp = sl.random_grid(size=3, features=2, rng=0)
         >>> with warnings.catch_warnings(record=True, action="always") as notes:

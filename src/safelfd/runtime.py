@@ -52,7 +52,7 @@ def watching(watcher: Watcher) -> AbstractContextManager[None]:
     Returns:
         A context manager, inside which the watcher is called.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> with sl.watching(print):
         ...     records = sl.Runner(workers=1).run(dict, [{"seed": 0}, {"seed": 1}])
@@ -80,7 +80,7 @@ def threads(count: int) -> AbstractContextManager[None]:
     Raises:
         InputError: for any other count.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> with sl.threads(1):
         ...     mdp = sl.random_grid(size=3, features=2, rng=0)

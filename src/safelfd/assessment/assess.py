@@ -27,7 +27,7 @@ class Assessment:
 
     All the bounds hold together with this `confidence`. `assess` makes one.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> pump = lambda observation: [0.6 if observation[1] >= 0 else -0.6]
         >>> demos = sl.record("MountainCarContinuous-v0", pump, 6, rng=0)
@@ -143,7 +143,7 @@ def rank_candidates(
     Raises:
         InputError: if rollouts are fewer than 3, or their columns are not those of the runs.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> runs = sl.Runs.of([[[x]] for x in range(-20, 20, 2)], ["gain"], [0] * 10 + [1] * 10)
         >>> better = sl.Runs.of([[[18]], [[17]], [[18]], [[19]]] * 5, ["gain"])

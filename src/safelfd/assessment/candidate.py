@@ -37,7 +37,7 @@ class Candidate:
         sketch: (rollouts, phases, columns) from start to end, if the rollouts are raw.
         shortfall: the function of the posterior's draws that was bounded.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> pump = lambda observation: [0.6 if observation[1] >= 0 else -0.6]
         >>> demos = sl.record("MountainCarContinuous-v0", pump, 6, rng=0)

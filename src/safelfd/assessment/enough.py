@@ -24,7 +24,7 @@ class Enough:
         advice: what is missing, with about how many episodes.
         assessment: of the candidates, if there were any.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> pump = lambda observation: [0.6 if observation[1] >= 0 else -0.6]
         >>> demos = sl.record("MountainCarContinuous-v0", pump, 6, rng=0)

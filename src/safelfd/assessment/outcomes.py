@@ -59,7 +59,7 @@ def sample_outcomes(
     Raises:
         InputError: if there are too few successes, or absolute units lack what they need.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> runs = sl.Runs.of([[[x]] for x in range(-20, 20, 2)], ["gain"], [0] * 10 + [1] * 10)
         >>> bool(sl.sample_outcomes(runs, rng=0).mean_weights[0] > 0.9)

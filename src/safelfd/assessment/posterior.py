@@ -37,7 +37,7 @@ class OutcomePosterior(Sampled):
             successful runs' mean return (`reference`), a draw of its `reference_error` and their
             `worst` return; the runs' `spread`; and random numbers for a candidate's errors.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> runs = sl.Runs.of([[[x]] for x in range(-20, 20, 2)], ["gain"], [0] * 10 + [1] * 10)
         >>> sl.sample_outcomes(runs, rng=0).check.agreement

@@ -40,7 +40,7 @@ class TunedController:
         assessment: the bounds of "start" and "tuned", on the fresh rollouts.
         searched: the parameters that the search ended at.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> pump = lambda observation: [0.6 if observation[1] >= 0 else -0.6]
         >>> demos = sl.record("MountainCarContinuous-v0", pump, 6, rng=0)

@@ -33,7 +33,7 @@ def feature_count_bound(policy: Policy, demos: Demos) -> float | None:
     Raises:
         InputError: if the two are for different problems.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.grid_world(["..G"], {".": "time", "G": "goal"}, 0.5, starts=[0], terminal="G")
         >>> policy = sl.Policy.from_actions(mdp, {0: "right", 1: "right"})
@@ -63,7 +63,7 @@ def hoeffding_bound(demos: Demos, confidence: float = 0.95) -> float | None:
     Raises:
         InputError: unless the confidence is strictly between 0 and 1.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.random_grid(5, 3, rng=0)
         >>> round(sl.hoeffding_bound(sl.simulate(sl.Policy.uniform(mdp), 100, rng=0)), 1)

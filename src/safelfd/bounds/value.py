@@ -44,7 +44,7 @@ class Value:
         reason: why the interval does not hold for the real system, and what to do; or None.
         draws: the value on each drawn problem.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.MDP([[[1.0]]], [[2.0]], [1], 0.5, feature_names=["pay"])
         >>> sl.policy_value(sl.Policy.uniform(mdp), "pay")
@@ -95,7 +95,7 @@ def policy_value(
     Raises:
         InputError: if the reward names no feature, or the baseline is for another problem.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> log = {"episode": range(40), "state": [0] * 40, "action": ["a", "b"] * 20}
         >>> log |= {"click": [1, 0, 0, 0] * 10}

@@ -121,7 +121,7 @@ def rank(
     Raises:
         InputError: if no task has three episodes, or no column ever changes.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> import safelfd as sl
         >>> paths = [np.sin(np.linspace(0, 3, frames)) for frames in range(90, 110)]

@@ -149,7 +149,7 @@ def calibrate(
     Raises:
         InputError: for an unknown kind, or too few or too many replicates or steps.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp, here = sl.random_grid(5, 3, rng=0), sl.Runner(workers=1)
         >>> found = sl.calibrate(mdp, [3], ["slips"], replicates=2, runner=here, rng=0)

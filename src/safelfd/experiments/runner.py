@@ -49,7 +49,7 @@ class Runner:
         ConnectionError: from `run`, if the scheduler is lost.
         ChildProcessError: from `run`, if one replicate keeps killing its worker.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> def square(number):
         ...     return {"square": number**2}

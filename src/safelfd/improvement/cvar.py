@@ -66,7 +66,7 @@ def minimise_cvar(
         InputError: for a level or a mean weight outside its range.
         ConvergenceError: if the linear program cannot be solved.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.random_grid(5, 3, rng=0)
         >>> best = sl.plan(mdp, [0.6, -0.3, 0.1]).policy
@@ -114,7 +114,7 @@ def cvar_frontier(
         InputError: for a level or a resolution outside (0, 1).
         ConvergenceError: if the linear program cannot be solved.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.random_grid(5, 3, rng=0)
         >>> best = sl.plan(mdp, [0.6, -0.3, 0.1]).policy

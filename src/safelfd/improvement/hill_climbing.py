@@ -76,7 +76,7 @@ def hill_climb(
     Raises:
         InputError: if a policy is for another problem, or `propose` returns something else.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.random_grid(5, 3, rng=0)
         >>> best = sl.plan(mdp, [0.6, -0.3, 0.1]).policy

@@ -62,7 +62,7 @@ def improve(
         InputError: if a policy is for another problem.
         ConvergenceError: if the budget of draws is too small for this level.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.random_grid(5, 3, rng=0)
         >>> best = sl.plan(mdp, [0.6, -0.3, 0.1]).policy

@@ -36,7 +36,7 @@ class Family:
     Raises:
         InputError: without the `cma` extra, or if the start is outside the limits.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.random_grid(5, 3, rng=0)
         >>> family = sl.Family(lambda x: sl.soft_policy(mdp, x), [0, 0, 0], limits=(-5, 5))

@@ -141,7 +141,7 @@ class Counterfactual:
         visits: to each of the problem's states, such as the flow on each link.
         ending: how likely an episode is to end, or None where that is not in question.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.MDP([[[1], [1]]], [[[0], [1]]], [1], 0.9, layout="SAS", feature_names=["car"])
         >>> fit = sl.max_entropy(mdp, sl.Demos.from_pairs(mdp, [(0, 1)] * 90 + [(0, 0)] * 10))

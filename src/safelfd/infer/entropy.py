@@ -54,7 +54,7 @@ def max_entropy(
         InputError: if there is no success, or the demonstrations belong to another problem.
         ConvergenceError: if the tolerance cannot be met.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.MDP([[[1], [1]]], [[[0], [1]]], [1], 0.9, layout="SAS", feature_names=["car"])
         >>> trips = sl.Demos.from_pairs(mdp, [(0, 1)] * 900 + [(0, 0)] * 100)

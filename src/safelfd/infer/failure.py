@@ -41,7 +41,7 @@ class Repel:
     Raises:
         InputError: if `strength` is negative.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> sl.Repel(strength=3)
         Repel(strength=3)
@@ -64,7 +64,7 @@ class Slack:
         C: the price of missing the successes. Far above D, it leaves the failures no effect.
         D: the reward for leaving the failures.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> sl.Slack(C=5, D={"spill": 4.5})
         Slack(C=5, D={'spill': 4.5})
@@ -95,7 +95,7 @@ class FailureFit(EntropyFit):
         push: how far they moved the centre of each weight's penalty (`Repel`) or box (`Slack`).
         contrast: what `Repel` found; None with `Slack` or without failures.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.MDP([[[1], [1]]], [[[0], [1]]], [1], 0.9, layout="SAS")
         >>> demos = sl.Demos.from_episodes(mdp, [([0], [0]), ([0], [1])], failed=[False, True])
@@ -134,7 +134,7 @@ def learn_from_failure(
         InputError: if there is no success, or the discount is 1 and a policy can loop for ever.
         ConvergenceError: if the tolerance cannot be met.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> legend = {".": "floor", "g": "goal", "h": "hole"}
         >>> mdp = sl.grid_world(["h..g"], legend, 0.9, terminal="gh")

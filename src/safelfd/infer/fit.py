@@ -36,7 +36,7 @@ class EntropyFit:
     Attributes:
         problem: the first of the problems that were fitted, to which `policy` belongs.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.MDP([[[1], [1]]], [[[0], [1]]], [1], 0.9, layout="SAS", feature_names=["car"])
         >>> fit = sl.max_entropy(mdp, sl.Demos.from_pairs(mdp, [(0, 1)] * 90 + [(0, 0)] * 10))

@@ -27,7 +27,7 @@ class HeldOut:
         by_cluster: whether whole clusters were held out. With fewer than five, stretches of
             consecutive choices are.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.MDP([[[1], [1]]], [[[0], [1]]], [1], 0.9, layout="SAS", feature_names=["car"])
         >>> fit = sl.max_entropy(mdp, sl.Demos.from_pairs(mdp, [(0, 1)] * 90 + [(0, 0)] * 10))

@@ -34,7 +34,7 @@ class Estimate:
         low: the interval's lower end.
         high: its upper end.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> print(sl.Estimate(2.197, 0.105, 1.99, 2.404))
         2.197 ± 0.105 (1.99 to 2.404)

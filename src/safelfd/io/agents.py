@@ -33,7 +33,7 @@ class Agent:
     Raises:
         InputError: if the mapping belongs to another problem.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.grid_world(["..G"], {".": "floor", "G": "goal"}, 0.9, terminal="G")
         >>> sl.Agent(sl.Policy.from_actions(mdp, {0: "right", 1: "right"}))(0)
@@ -106,7 +106,7 @@ def policy_from_function(
     Raises:
         InputError: if an answer is neither an available action nor probabilities.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.grid_world(["..G"], {".": "floor", "G": "goal"}, 0.9, terminal="G")
         >>> sl.policy_from_function(mdp, lambda state: "right").action_probabilities(0)

@@ -76,7 +76,7 @@ def assess(
     Raises:
         InputError: if columns do not match, a number is missing, or episodes are fewer than 3.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> pump = lambda observation: [0.6 if observation[1] >= 0 else -0.6]
         >>> demos = sl.record("MountainCarContinuous-v0", pump, 10, rng=0)
@@ -144,7 +144,7 @@ def enough(
     Raises:
         InputError: as `assess` does.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> pump = lambda observation: [0.6 if observation[1] >= 0 else -0.6]
         >>> demos = sl.record("MountainCarContinuous-v0", pump, 10, rng=0)
@@ -192,7 +192,7 @@ def tune(
     Raises:
         InputError: if demonstrations with no model come without `env`.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> pump = lambda force: lambda o: force if o[1] >= 0 else -force
         >>> demos = sl.record("MountainCarContinuous-v0", pump(0.6), 10, rng=0)

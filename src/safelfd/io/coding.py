@@ -146,7 +146,7 @@ class LogMapping:
 
     `model_from_log` makes one, and `read_mapping` reads one that was saved.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> log = {"episode": [0] * 4, "state": [0.1, 0.2, 0.8, 0.9], "action": [0, 1, 0, 1]}
         >>> sl.model_from_log(log, bins={"state": [0.5]}).mapping.state(0.7)

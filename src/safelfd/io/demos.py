@@ -37,7 +37,7 @@ def read_demos(source: Source, mdp: MDP) -> Demos:
     Raises:
         InputError: naming the file, the row and the remedy.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.grid_world(["..G"], {".": "floor", "G": "goal"}, 0.9, terminal="G")
         >>> sl.read_demos({"episode": [0, 0, 0], "state": [0, 1, 2]}, mdp)
@@ -107,7 +107,7 @@ def write_demos(demos: Demos, path: PathLike) -> None:
     Raises:
         InputError: if the file cannot be written. Any earlier one is then unchanged.
 
-    Example:
+    Examples:
         >>> import safelfd as sl, tempfile
         >>> mdp = sl.random_grid(size=3, features=2, rng=0)
         >>> with tempfile.TemporaryDirectory() as folder:

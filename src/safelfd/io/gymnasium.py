@@ -45,7 +45,7 @@ def from_gymnasium(
     Raises:
         InputError: if the environment has no transition table, or does not follow it.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> lake = sl.from_gymnasium("FrozenLake-v1", lambda s, a, t, r, done: {"goal": r}, 0.9)
         >>> lake.n_states, lake.feature_names
@@ -121,7 +121,7 @@ def record(
     Raises:
         InputError: if the environment cannot be made, or an `Agent` does not fit it.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> sl.record("CliffWalking-v1", lambda state: 0, 1, steps=2)["state"].to_list()
         [36, 24, 12]

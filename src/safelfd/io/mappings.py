@@ -38,7 +38,7 @@ def read_mapping(path: PathLike) -> LogMapping:
     Raises:
         InputError: if the file is damaged, or was edited so that its parts disagree.
 
-    Example:
+    Examples:
         >>> import safelfd as sl, tempfile
         >>> log = {"episode": [0] * 4, "state": [0.1, 0.2, 0.8, 0.9], "action": [0, 1, 0, 1]}
         >>> with tempfile.TemporaryDirectory() as folder:

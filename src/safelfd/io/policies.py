@@ -28,7 +28,7 @@ def read_policy(source: Source, mdp: MDP) -> Policy:
     Raises:
         InputError: naming the file, the row and the remedy.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.grid_world(["..G"], {".": "floor", "G": "goal"}, 0.9, terminal="G")
         >>> sl.read_policy({"state": [0, 1], "action": ["right", "right"]}, mdp).deterministic
@@ -76,7 +76,7 @@ def write_policy(policy: Policy, path: PathLike) -> None:
     Raises:
         InputError: if the file cannot be written. Any earlier one is then unchanged.
 
-    Example:
+    Examples:
         >>> import safelfd as sl, tempfile
         >>> mdp = sl.random_grid(size=3, features=2, rng=0)
         >>> with tempfile.TemporaryDirectory() as folder:

@@ -45,7 +45,7 @@ def read_problem(path: PathLike) -> MDP:
     Raises:
         InputError: naming the file, the row and the remedy.
 
-    Example:
+    Examples:
         >>> import safelfd as sl, tempfile
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     sl.read_problem(sl.write_problem(sl.random_grid(3, 2, rng=0), folder)).n_states
@@ -98,7 +98,7 @@ def write_problem(mdp: MDP, folder: PathLike) -> Path:
     Raises:
         InputError: if a file cannot be written, or would be too large to read.
 
-    Example:
+    Examples:
         >>> import safelfd as sl, tempfile
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     sl.write_problem(sl.random_grid(3, 2, rng=0), folder).name

@@ -61,7 +61,7 @@ def collect_rollouts(
     Raises:
         InputError: if an episode never ends, or an action or a feature is not a number.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> tilt = lambda step: {"tilt": abs(step.next_observation[2])}
         >>> sl.collect_rollouts("CartPole-v1", lambda observation: 0, tilt, 3, rng=0)

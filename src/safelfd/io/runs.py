@@ -42,7 +42,7 @@ def read_runs(source: Source, preferences: Source | None = None) -> Runs:
     Raises:
         InputError: naming the file, the row and the remedy.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> sl.read_runs({"episode": [0, 0, 1], "fuel": [1, 2, 4], "outcome": ["success"] * 3})
         2 runs of 1 features (2 successful)
@@ -64,7 +64,7 @@ def read_rollouts(source: Source) -> Runs:
     Raises:
         InputError: naming the file, the row and the remedy.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> sl.read_rollouts({"episode": [0, 0, 1], "fuel": [1, 2, 4]}).totals().tolist()
         [[3.0], [4.0]]
@@ -167,7 +167,7 @@ def write_runs(runs: Runs, path: PathLike) -> None:
     Raises:
         InputError: if the file cannot be written.
 
-    Example:
+    Examples:
         >>> import safelfd as sl, tempfile
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     sl.write_runs(sl.Runs.of([[[1.5]]], ["fuel"]), f"{folder}/runs.csv")

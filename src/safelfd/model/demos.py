@@ -43,7 +43,7 @@ class Demos:
             episodes that do, one that does not has None.
         task: each episode's task, in the same way.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.grid_world(["..G"], {".": "floor", "G": "goal"}, 0.9, terminal="G")
         >>> runs = [([0, 1, 2], ["right", "right"]), ([1, 2], ["right"])]

@@ -49,7 +49,7 @@ class Episodes:
     Raises:
         InputError: if the shapes disagree, an episode is empty or a number is not finite.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> episodes = sl.Episodes.from_arrays([[0, 1, 3], [0, 2]], [[1, 2], [2]])
         >>> episodes.lengths.tolist(), episodes.last_states.tolist()

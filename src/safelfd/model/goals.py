@@ -195,7 +195,7 @@ def on_map(trips: "Sequence[Demos]") -> "Demos":
     Raises:
         InputError: if a set does not belong to a goal of the same map.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> town = sl.road_network(3, 2, rng=0)
         >>> plans = [sl.soft_policy(town.goal(g), {"minutes": -6}) for g in town.goals]

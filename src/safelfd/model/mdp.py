@@ -100,7 +100,7 @@ class MDP:
     Raises:
         InputError: if a part has the wrong shape, or probabilities do not sum to 1.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> stay_or_move = [[[1, 0], [0, 1]], [[0, 1], [1, 0]]]
         >>> sl.MDP(stay_or_move, [[0], [1]], start=[1, 0], discount=0.9, layout="SAS")

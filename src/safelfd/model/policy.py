@@ -28,7 +28,7 @@ class Policy:
     Raises:
         InputError: if a state's probabilities do not sum to 1, or a reachable state has no action.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.grid_world(["..G"], {".": "time", "G": "goal"}, 0.5, starts=[0], terminal="G")
         >>> sl.Policy.from_actions(mdp, {0: "right", 1: "right"}).action_probabilities(0)

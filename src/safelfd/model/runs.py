@@ -33,7 +33,7 @@ class Runs:
         unknown: the episodes that have no label, if only some have; `succeeded` is false there.
         raw: the same episodes' states and actions, if they were recorded.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> sl.Runs.of([[[1, 0], [2, 1]], [[0, 3]]], ["progress", "spill"], [True, False]).totals()
         array([[3., 1.],

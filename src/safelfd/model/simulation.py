@@ -40,7 +40,7 @@ def simulate(
     Raises:
         InputError: for no episodes or steps, or a start that is unknown or terminal.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.random_grid(5, 3, rng=0)
         >>> demos = sl.simulate(sl.Policy.uniform(mdp), 3, steps=10, rng=0)

@@ -61,7 +61,7 @@ class VaR(Risk):
     Attributes:
         level: a share of the plausible rewards, strictly between 0 and 1.
 
-    Example:
+    Examples:
         >>> import numpy as np, safelfd as sl
         >>> round(float(sl.VaR(0.9).estimate(np.arange(1.0, 101.0))), 6)
         90.0
@@ -82,7 +82,7 @@ class CVaR(Risk):
     Attributes:
         level: a share of the plausible rewards, strictly between 0 and 1.
 
-    Example:
+    Examples:
         >>> import numpy as np, safelfd as sl
         >>> round(float(sl.CVaR(0.9).estimate(np.arange(1.0, 101.0))), 6)
         95.5

@@ -94,7 +94,7 @@ def occupancy(policy: Policy, start: Floats | None = None) -> Floats:
     Raises:
         InputError: for a map with many goals; choose one with `mdp.goal(name)`.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.grid_world(["..G"], {".": "time", "G": "goal"}, 0.5, starts=[0], terminal="G")
         >>> policy = sl.Policy.from_actions(mdp, {0: "right", 1: "right"})
@@ -117,7 +117,7 @@ def feature_counts(policy: Policy, start: Floats | None = None) -> Floats:
     Raises:
         InputError: for a map with many goals; choose one with `mdp.goal(name)`.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.grid_world(["..G"], {".": "time", "G": "goal"}, 0.5, starts=[0], terminal="G")
         >>> policy = sl.Policy.from_actions(mdp, {0: "right", 1: "right"})
@@ -142,7 +142,7 @@ def evaluate(policy: Policy, weights: Weights) -> float:
     Raises:
         InputError: if the weights do not match the features.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.grid_world(["..G"], {".": "time", "G": "goal"}, 0.5, starts=[0], terminal="G")
         >>> policy = sl.Policy.from_actions(mdp, {0: "right", 1: "right"})

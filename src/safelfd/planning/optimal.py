@@ -52,7 +52,7 @@ def plan(mdp: MDP, weights: Weights) -> Plan:
         InputError: if the weights do not match the features.
         ConvergenceError: if policy iteration does not settle.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.grid_world(["..G"], {".": "time", "G": "goal"}, 0.5, starts=[0], terminal="G")
         >>> sl.plan(mdp, {"goal": 1}).policy.action_probabilities(0)

@@ -142,7 +142,7 @@ def soft_policy(mdp: MDP, weights: Weights) -> Policy:
     Raises:
         InputError: if the discount is 1 and loops are so cheap that the policy would never end.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.grid_world(["..G"], {".": "floor", "G": "goal"}, 0.9, terminal="G")
         >>> round(sl.soft_policy(mdp, {"floor": -4}).action_probabilities(1)["right"], 2)

@@ -20,7 +20,7 @@ class Prior(ABC):
 
     Join priors with `&`, and give them to `sample_rewards` or to an `MDP`.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> print(sl.Signs(negative=["mud"]) & sl.Order("goal", "road"))
         mud is bad; goal ≥ road
@@ -100,7 +100,7 @@ class Signs(Prior):
         positive: the names whose weights are at least 0.
         negative: the names whose weights are at most 0.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> print(sl.Signs(positive=["goal"], negative=["mud"]))
         goal is good, mud is bad
@@ -144,7 +144,7 @@ class Order(Prior):
     Attributes:
         names: two or more features, from the largest weight to the smallest.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> print(sl.Order("goal", "road", "mud"))
         goal ≥ road ≥ mud
@@ -181,7 +181,7 @@ class Gaussian(Prior):
         mean: the guess, in [−1, 1], by feature name.
         sd: its standard deviation: one number, or one for each name.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> print(sl.Gaussian({"goal": 0.5}, sd=0.1))
         goal is 0.5 ± 0.1
@@ -230,7 +230,7 @@ class Sparse(Prior):
     Attributes:
         concentration: in (0, 1]. Lower is sparser, and 1 is uniform.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> print(sl.Sparse(0.2))
         few features matter (concentration 0.2)
@@ -260,7 +260,7 @@ class LogDensity(Prior):
     Attributes:
         function: from weights (draws, k) to log-densities (draws,); −∞ rules a reward out.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> prior = sl.LogDensity(lambda weights: -10 * weights[:, 0] ** 2)
         >>> print(prior & sl.Signs(negative=["mud"]))

@@ -52,7 +52,7 @@ def plot_map(
     Raises:
         InputError: for a problem that is no grid, an unknown state, or a missing `report` extra.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.random_grid(3, 2, rng=0)
         >>> demos = sl.simulate(sl.plan(mdp, [0.5, -0.5]).policy, 2, 5, rng=0)

@@ -52,7 +52,7 @@ def plot_loss(
     Raises:
         InputError: if the `report` extra is missing.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.random_grid(3, 2, rng=0)
         >>> demos = sl.simulate(sl.plan(mdp, [0.5, -0.5]).policy, 2, 5, rng=0)
@@ -121,7 +121,7 @@ def plot_weights(posterior: Any, ax: "Axes | None" = None) -> "Axes":
     Raises:
         InputError: if the `report` extra is missing.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.random_grid(3, 2, rng=0)
         >>> demos = sl.simulate(sl.plan(mdp, [0.5, -0.5]).policy, 2, 5, rng=0)
@@ -167,7 +167,7 @@ def plot_ranking(
     Raises:
         InputError: if the `report` extra is missing.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.random_grid(3, 2, rng=0)
         >>> demos = sl.simulate(sl.plan(mdp, [0.5, -0.5]).policy, 2, 5, rng=0)
@@ -210,7 +210,7 @@ def plot_history(verdict: "Sufficiency", ax: "Axes | None" = None) -> "Axes":
     Raises:
         InputError: if the `report` extra is missing.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.random_grid(3, 2, rng=0)
         >>> demos = sl.simulate(sl.plan(mdp, [0.5, -0.5]).policy, 2, 5, rng=0)

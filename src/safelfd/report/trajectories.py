@@ -38,7 +38,7 @@ def plot_trajectories(
     Raises:
         InputError: if the episodes are only named features, or a name is unknown.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> pump = lambda observation: [0.6 if observation[1] >= 0 else -0.6]
         >>> demos = sl.record("MountainCarContinuous-v0", pump, 6, rng=0)

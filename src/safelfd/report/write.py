@@ -43,7 +43,7 @@ def write_report(
         InputError: the file cannot be written, the `report` extra is missing, or the result did
             not come from this posterior and policy.
 
-    Example:
+    Examples:
         >>> import pathlib, tempfile
         >>> import safelfd as sl
         >>> mdp = sl.grid_world(["ab", "ba"], {"a": "grass", "b": "mud"}, 0.9)

@@ -94,7 +94,7 @@ def next_query(
     Raises:
         InputError: if the policy is for another problem, or `among` has no state with an action.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.random_grid(5, 3, rng=0)
         >>> best = sl.plan(mdp, [0.6, -0.3, 0.1]).policy

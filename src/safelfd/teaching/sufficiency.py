@@ -140,7 +140,7 @@ def sufficiency(
         InputError: for a negative tolerance, or a policy for another problem.
         ConvergenceError: if the budget of draws is too small for this level.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.random_grid(5, 3, rng=0)
         >>> best = sl.plan(mdp, [0.6, -0.3, 0.1]).policy
@@ -202,7 +202,7 @@ def until_enough(
         InputError: for a negative tolerance, or if `demonstrate` returns anything else.
         ConvergenceError: if the budget of draws is too small for this level.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.random_grid(5, 3, rng=0)
         >>> best = sl.plan(mdp, [0.6, -0.3, 0.1]).policy

@@ -22,7 +22,7 @@ def bus_engines(discount: float = 0.9999) -> MDP:
     Raises:
         InputError: unless the discount is above 0 and below 1.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> sl.bus_engines().feature_names
         ('mileage', 'replace')

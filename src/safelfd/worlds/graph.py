@@ -36,7 +36,7 @@ def random_graph(
     Raises:
         InputError: for a discount of 1 where episodes never end.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> sl.random_graph(states=20, actions=3, rng=0).n_pairs
         60

@@ -43,7 +43,7 @@ def grid_world(
     Raises:
         InputError: if the rows differ in length, or a letter is in neither legend nor walls.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.grid_world(["..G"], {".": "time", "G": "goal"}, 0.5, starts=[0], terminal="G")
         >>> mdp.n_states, mdp.feature_names
@@ -124,7 +124,7 @@ def random_grid(
     Raises:
         InputError: for more than 62 terrains.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> sl.random_grid(rng=0).n_states
         81

@@ -51,7 +51,7 @@ def obstacle_scenario(name: str = "contrasting") -> Scenario:
     Raises:
         InputError: for any other name.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> sl.obstacle_scenario("overlapping").mdp.horizon
         15

@@ -29,7 +29,7 @@ def road_network(size: int = 12, destinations: int = 150, *, rng: Seed = None) -
     Raises:
         InputError: if there are more destinations than links.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> town = sl.road_network(3, 5, rng=0)
         >>> town.n_states, len(town.goals)

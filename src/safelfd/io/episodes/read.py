@@ -50,7 +50,7 @@ def read_episodes(
     Raises:
         InputError: naming the file, the row and the remedy.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> log = {"episode": [7, 7, 8], "state": [0.0, 0.5, 0.9], "action": [1, None, 1]}
         >>> sl.read_episodes(log, exclude=[8])[0].final_state

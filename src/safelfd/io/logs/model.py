@@ -56,7 +56,7 @@ class LogModel:
         coverage: what the log shows and what it does not.
         columns: the columns that it was built from, spelt as in the log.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> log = {"episode": [0, 0, 0], "state": ["dry", "wet", "dry"], "action": [0, 1, None]}
         >>> sl.model_from_log(log).coverage.unseen_pairs
@@ -138,7 +138,7 @@ def model_from_log(
     Raises:
         InputError: naming the row or the option, and the remedy; or past 12,000,000 rows.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> log = {"episode": [0] * 4, "wear": [0.1, 0.4, 0.9, 0.2], "action": [0, 0, 1, 0]}
         >>> sl.model_from_log(log, sl.LogColumns(state="wear"), bins=2).mdp
@@ -200,7 +200,7 @@ def write_model(model: LogModel, folder: PathLike, *, overwrite: bool = False) -
     Raises:
         InputError: if the folder already has a model, or a file cannot be written.
 
-    Example:
+    Examples:
         >>> import safelfd as sl, tempfile
         >>> model = sl.model_from_log({"episode": [0, 0], "state": [0, 1], "action": [0, 1]})
         >>> with tempfile.TemporaryDirectory() as folder:

@@ -39,7 +39,7 @@ class SharedDynamics:
         along: the state's columns that this is true of. By default, all that hold numbers and
             change within an episode.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> log = {"episode": [0] * 5, "state": [0, 1, 2, 0, 1], "action": [0, 0, 1, 0, None]}
         >>> model = sl.model_from_log(log, shared=sl.SharedDynamics(increments=0, resets=1))

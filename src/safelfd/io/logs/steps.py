@@ -33,7 +33,7 @@ class LogColumns:
         features: what the reward depends on. Text gives one indicator for each value.
         indicators: columns that give one indicator for each value, even if those are numbers.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> sl.LogColumns(state="joint_*", action="command", episode="run").state
         'joint_*'
