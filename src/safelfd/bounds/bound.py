@@ -94,7 +94,7 @@ def bound(
         InputError: if the policy is for another problem.
         ConvergenceError: if the budget of draws is too small for this level.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.random_grid(5, 3, rng=0)
         >>> demos = sl.simulate(sl.plan(mdp, [0.6, -0.3, 0.1]).policy, 3, 20, rng=0)
@@ -133,7 +133,7 @@ def compare(
         InputError: if there is no policy, or one is for another problem.
         ConvergenceError: if the budget of draws is too small for this level.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.random_grid(5, 3, rng=0)
         >>> best = sl.plan(mdp, [0.6, -0.3, 0.1]).policy

@@ -74,7 +74,7 @@ def certify(
         InputError: for a negative tolerance, or a policy for another problem.
         ConvergenceError: if the budget of draws is too small for this level.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.random_grid(5, 3, rng=0)
         >>> demos = sl.simulate(sl.plan(mdp, [0.6, -0.3, 0.1]).policy, 9, 20, rng=0)

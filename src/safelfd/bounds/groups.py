@@ -68,7 +68,7 @@ def compare_groups(
     Raises:
         InputError: for under 2 or over 20 groups, or an unknown demonstrator.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.grid_world(["a.b"], {"a": "a", ".": "floor", "b": "b"}, 0.9, starts=".")
         >>> runs = [([1, 0, 0], ["left"] * 3), ([1, 2, 2], ["right"] * 3)] * 3

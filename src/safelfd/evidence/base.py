@@ -20,7 +20,7 @@ class Evidence(ABC):
     standard normal before the data, and `traits` says what they stand for. The methods take one
     reward in each row, and are called from several threads.
 
-    Example:
+    Examples:
         >>> import numpy as np, safelfd as sl
         >>> class FirstIsGood(sl.Evidence):
         ...     def log_likelihood(self, weights, parameters):

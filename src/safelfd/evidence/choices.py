@@ -10,7 +10,7 @@ from scipy import special
 
 from safelfd.evidence import choice_kernels as kernels
 from safelfd.evidence.base import Evidence
-from safelfd.evidence.demonstrators import Demonstrator, Imperfect, Softmax, planned_discount
+from safelfd.evidence.demonstrators import Demonstrator, Softmax, planned_discount
 from safelfd.evidence.tally import Tally, people, tally
 from safelfd.model.arrays import Floats, Ints, Label
 from safelfd.model.demos import Demos
@@ -77,9 +77,9 @@ class Choices(Evidence):
 
     @property
     def cuts(self) -> Mapping[str, tuple[float, ...]]:
-        if isinstance(self.demonstrator, Imperfect) and "discount" in self.parameters:
-            return {"discount": self.demonstrator.cuts(self.length)}
-        return {}
+        if isinstance(self.demonstrator, Softmax):
+            return {}
+        return self.demonstrator.cuts(self.length, self.counted.chosen.sum())
 
     @property
     def cost(self) -> float:

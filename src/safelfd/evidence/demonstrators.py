@@ -18,6 +18,8 @@ Known = float | Literal[False] | None
 _MYOPIC = 0.25
 #: The sampler takes apart look-aheads that differ by about this factor.
 _READING = 20
+#: From this many steps, it also takes apart slip rates below 0.15%, which this parameter gives.
+_LONG_LOG, _NO_SLIPS = 1000, -1.0
 #: The greatest sharpness: nobody is taken to tell apart actions within 1% of the typical gap.
 _SHARPEST = 100.0
 #: A concentration at which the urn is as good as independent choices.
@@ -56,7 +58,7 @@ class Softmax:
     Raises:
         InputError: if it is negative or not finite.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> sl.Softmax(100)
         Softmax(rationality=100)
@@ -104,7 +106,7 @@ class Imperfect:
     Raises:
         InputError: for a number outside a trait's range.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> print(sl.Imperfect(slip=0.1, concentration=False, discount=False))
         may be noisy, or mind other things; their slip is 0.1
@@ -133,10 +135,16 @@ class Imperfect:
         """The traits that are inferred."""
         return tuple(f.name for f in fields(self)[:4] if getattr(self, f.name) is None)
 
-    def cuts(self, length: float) -> tuple[float, ...]:
-        """Where the discount's parameter passes from one reading to the next."""
+    def cuts(self, length: float, steps: float) -> dict[str, tuple[float, ...]]:
+        """Where each parameter passes from one reading of so many steps to the next.
+
+        In a long log, slips explain a rare action at once, whereas softmax noise explains it better
+        but only for a narrow range of rewards. So the reading with hardly any slips is kept apart.
+        """
         readings = max(1, round(math.log(length, _READING)))
-        return tuple(special.ndtri(_MYOPIC * np.arange(1, readings + 1) / readings))
+        cuts = {"slip": (_NO_SLIPS,)} if steps > _LONG_LOG else {}
+        cuts["discount"] = tuple(special.ndtri(_MYOPIC * np.arange(1, readings + 1) / readings))
+        return {name: points for name, points in cuts.items() if name in self.parameters}
 
     def errors(self, people: int) -> Errors:
         return errors_at(AMONG_OTHERS if people > 1 else _ALONE, relative=not self.rationality)

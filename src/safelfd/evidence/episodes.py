@@ -56,7 +56,7 @@ class OutcomeLabels(_Judged):
     Raises:
         InputError: if they all have one outcome.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.grid_world(["a.b"], {"a": "a", ".": "floor", "b": "b"}, 0.9, starts=".")
         >>> left, right = ([1, 0, 0], ["left"] * 3), ([1, 2, 2], ["right"] * 3)
@@ -85,7 +85,7 @@ class Preferences(_Judged):
     Raises:
         InputError: for no pairs, an unknown name, or a pair that is not two different episodes.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.grid_world(["a.b"], {"a": "a", ".": "floor", "b": "b"}, 0.9, starts=".")
         >>> runs = sl.Demos.from_episodes(mdp, [([1, 0], ["left"] * 2), ([1, 2], ["right"] * 2)])

@@ -58,7 +58,7 @@ def write_posterior(posterior: Posterior | OutcomePosterior, path: str | PathLik
     Raises:
         InputError: if the file cannot be written.
 
-    Example:
+    Examples:
         >>> import tempfile, safelfd as sl
         >>> mdp = sl.random_grid(3, 2, rng=0)
         >>> demos = sl.simulate(sl.plan(mdp, [0.5, -0.5]).policy, 1, 5, rng=0)
@@ -122,7 +122,7 @@ def read_posterior(
     Raises:
         InputError: if the file is damaged or newer, or the problem or its prior has changed.
 
-    Example:
+    Examples:
         >>> import tempfile, safelfd as sl
         >>> mdp = sl.random_grid(3, 2, rng=0)
         >>> demos = sl.simulate(sl.plan(mdp, [0.5, -0.5]).policy, 1, 5, rng=0)

@@ -224,9 +224,11 @@ def solve(
                 break
             if sweeps >= method.most_sweeps:
                 return -1
-            if method.patience and sweeps % method.patience == 0:
+            eliminate = method.patience > 0 and sweeps % method.patience == 0
+            if eliminate:
                 _evaluate(model, plan, work, discount, old)
-                # Elimination has rounding errors of its own, which may never fall below a sweep's.
+            # Elimination, and a periodic chain, leave rounding errors larger than one sweep's.
+            if eliminate or sweeps > max(1000, method.most_sweeps // 2):
                 rounding = min(1.1 * rounding, 256 * method.rounding)
         # Q* is reported without the shift, which is the same for every action.
         for step in range(len(queries.begin) - 2, -1, -1):

@@ -56,7 +56,7 @@ class Posterior(Sampled):
         stream: the draws, and more of them when a bound needs it.
         wary: whether the normalised loss allows for a catastrophe that only random actions meet.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> legend = {".": "floor", "m": "mud", "G": "goal"}
         >>> mdp = sl.grid_world(["...", ".mG"], legend, 0.9, starts=[3], terminal="G")

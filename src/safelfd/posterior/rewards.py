@@ -131,7 +131,7 @@ def infer(
             )
         terms, idle = (choices,) if choices else tuple(others), idle_directions(space, data.surveys)
         target = RewardTarget(space.names, data.prior, terms, idle)
-        if earlier and earlier.strata and choices and _same_space(earlier, space, idle):
+        if earlier and earlier.strata and choices and _same_space(earlier, space, target):
             strata = chosen = bridge(earlier.strata, target, np.ones(target.dimension, bool), rng)
         else:
             strata = chosen = temper(target, count, rng)
@@ -182,12 +182,12 @@ def task_for(rewards: Rewards, mdp: MDP, space: RewardSpace) -> Task:
     return Task.of(Survey.of(mdp), space)
 
 
-def _same_space(earlier: Rewards, space: RewardSpace, idle: Floats) -> bool:
-    """Whether a position stands for the same reward in both."""
+def _same_space(earlier: Rewards, space: RewardSpace, new: RewardTarget) -> bool:
+    """Whether a position stands for the same reward and traits in both."""
     old, target = earlier.space, earlier.strata[0].chains.target
     assert isinstance(target, RewardTarget)
-    same = (old.features, old.names) == (space.features, space.names)
-    return same and not (old.basis != space.basis).nnz and np.array_equal(target.idle, idle)
+    same = (old.features, old.names, target.cuts) == (space.features, space.names, new.cuts)
+    return same and not (old.basis != space.basis).nnz and np.array_equal(target.idle, new.idle)
 
 
 def _finish(target: RewardTarget, trace: State, rng: np.random.Generator) -> Draws:

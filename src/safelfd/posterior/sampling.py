@@ -45,7 +45,7 @@ def sample_rewards(
         InputError: if there is no success and no other evidence, or the prior allows no reward.
         ConvergenceError: if the chains do not agree within the budget.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.random_grid(5, 3, rng=0)
         >>> demos = sl.simulate(sl.plan(mdp, [0.6, -0.3, 0.1]).policy, 3, 20, rng=0)

@@ -32,7 +32,7 @@ def update_posterior(posterior: Posterior, more: Demos, *, rng: Seed = None) -> 
     Raises:
         InputError: if `more` is of another problem, or a saved posterior lacks its evidence.
 
-    Example:
+    Examples:
         >>> import safelfd as sl
         >>> mdp = sl.random_grid(4, 3, rng=0)
         >>> demos = sl.simulate(sl.plan(mdp, [0.6, -0.3, 0.1]).policy, 2, 10, rng=0)
