@@ -13,10 +13,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from safelfd.model.arrays import Bools, Floats, Ints
+from safelfd.model.discretise import group_means
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.model.raw_steps import RawSteps
-from safelfd.numerics.discretise import group_means
 from safelfd.numerics.fourier import Fourier
 
 _WAVES, _BANDWIDTH = 96, 1.0

@@ -12,8 +12,8 @@ from safelfd.errors import InputError
 from safelfd.io.spelling import column_key, label_key
 from safelfd.io.trajectories import flattened
 from safelfd.model.arrays import Bools, Floats, Ints, Label, floats
+from safelfd.model.discretise import nearest
 from safelfd.model.labels import Labels
-from safelfd.numerics.discretise import nearest
 
 _BOOLEANS = {"true": True, "false": False}
 

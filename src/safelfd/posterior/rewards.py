@@ -187,7 +187,11 @@ def _same_space(earlier: Rewards, space: RewardSpace, new: RewardTarget) -> bool
     old, target = earlier.space, earlier.strata[0].chains.target
     assert isinstance(target, RewardTarget)
     same = (old.features, old.names, target.cuts) == (space.features, space.names, new.cuts)
-    return same and not (old.basis != space.basis).nnz and np.array_equal(target.idle, new.idle)
+    return (
+        same
+        and not (old.basis != space.basis).nnz
+        and np.array_equal(np.asarray(target.idle), np.asarray(new.idle))
+    )
 
 
 def _finish(target: RewardTarget, trace: State, rng: np.random.Generator) -> Draws:

@@ -13,8 +13,8 @@ from safelfd.io.coding import Coding, Cuts
 from safelfd.io.spelling import label_key, vocabulary
 from safelfd.io.tables import Table
 from safelfd.model.arrays import Bools, Floats, Ints, floats, offsets_of
+from safelfd.model.discretise import cluster_centres, group_means, quantile_edges
 from safelfd.model.labels import Labels
-from safelfd.numerics.discretise import cluster_centres, group_means, quantile_edges
 
 #: A number of quantile bins, or the edges between bins, or `ALL`.
 Bins = int | Sequence[float] | Literal["all"]

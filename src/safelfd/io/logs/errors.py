@@ -11,9 +11,9 @@ import numpy as np
 from safelfd.io.logs.features import Feature
 from safelfd.io.logs.moves import Moves
 from safelfd.model.arrays import Bools, Floats, Ints, find
+from safelfd.model.discretise import group_means
 from safelfd.model.rows import FeatureRows
 from safelfd.model.sampling_error import PRIOR_STEPS, SamplingError, variance_of_mean
-from safelfd.numerics.discretise import group_means
 
 #: Rows from which the correlation between features' errors is measured.
 _SAMPLE = 100_000

@@ -18,9 +18,9 @@ from safelfd.io.logs.cells import is_identifier
 from safelfd.io.logs.moves import Moves
 from safelfd.io.logs.steps import Steps
 from safelfd.model.arrays import Floats, Ints, find
+from safelfd.model.discretise import group_means
 from safelfd.model.mdp import MAX_CELLS
 from safelfd.model.rows import FeatureRows
-from safelfd.numerics.discretise import group_means
 
 MAX_INDICATORS = 200
 #: By default, an action of more whole numbers than this is an amount, unless they are ids.

@@ -9,7 +9,7 @@ from safelfd.errors import InputError
 from safelfd.io.logs.moves import MAX_PAIRS, Moves
 from safelfd.io.spelling import column_key
 from safelfd.model.arrays import Bools, Floats, Ints, offsets_of
-from safelfd.numerics.discretise import cluster_centres, group_means, nearest
+from safelfd.model.discretise import cluster_centres, group_means, nearest
 
 #: Increments of more sizes than this are clustered into that many.
 _SIZES = 32

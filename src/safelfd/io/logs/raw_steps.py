@@ -15,10 +15,10 @@ from safelfd.io.logs.steps import Steps
 from safelfd.io.mappings import read_mapping
 from safelfd.io.tables import Table, label_column, read_table
 from safelfd.model.arrays import Bools, Floats, Ints, offsets_of, ranges
+from safelfd.model.discretise import nearest
 from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP
 from safelfd.model.raw_steps import RawSteps
-from safelfd.numerics.discretise import nearest
 
 _MOST_STEPS, _MOST_NUMBERS = 30_000, 1_000_000
 #: Long episodes are cut short, so that the sample holds this many.
