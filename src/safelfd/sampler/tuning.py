@@ -30,9 +30,14 @@ def burn_in(chains: Chains, rng: np.random.Generator) -> tuple[Chains, float, St
         size = ess(chains, trace)
         steps = _steps_per_draw(size / len(chains), draws * thin)
         chains = retune(chains, trace, size, draws * thin, rng)[0]
-        if settled and 2 * steps <= draws * thin:
-            return chains, steps, trace.take(np.s_[:, 1::2])
-        thin, settled = min(2 * thin, int(np.ceil(2.4 * steps / draws))) if settled else thin, True
+        # Where noise is inferred, the tails fill more slowly than blind moves mix the bulk.
+        times = 4 if chains.target.n_normal and not chains.hamiltonian else 2
+        if settled and times * steps <= draws * thin:
+            return chains, steps, trace.take(np.s_[:, 4:] if times == 4 else np.s_[:, 1::2])
+        thin, settled = (
+            min(2 * thin, int(np.ceil(1.2 * times * steps / draws))) if settled else thin,
+            True,
+        )
 
 
 def ess(chains: Chains, trace: State, tails: bool = False) -> float:
