@@ -22,6 +22,8 @@ _BLOCKS = 4
 _TIE = 0.02
 #: The share of the plausible rewards that must make every step best for them to be consistent.
 _FLAWLESS = 0.1
+#: Fewer steps than this cannot show that someone is close to optimal.
+_FEW_STEPS = 5
 _CLOSE, _CONSISTENT = "close to optimal", "consistent"
 _NOISY, _FAR = "noisy", "far from optimal"
 #: From each of these regrets, some reward may fit by chance alone. The features then explain the
@@ -83,6 +85,7 @@ class ModelCheck:
         copies: each feature that only repeats another, and that other.
         shifting: features whose weights can all move together without changing any choice.
         swamped: features whose offset, where episodes can end, hides how they vary.
+        steps: how many successful steps offered a choice.
         new: features that matter in this problem, and did not where the evidence comes from.
     """
 
@@ -102,6 +105,7 @@ class ModelCheck:
     new: tuple[str, ...] = ()
     blind: bool = False
     swamped: tuple[str, ...] = ()
+    steps: int = 0
 
     @property
     def objection(self) -> str | None:
@@ -138,7 +142,7 @@ class ModelCheck:
         are certain and they are over half as common as by chance.
         """
         found = next(words for limit, words in _VERDICTS if self.regret < limit)
-        if found != _CLOSE and self.flawless >= _FLAWLESS:
+        if (found != _CLOSE or self.steps < _FEW_STEPS) and self.flawless >= _FLAWLESS:
             return _CONSISTENT
         erratic = self.unexplained and self.mistake_rate > self.chance_rate / 2
         return _FAR if found == _NOISY and erratic else found
@@ -252,6 +256,7 @@ def _with_steps(
         chance_rate=float(by_chance / steps.sum()),
         regret=float(np.mean(lost.sum(axis=1) / random.sum(axis=1))),
         unexplained=_surprises(choices, successes, odd),
+        steps=int(steps.sum()),
         flawless=float(flawless.mean()),
         best_regret=float(np.mean(best_regret(lost, random))),
         skills=tuple(sorted(skills, key=lambda s: -s.skill.median)) * (len(choices.who) > 1),

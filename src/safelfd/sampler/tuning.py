@@ -30,8 +30,8 @@ def burn_in(chains: Chains, rng: np.random.Generator) -> tuple[Chains, float, St
         size = ess(chains, trace)
         steps = _steps_per_draw(size / len(chains), draws * thin)
         chains = retune(chains, trace, size, draws * thin, rng)[0]
-        # Where noise is inferred, the tails fill more slowly than blind moves mix the bulk.
-        times = 4 if chains.target.n_normal and not chains.hamiltonian else 2
+        # Across several readings, the tails fill more slowly than blind moves mix the bulk.
+        times = 4 if chains.target.cuts and not chains.hamiltonian else 2
         if settled and times * steps <= draws * thin:
             return chains, steps, trace.take(np.s_[:, 4:] if times == 4 else np.s_[:, 1::2])
         thin, settled = (
