@@ -35,7 +35,7 @@ from safelfd.posterior.failures import FailureReading
 from safelfd.posterior.posterior import Posterior
 from safelfd.posterior.priors import LogDensity, Product
 from safelfd.posterior.rewards import Data, Rewards, examined, infer
-from safelfd.posterior.transfer import transferred
+from safelfd.posterior.solving import Solving
 from safelfd.runtime import resolve_seed
 from safelfd.sampler.stream import Draws, Stream
 
@@ -172,13 +172,14 @@ def read_posterior(
     kept = Stream.stored(shared, settings["first_draws"], missed)
     whole = settings.get("whole", True)
     rewards = Rewards(data, space, kept, settings["seed"], failures, examine, said, whole)
-    if not settings.get("known_here", True):
-        space = transferred(rewards, mdp)[0]
+    solving = Solving(rewards, mdp, settings.get("known_here", True))
     # A policy that was chosen on the stored draws would be flattered by later bounds from them.
     if whole and not any(isinstance(part, LogDensity) for part in prior.parts):
         seed = resolve_seed(np.random.default_rng([rewards.seed, 2, 2]))
         stream.fresh = lambda: Posterior.of(infer(data, seed), mdp).draws
-    return Posterior(rewards, space, demos, stream, settings.get("wary", False))
+    return Posterior(
+        rewards, solving.carried[0], demos, stream, solving, settings.get("wary", False)
+    )
 
 
 def _write_rows(file: h5netcdf.File, name: str, columns: dict[str, np.ndarray]) -> None:

@@ -8,7 +8,6 @@ times what any ordinary step costs or earns, and that the best policy all but av
 import numpy as np
 
 from safelfd.model.arrays import Floats
-from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.planning.evaluation import occupancy
 from safelfd.planning.optimal import plan_rewards, state_maxima
@@ -19,10 +18,9 @@ _RUINOUS = 10
 WARY_FACTOR = 2.0
 
 
-def wary_policy(mdp: MDP, weights: Floats) -> Policy | None:
+def wary_policy(survey: Survey, weights: Floats) -> Policy | None:
     """Random actions that avoid the catastrophe under these weights, if there is one."""
-    survey = Survey.of(mdp)
-    rewards = survey.values @ weights
+    mdp, rewards = survey.mdp, survey.values @ weights
     level = float(np.median(rewards[: survey.steps])) if survey.free[1] else 0.0
     ranked = np.unique(rewards - level)
     ordinary = np.maximum(np.abs(ranked[1:]), abs(ranked[-1]))

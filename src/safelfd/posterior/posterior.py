@@ -22,17 +22,15 @@ from safelfd.model.policy import Policy
 from safelfd.planning.evaluation import feature_counts
 from safelfd.planning.optimal import plan
 from safelfd.planning.reward_space import RewardSpace
-from safelfd.planning.survey import Survey
-from safelfd.planning.task import Task
 from safelfd.planning.uncertain import PolicyValues, cautious_policy, draw_problems
 from safelfd.posterior.catastrophe import WARY_FACTOR, wary_policy
 from safelfd.posterior.check import ModelCheck, Skill
 from safelfd.posterior.estimates import Interval
 from safelfd.posterior.failures import FailureReading
 from safelfd.posterior.priors import Prior
-from safelfd.posterior.rewards import Rewards, pairs_chosen, task_for
+from safelfd.posterior.rewards import Rewards, pairs_chosen
 from safelfd.posterior.sampled import Sampled
-from safelfd.posterior.transfer import transferred
+from safelfd.posterior.solving import Solving
 from safelfd.sampler.stream import Draws, Stream
 
 #: A loss below this share of the reward's unit, or of a hundredth of V*, is rounding error.
@@ -71,6 +69,7 @@ class Posterior(Sampled):
     space: RewardSpace
     demos: Demos
     stream: Stream
+    solving: Solving
     wary: bool = True
     _values: WeakKeyDictionary[Policy, PolicyValues] = field(default_factory=WeakKeyDictionary)
 
@@ -80,11 +79,11 @@ class Posterior(Sampled):
         shown = [*rewards.data.demos, *rewards.data.by_task]
         demos = next((d for d in shown if mdp.same_as(d.mdp)), None)
         known = demos is not None and (rewards.whole or len(demos))
-        space, stream = (rewards.space, rewards.stream) if known else transferred(rewards, mdp)
+        solving = Solving(rewards, mdp, bool(known))
+        space, stream = solving.carried
         demos = no_demos(mdp) if demos is None else replace(demos, mdp=mdp)
-        task = None if mdp.goals else task_for(rewards, mdp, space)
-        solve = partial(_solved, space.onto(mdp), task, demos, rewards.data.demonstrator)
-        return cls(rewards, space, demos, stream.mapped(solve, rewards.seed))
+        solve = partial(_solved, space.onto(mdp), solving, demos, rewards.data.demonstrator)
+        return cls(rewards, space, demos, stream.mapped(solve, rewards.seed), solving)
 
     def on(self, problem: MDP) -> "Posterior":
         """The same rewards in another problem, whose features match by name and in their units.
@@ -144,7 +143,7 @@ class Posterior(Sampled):
             if name in self.draws.extras
         }
         check = replace(self.rewards.check, traits=traits, new=self.new_features)
-        if self.demos or self.mdp.goals or Survey.of(self.mdp).matters.any():
+        if self.demos or self.mdp.goals or self.solving.survey.matters.any():
             return check
         return replace(check, blind=True)
 
@@ -187,7 +186,7 @@ class Posterior(Sampled):
         if {"unit", "optimal_value"} <= set(draws.extras) and not isinstance(
             self.demonstrator, Softmax
         ):
-            at_random = draws.weights @ feature_counts(Policy.uniform(self.mdp))
+            at_random = draws.weights @ self.solving.at_random
             stakes = (draws.extras["optimal_value"] - at_random) / size
             size = size * np.maximum(stakes, max(np.quantile(stakes, 0.05), _NO_LOSS))
         mean = (draws.weights / size[..., None]).mean(axis=(0, 1))
@@ -235,7 +234,7 @@ class Posterior(Sampled):
     @cached_property
     def catastrophe(self) -> Policy | None:
         """Random actions that avoid a catastrophe, if one would hide every lesser fault."""
-        if not self.wary or (wary := wary_policy(self.mdp, self.mean_reward)) is None:
+        if not self.wary or (wary := wary_policy(self.solving.survey, self.mean_reward)) is None:
             return None
         # If the evidence is silent on the lesser things, nobody is known to care for them.
         learned, careless = self.losses(self.policy), self.losses(wary)
@@ -243,12 +242,13 @@ class Posterior(Sampled):
 
     @cached_property
     def _baselines(self) -> list[tuple[float, Loss]]:
-        policies = (1.0, Policy.uniform(self.mdp)), (WARY_FACTOR, self.catastrophe)
+        policies = (1.0, self.solving.uniform), (WARY_FACTOR, self.catastrophe)
         return [(factor, self.loss_function(policy)) for factor, policy in policies if policy]
 
     def _value_function(self, policy: Policy) -> Loss:
         if not self.mdp.estimated:
-            counts = feature_counts(policy)
+            solving = self.solving
+            counts = solving.at_random if policy is solving.uniform else feature_counts(policy)
             return lambda draws: draws.weights @ counts
         if policy not in self._values:
             self._values[policy] = PolicyValues(policy, self.chosen)
@@ -300,7 +300,7 @@ def _rounding(draws: Draws) -> Floats:
 
 def _solved(
     matrix: sparse.csr_array,
-    task: Task | None,
+    solving: Solving,
     demos: Demos,
     demonstrator: Demonstrator,
     draws: Draws,
@@ -320,11 +320,11 @@ def _solved(
         extras["acted_weights"] = acted
     if "rationality" in extras:
         extras["rationality"] = extras["rationality"] * acted_size
-    if task:
+    if not mdp.goals:
+        task, at_random = solving.task, solving.at_random
         if "foresight" in extras:
             known = getattr(demonstrator, "discount", None)
             extras["discount"] = planned_discount(extras["foresight"], known, task.solver)
-        at_random = task.random_visits @ mdp.features + mdp.start @ mdp.arrival_features
         extras["optimal_value"] = weights @ at_random + task.random_losses(draws.flat()) / size
         if mdp.estimated:
             extras |= draw_problems(mdp, weights, rng, pairs_chosen(demos) if demos else None)

@@ -11,6 +11,7 @@ from safelfd.errors import InputError
 from safelfd.numerics.lanes import LANES
 from safelfd.planning.solver import solver_for
 from safelfd.posterior.posterior import Posterior, acted_weights
+from safelfd.posterior.rewards import pairs_chosen
 from safelfd.runtime import spread
 from safelfd.sampler.stream import Draws
 
@@ -28,7 +29,7 @@ def next_choices(posterior: Posterior, draws: Draws, steps: int = 1) -> Singles:
     step, pair = np.divmod(np.arange(steps * mdp.n_pairs), mdp.n_pairs)
     queries = solver.queries(pair, step)
     begin, width = mdp.offsets[:-1][~mdp.terminal], np.diff(mdp.offsets)[~mdp.terminal]
-    chosen = np.bincount(posterior.demos.successes.pair, minlength=mdp.n_pairs)[:, None]
+    chosen = pairs_chosen(posterior.demos)[:, None]
     visits = (mdp.by_state @ chosen)[mdp.pair_state]
     result = np.empty((steps, mdp.n_pairs, draws.count), np.float32)
 

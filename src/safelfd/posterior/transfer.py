@@ -24,7 +24,7 @@ from safelfd.sampler.stream import Draws, Stream
 _REDRAWS = 50
 
 
-def transferred(rewards: Rewards, mdp: MDP) -> tuple[RewardSpace, Stream]:
+def transferred(rewards: Rewards, mdp: MDP, survey: Survey | None) -> tuple[RewardSpace, Stream]:
     """The space and the draws, with the features that are new in this problem.
 
     What the problem's own prior says of those features applies to them.
@@ -35,10 +35,10 @@ def transferred(rewards: Rewards, mdp: MDP) -> tuple[RewardSpace, Stream]:
             f"this problem's features ({names.preview()}) are none of those that the reward was "
             f"learned on ({known.features.preview()}): give shared features the same names"
         )
-    if isinstance(rewards.data.demonstrator, Softmax) or mdp.goals:
+    if isinstance(rewards.data.demonstrator, Softmax) or survey is None:
         there = RewardSpace.scaled([mdp])
     else:
-        there = RewardSpace.standard([Survey.of(mdp)], stated.mentions(names))
+        there = RewardSpace.standard([survey], stated.mentions(names))
     space = known.widened(there)
     new = set(space.names[len(known.names) :])
     prior = Product(
