@@ -18,7 +18,6 @@ from safelfd.numerics.sphere import uniform_weights
 from safelfd.planning.evaluation import evaluate
 from safelfd.planning.optimal import plan
 from safelfd.posterior.sampling import sample_rewards
-from safelfd.posterior.update import update_posterior
 from safelfd.worlds.demonstrators import slipping
 from safelfd.worlds.grid import random_grid
 
@@ -56,8 +55,9 @@ def trial(kinds, seed):
         loss = best.value - evaluate(posterior.policy, weights)
         return bound(posterior.policy, posterior).value, loss, posterior.failures.opposite
 
-    alone = sample_rewards(mdp, success, rng=seed)
-    return [judge(alone), *(judge(update_posterior(alone, failed[kind])) for kind in kinds)]
+    # With one seed, failures that say nothing leave the draws as they are, so the pairs are exact.
+    given = success, *(success + failed[kind] for kind in kinds)
+    return [judge(sample_rewards(mdp, demos, rng=seed)) for demos in given]
 
 
 def main():
