@@ -12,7 +12,6 @@ import numpy as np
 
 from safelfd.assessment.gaussian import GaussianLaw
 from safelfd.assessment.space import Space
-from safelfd.assessment.whitening import temper_outcomes
 from safelfd.evidence.judgements import OutcomeLikelihood
 from safelfd.model.arrays import Bools, Floats
 from safelfd.model.labels import Labels
@@ -20,6 +19,7 @@ from safelfd.model.runs import Runs
 from safelfd.numerics.sphere import on_sphere
 from safelfd.posterior.priors import Prior
 from safelfd.posterior.target import RewardTarget, prior_draws, undetermined_features
+from safelfd.posterior.whitening import retempered
 from safelfd.sampler.chains import State
 from safelfd.sampler.stream import MOST_NUMBERS, Draws, Stream, chain_count
 from safelfd.sampler.target import NormalTarget
@@ -122,7 +122,7 @@ class Judged:
         else:
             assert self.likelihood
             sphere = RewardTarget(self.names, self.prior, (self.likelihood,))
-            chains = temper_outcomes(sphere, self.likelihood, count, rng)
+            chains = retempered(temper(sphere, count, rng), sphere, rng)[0].chains
         return Stream.begin(chains, finish, effective_draws, seed)
 
     def _own(self, coordinates: Floats) -> Floats:

@@ -10,11 +10,12 @@ the runs succeed whatever w and b are, so the slope b, the threshold θ and the 
 independent in the posterior.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import betaln, expit
 
 from safelfd.evidence.base import Evidence
 from safelfd.model.arrays import Bools, Floats, Ints
@@ -190,6 +191,15 @@ class OutcomeLikelihood(Evidence):
             if part
         ]
 
+    def at_random(self) -> float:
+        """The log-probability of the same judgements, were they unrelated to the episodes.
+
+        Preferences are then tosses of a fair coin, and labels of a coin with an unknown bias.
+        """
+        signs = self.labels.sign if self.labels else np.zeros(0)
+        pairs = len(self.preferences.sign) if self.preferences else 0
+        return float(betaln(1 + np.sum(signs > 0), 1 + np.sum(signs < 0)) - pairs * np.log(2))
+
     def standard_returns(self, weights: Floats) -> Floats:
         """(rows, runs): u under each row of weights."""
         return (weights / self.spread(weights)[:, None]) @ self.centred.T
@@ -207,6 +217,12 @@ class OutcomeLikelihood(Evidence):
     @property
     def _parts(self) -> list[Judgements]:
         return [part for part in (self.labels, self.preferences) if part]
+
+
+def odds_against_chance(terms: Sequence[Evidence], log_evidence: float) -> float | None:
+    """The log Bayes factor of these terms against random judgements, if all are judgements."""
+    chance = [term.at_random() for term in terms if isinstance(term, OutcomeLikelihood)]
+    return log_evidence - sum(chance) if len(chance) == len(terms) else None
 
 
 @kernel

@@ -193,6 +193,11 @@ class ModelCheck:
         return "\n".join(self.sentences())
 
 
+def acted_weights(draws: Draws) -> Floats:
+    """The weights that the demonstrator acted on, one row for each draw."""
+    return draws.flat("acted_weights" if "acted_weights" in draws.extras else None)
+
+
 def check_model(
     choices: Choices | None,
     successes: Sequence[Demos],
@@ -218,7 +223,7 @@ def check_model(
     )
     if choices is None or not len(choices.counted.row):
         return check
-    acted = draws.flat("acted_weights" if "acted_weights" in draws.extras else None)
+    acted = acted_weights(draws)
     sample = acted[np.linspace(0, len(acted) - 1, _BLOCKS * LANES).astype(int)]
     return _with_steps(check, choices, successes, sample)
 

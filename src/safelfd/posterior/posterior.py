@@ -24,7 +24,7 @@ from safelfd.planning.optimal import plan
 from safelfd.planning.reward_space import RewardSpace
 from safelfd.planning.uncertain import PolicyValues, cautious_policy, draw_problems
 from safelfd.posterior.catastrophe import WARY_FACTOR, wary_policy
-from safelfd.posterior.check import ModelCheck, Skill
+from safelfd.posterior.check import ModelCheck, Skill, acted_weights
 from safelfd.posterior.estimates import Interval
 from safelfd.posterior.failures import FailureReading
 from safelfd.posterior.priors import Prior
@@ -282,11 +282,6 @@ def no_demos(mdp: MDP) -> Demos:
     """An empty set of demonstrations."""
     none, flags = np.zeros(0, np.int64), np.zeros(0, bool)
     return Demos(mdp, none, none, none, none, flags, flags, ())
-
-
-def acted_weights(draws: Draws) -> Floats:
-    """The weights that the demonstrator acted on, one row for each draw."""
-    return draws.flat("acted_weights" if "acted_weights" in draws.extras else None)
 
 
 def _unit(draws: Draws) -> Floats:
