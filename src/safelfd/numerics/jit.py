@@ -22,6 +22,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import caching, event, serialize
+from numba.core.runtime import rtsys
 
 from safelfd.runtime import COMPILING, progress
 
@@ -43,6 +44,11 @@ class _Cache(caching.FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._cache_file = _Files(Path(self.cache_path), function)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba would first import all of its compiler. Finished code needs only its allocator.
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):  # A full disk costs only the time to compile again.

@@ -14,12 +14,12 @@ from safelfd.evidence.base import Evidence
 from safelfd.evidence.choices import Choices
 from safelfd.evidence.demonstrators import Demonstrator, Imperfect, Softmax
 from safelfd.evidence.failures import Opposite
+from safelfd.evidence.judgements import odds_against_chance
 from safelfd.model.arrays import Floats
 from safelfd.model.demos import Demos
 from safelfd.model.goals import split_goals
 from safelfd.model.labels import Labels
 from safelfd.model.loops import check_loops
-from safelfd.model.mdp import MDP
 from safelfd.planning.reward_space import RewardSpace, idle_directions, swamped_features
 from safelfd.planning.survey import Survey
 from safelfd.planning.task import Task
@@ -29,6 +29,7 @@ from safelfd.posterior.drift import meant_weights
 from safelfd.posterior.failures import FailureReading, read_failures
 from safelfd.posterior.priors import Prior
 from safelfd.posterior.target import RewardTarget
+from safelfd.posterior.whitening import retempered
 from safelfd.runtime import serial_blas
 from safelfd.sampler.chains import State
 from safelfd.sampler.stream import Draws, Stream, chain_count
@@ -134,7 +135,7 @@ def infer(
         if earlier and earlier.strata and choices and _same_space(earlier, space, target):
             strata = chosen = bridge(earlier.strata, target, np.ones(target.dimension, bool), rng)
         else:
-            strata = chosen = temper(target, count, rng)
+            strata = chosen = retempered(temper(target, count, rng), target, rng)
         if choices and others:
             whole = replace(target, terms=(choices, *others))
             strata = bridge(chosen, whole, whole.shared_with(target), rng)
@@ -148,7 +149,7 @@ def infer(
     final = chains.target
     assert isinstance(final, RewardTarget)
     stream = Stream.begin(chains, partial(_finish, final), data.effective_draws, seed)
-    odds = None
+    odds = odds_against_chance(terms, log_evidence(chosen))
     if choices and isinstance(data.demonstrator, Imperfect):
         odds = log_evidence(chosen) - choices.at_random()
     examine = partial(
@@ -172,14 +173,6 @@ def examined(
     successes = [demos.successes for demos in data.by_task]
     check = check_model(choices, successes, space, data.prior, draws, idle)
     return replace(check, log_odds=odds, swamped=swamped_features(space, data.surveys))
-
-
-def task_for(rewards: Rewards, mdp: MDP, space: RewardSpace) -> Task:
-    """The task of a problem, which may be one that is prepared already."""
-    for task in rewards.tasks if space is rewards.space else ():
-        if task.mdp is mdp:
-            return task
-    return Task.of(Survey.of(mdp), space)
 
 
 def _same_space(earlier: Rewards, space: RewardSpace, new: RewardTarget) -> bool:
