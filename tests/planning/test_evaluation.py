@@ -14,6 +14,7 @@ from safelfd.planning.evaluation import (
     state_sums,
     weight_vector,
 )
+from safelfd.planning.krylov import iterate
 from safelfd.worlds.graph import random_graph
 from safelfd.worlds.grid import grid_world
 
@@ -49,10 +50,25 @@ def test_occupancy_without_endings_is_a_geometric_sum(horizon, total):
     assert occupancy(policy).sum() == pytest.approx(total, rel=1e-10)
 
 
-def test_a_long_corridor_where_krylov_stalls():
+def test_a_long_cycle_where_krylov_stalls():
     size, discount = 5000, 0.9999
-    total = discounted_sum(sparse.eye_array(size, k=1).tocsr(), discount, np.ones(size))
-    assert total == pytest.approx((1 - discount ** np.arange(size, 0, -1)) / (1 - discount))
+    order = np.random.default_rng(0).permutation(size)
+    moves = sparse.csr_array((np.ones(size), (order, np.roll(order, -1))))
+    right = 1.0 * (np.arange(size) == order[-1])
+    assert iterate((moves.indptr, moves.indices, discount * moves.data), right, False) is None
+    expected = discount ** np.arange(size)[::-1] / (1 - discount**size)
+    assert discounted_sum(moves, discount, right)[order] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_krylov_adds_repeated_entries_and_matches_a_dense_solve(transposed):
+    rng, size = np.random.default_rng(0), 30
+    begin, target = np.arange(size + 1) * 12, rng.integers(size, size=size * 12)
+    chance = 0.99 * rng.dirichlet(np.ones(12), size).ravel()
+    system = np.eye(size) - sparse.csr_array((chance, target, begin), (size, size)).toarray()
+    right = np.column_stack([np.zeros(size), np.eye(size)[3], rng.normal(size=size)])
+    expected = np.linalg.solve(system.T if transposed else system, right)
+    assert iterate((begin, target, chance), right, transposed) == pytest.approx(expected, abs=1e-8)
 
 
 def test_weights_by_name():

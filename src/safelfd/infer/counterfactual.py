@@ -213,7 +213,7 @@ def _counts(scenario: Scenario, tasks: Sequence[Demos]) -> _Counts:
         mass[0] = start
         found = differentiate(planner, plan, reward, mass, nothing, width > size)
         columns = np.append(own, np.arange(size, width))
-        values[own] += found.gradient[: len(own)] + start @ reward.arrival
+        values[own] += found.counts + start @ reward.arrival
         hessian[np.ix_(columns, columns)] += found.hessian
         signs[:, own] |= [(side * reward.features(planner) > 0).any(axis=0) for side in (1, -1)]
         visits += found.visits

@@ -153,7 +153,7 @@ class Estimator:
         Otherwise they would share its effect, and none of them would be identified.
         """
         point, newton = found.point, self.newton
-        if not np.linalg.norm(newton.flat(point)[-1]) > STRAY:
+        if not (self.free[-1] and np.linalg.norm(newton.flat(point)[-1]) > STRAY):
             return found
         if (way := self._step_by_features(self.free, point.discount)) is None:
             return found

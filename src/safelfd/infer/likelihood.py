@@ -181,7 +181,8 @@ def _option_values(planner: SoftPlanner, plan: SoftPlan, reward: Reward, options
     step, pair = np.divmod(options, mdp.n_pairs)
     begin, end = moves.indptr[pair], moves.indptr[pair + 1]
     entry, option = ranges(begin, end), np.repeat(np.arange(len(pair)), end - begin)
-    later = plan.state_values[step[option] + bool(mdp.horizon), moves.indices[entry]]
-    later += (reward.arrival @ reward.weights)[moves.indices[entry]]
+    arrived = moves.indices[entry]
+    later = plan.state_values.take(((step + bool(mdp.horizon)) * mdp.n_states)[option] + arrived)
+    later += (reward.arrival @ reward.weights)[arrived]
     onward = np.bincount(option, moves.data[entry] * later, len(pair))
-    return reward.step[pair] @ reward.weights + planner.discount * onward
+    return (reward.step @ reward.weights)[pair] + planner.discount * onward

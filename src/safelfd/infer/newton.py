@@ -108,9 +108,10 @@ class Newton:
         seen = likelihood.totals(point.count) > 0
         kept = (seen if among is None else seen & among)[:, None].astype(float)
         free = np.append(self.free, [True] * (width - len(self.free))).astype(bool)
-        scores = point.scores[:, free] * kept
-        scores -= kept * likelihood.totals(scores) / np.maximum(likelihood.totals(kept), 1)
-        return np.eye(width)[:, free] @ null_directions(scores.T @ scores)
+        scores = point.scores * kept
+        sums, sizes = (np.add.reduceat(part, likelihood.begin) for part in (scores, kept))
+        scores -= kept * (sums / np.maximum(sizes, 1)).take(likelihood.situation, axis=0)
+        return np.eye(width)[:, free] @ null_directions((scores.T @ scores)[np.ix_(free, free)])
 
     def _movable(self, point: Point, penalty: Floats) -> Floats:
         """The free directions, less those that neither the data nor the penalty speak of."""

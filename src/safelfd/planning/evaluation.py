@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from scipy.sparse import linalg
 
 from safelfd.errors import InputError
 from safelfd.model.arrays import Floats, floats
@@ -18,6 +17,7 @@ from safelfd.model.goals import one_task
 from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
+from safelfd.planning.krylov import iterate
 
 Weights = Mapping[str, float] | ArrayLike
 _DENSE_STATES = 200
@@ -51,17 +51,11 @@ def discounted_sum(moves: sparse.sparray, discount: float, right: Floats) -> Flo
     size = moves.shape[0]
     if size <= _DENSE_STATES:
         return np.linalg.solve(np.eye(size) - discount * moves.toarray(), right)
-    system = (sparse.eye_array(size) - discount * moves).tocsr()
-    columns = []
-    for column in right.reshape(size, -1).T:
-        # A dense first guess keeps the method from breaking down on a one-hot right-hand side.
-        guess = np.linspace(1, 2, size) * np.abs(column).mean()
-        with np.errstate(all="ignore"):
-            solution, _ = linalg.bicgstab(system, column, guess, rtol=1e-13, maxiter=300)
-        if not np.linalg.norm(system @ solution - column) <= 1e-11 * np.linalg.norm(column):
-            return linalg.splu(system.tocsc()).solve(right)
-        columns.append(solution)
-    return np.stack(columns, axis=1).reshape(right.shape)
+    rows = moves.T if (transposed := moves.format == "csc") else moves.tocsr()
+    solution = iterate((rows.indptr, rows.indices, discount * rows.data), right, transposed)
+    if solution is None:
+        return sparse.linalg.splu((sparse.eye_array(size) - discount * moves).tocsc()).solve(right)
+    return solution
 
 
 def step_occupancies(policy: Policy, start: Floats | None = None) -> Iterator[Floats]:

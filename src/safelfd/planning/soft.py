@@ -29,6 +29,8 @@ from safelfd.planning.soft_kernels import flow_forward, sweep_back
 _ROUNDS = 2000
 _SWEEPS = 8
 _ROUNDING = 2e-15
+#: The residual of a Newton step, as a share of the error that it removes.
+_FORCING = 1e-2
 #: With discount 1, a policy whose episodes are longer than this is taken never to end.
 _LONGEST = 1e7
 
@@ -69,7 +71,7 @@ class SoftPlanner:
         self._loops = mdp.loops and self.discount == 1
         # Unsigned indices spare the kernels a test for wrapping round on every access.
         indices = (a.astype(np.uint64) for a in (mdp.offsets, moves.indptr, moves.indices))
-        self._model = (*indices, self.discount * moves.data)
+        self.model = (*indices, self.discount * moves.data)
 
     def solve(self, rewards: Floats, near: Floats | None = None) -> SoftPlan:
         """The plan for a reward of each pair. The values of a nearby reward speed it up."""
@@ -95,7 +97,7 @@ class SoftPlanner:
             visits = self.summing(policy)(mass[0], True)
             return visits[None], visits[self.mdp.pair_state] * policy
         visits, taken = mass.copy(), np.zeros(self.mdp.n_pairs)
-        flow_forward(*self._model, plan.probabilities, visits, taken)
+        flow_forward(*self.model, plan.probabilities, visits, taken)
         return visits, taken
 
     def summing(self, policy: Floats, columns: int = 1) -> Summing:
@@ -115,7 +117,7 @@ class SoftPlanner:
             if error <= _ROUNDING or before / 2 <= error <= 1000 * _ROUNDING:
                 return SoftPlan(self.mdp, swept[:1], policy[:1])
             before = error
-            values = values + self.summing(policy[0])(change, False)
+            values = values + self.summing(policy[0])(change, False, _FORCING)
         raise ConvergenceError(
             f"soft planning did not converge in {_ROUNDS} rounds: lower the discount"
         )
@@ -124,7 +126,7 @@ class SoftPlanner:
         values = np.zeros((steps + 1, self.mdp.n_states))
         values[-1] = last
         policy = np.empty((steps, self.mdp.n_pairs))
-        sweep_back(*self._model, rewards, values, policy)
+        sweep_back(*self.model, rewards, values, policy)
         return values, policy
 
 

@@ -5,24 +5,23 @@ Other problems use SuperLU where a factorisation pays, and Krylov iterations els
 """
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import linalg
 
 from safelfd.model.arrays import Floats
 from safelfd.model.goals import GoalMDP
 from safelfd.model.mdp import MDP
 from safelfd.numerics.jit import kernel
 from safelfd.planning.elimination import Elimination, plan_elimination
-from safelfd.planning.evaluation import discounted_sum
+from safelfd.planning.krylov import EXACT, iterate
 
-#: Takes b, and whether to transpose.
-Summing = Callable[[Floats, bool], Floats]
-#: For these numbers of states, or past this many columns, one factorisation beats iterating for
-#: each column. With fewer states `discounted_sum` is dense, and quicker still.
-_FACTORISED_STATES, _FACTORISED_COLUMNS = range(201, 1000), 20
+#: Takes b, whether to transpose, and optionally a residual that is small enough.
+Summing = Callable[..., Floats]
+#: Below this many states, or past this many columns, one factorisation beats iterating for each.
+_FACTORISED_STATES, _FACTORISED_COLUMNS = 1000, 20
 #: About how many sweeps SuperLU's ordering costs, which a shared order saves.
 _SAVED_SWEEPS = 1000
 
@@ -30,32 +29,40 @@ _SAVED_SWEEPS = 1000
 def summing(mdp: MDP, policy: Floats, discount: float, columns: int) -> Summing | None:
     """The solver for a probability of each pair, or None if the system is singular."""
     moves, size = mdp.transitions, mdp.n_states
-    chance, begin = np.repeat(policy, np.diff(moves.indptr)) * moves.data, moves.indptr[mdp.offsets]
+    chance = (discount * policy).repeat(moves.indptr[1:] - moves.indptr[:-1]) * moves.data
+    begin = moves.indptr[mdp.offsets]
     if isinstance(mdp, GoalMDP) and (plan := _plan(mdp.map)).cells:
         kept = np.repeat(mdp.kept, np.diff(mdp.map.transitions.indptr))
-        matrix = np.bincount(plan.slot[kept], -discount * chance, plan.cells)
+        matrix = np.bincount(plan.slot[kept], -chance, plan.cells)
         matrix[-size:] += 1
         if not _factorise(*plan[:4], matrix):
             return None
 
-        def substitute(right: Floats, transposed: bool) -> Floats:
+        def substitute(right: Floats, transposed: bool, tolerance: float = EXACT) -> Floats:
             solution = np.array(right.reshape(size, -1), order="C")
             _substitute(*plan[:3], matrix, solution, transposed)
             return solution.reshape(right.shape)
 
         return substitute
-    many = columns > 1 and (size in _FACTORISED_STATES or columns > _FACTORISED_COLUMNS)
-    if not (many or mdp.loops):
-        chain = sparse.csr_array((chance, moves.indices, begin), (size, size), copy=True)
-        return lambda b, transposed: discounted_sum(chain.T if transposed else chain, discount, b)
-    diagonal = np.arange(size + 1)
-    entries = np.insert(-discount * chance, begin[:-1], 1.0)
-    parts = entries, np.insert(moves.indices, begin[:-1], diagonal[:-1]), begin + diagonal
-    try:  # Rows read as columns give the transpose.
-        factors = linalg.splu(sparse.csc_array(parts, (size, size)))
-    except RuntimeError:
-        return None
-    return lambda b, transposed: factors.solve(b, "N" if transposed else "T")
+
+    @cache
+    def factors() -> Any:
+        diagonal = np.arange(size + 1)
+        entries = np.insert(-chance, begin[:-1], 1.0)
+        parts = entries, np.insert(moves.indices, begin[:-1], diagonal[:-1]), begin + diagonal
+        try:  # Rows read as columns give the transpose.
+            return sparse.linalg.splu(sparse.csc_array(parts, (size, size)))
+        except RuntimeError:
+            return None
+
+    many = columns > 1 and (size < _FACTORISED_STATES or columns > _FACTORISED_COLUMNS)
+
+    def solve(right: Floats, transposed: bool, tolerance: float = EXACT) -> Floats:
+        chain = begin, moves.indices, chance
+        found = None if many or mdp.loops else iterate(chain, right, transposed, tolerance)
+        return factors().solve(right, "N" if transposed else "T") if found is None else found
+
+    return None if mdp.loops and factors() is None else solve
 
 
 @lru_cache(maxsize=4)

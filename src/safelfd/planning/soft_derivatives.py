@@ -11,10 +11,10 @@ feature is the value of what follows. That feature moves with the weights, which
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from safelfd.model.arrays import Floats, Ints
 from safelfd.planning.soft import SoftPlan, SoftPlanner
+from safelfd.planning.soft_kernels import advantages
 
 
 class Reward(NamedTuple):
@@ -36,12 +36,13 @@ class Derivatives(NamedTuple):
 
     Attributes:
         scores: the gradient of each decision's log-probability.
-        gradient, hessian: of Σ mass · V − Σ count · (Q, with V held fixed in the weights).
+        counts: the features that the mass collects, which is the gradient of Σ mass · V.
+        hessian: of Σ mass · V − Σ count · (Q, with V held fixed in the weights).
         visits: the discounted visits of the mass to each state.
     """
 
     scores: Floats
-    gradient: Floats
+    counts: Floats
     hessian: Floats
     visits: Floats
 
@@ -58,34 +59,32 @@ def differentiate(
     mdp, moves, features = planner.mdp, planner.mdp.transitions, reward.features(planner)
     (when, pair), count = np.divmod(decisions[0], mdp.n_pairs), decisions[1]
     width = features.shape[1] + in_discount
-    scores, ahead = np.empty((len(pair), width)), np.zeros((mdp.n_states, width))
-    gradient, hessian, cross = np.zeros(width), np.zeros((width, width)), np.zeros(width)
+    scores, (ahead, mean) = np.empty((len(pair), width)), np.zeros((2, mdp.n_states, width))
+    own, gains, weighted = np.empty((3, mdp.n_pairs, width))
+    own[:, : features.shape[1]] = features
+    hessian, cross = np.zeros((width, width)), np.zeros(width)
     if mdp.horizon:
-        visits = planner.visits(plan, mass)[0]
+        visits, taken = planner.visits(plan, mass)
     else:
         summing = planner.summing(plan.probabilities[0], width)
         visits = summing(mass[0], True)[None]
-    for step in reversed(range(mdp.horizon or 1)):
-        policy, own = plan.probabilities[step], features
-        parts = policy, np.arange(mdp.n_pairs), mdp.offsets
-        mean = sparse.csr_array(parts, (mdp.n_states, mdp.n_pairs))
+        taken = visits[0, mdp.pair_state] * plan.probabilities[0]
+    first = np.searchsorted(when, np.arange(len(plan.probabilities) + 1))
+    for step in reversed(range(len(plan.probabilities))):
+        policy, now = plan.probabilities[step], slice(first[step], first[step + 1])
         if in_discount:
             later = plan.state_values[step + bool(mdp.horizon)] + reward.arrival @ reward.weights
-            own = np.column_stack([features, moves @ later])
+            own[:, -1] = moves @ later
         if not mdp.horizon:
-            ahead = summing(mean @ own, False)
-        now = slice(*np.searchsorted(when, [step, step + 1]))
-        taken = visits[step][mdp.pair_state] * policy
-        excess = taken - np.bincount(pair[now], count[now], mdp.n_pairs)
-        gradient += excess @ own
+            ahead = np.ascontiguousarray(summing(mdp.by_state @ (policy[:, None] * own), False))
         if in_discount:
+            excess = visits[step][mdp.pair_state] * policy
+            excess -= np.bincount(pair[now], count[now], mdp.n_pairs)
             cross += (excess @ moves) @ (ahead + np.pad(reward.arrival, [(0, 0), (0, 1)]))
-        gains = moves @ (planner.discount * ahead)
-        gains += own
-        ahead = mean @ gains
-        gains -= np.repeat(ahead, np.diff(mdp.offsets), axis=0)
+        advantages(*planner.model, policy, visits[step], own, ahead, mean, gains, weighted)
+        ahead, mean = mean, ahead
         scores[now] = gains[pair[now]]
-        hessian += gains.T @ (gains * taken[:, None])
+        hessian += gains.T @ weighted
     hessian[-1] += cross
     hessian[:, -1] += cross
-    return Derivatives(scores, gradient, hessian, visits.sum(axis=0))
+    return Derivatives(scores, taken @ features, hessian, visits.sum(axis=0))

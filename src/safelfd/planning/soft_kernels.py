@@ -1,4 +1,4 @@
-"""The compiled loops of the soft planner: a backward pass and its transpose.
+"""The compiled loops of the soft planner: a backward pass, its transpose and its derivative.
 
 `begin`, `target` and `chance` are the sparse rows of the transitions, with the discount folded into
 `chance`. State s owns the pairs `offsets[s]:offsets[s + 1]`.
@@ -92,3 +92,40 @@ def flow_forward(
                 taken[pair] += share
                 for entry in range(begin[pair], begin[pair + 1]):
                     later[target[entry]] += share * chance[entry]
+
+
+@kernel
+def advantages(
+    offsets: Ints,
+    begin: Ints,
+    target: Ints,
+    chance: Floats,
+    policy: Floats,
+    visits: Floats,
+    features: Floats,
+    ahead: Floats,
+    mean: Floats,
+    gains: Floats,
+    weighted: Floats,
+) -> None:
+    """From the next step's successor features `ahead`, fill in this step's, `mean`.
+
+    `gains` are each pair's less its state's, and `weighted` is that times the pair's visits.
+    """
+    width = features.shape[1]
+    for state in range(len(offsets) - 1):
+        here = mean[state]
+        for k in range(width):
+            here[k] = 0
+        for pair in range(offsets[state], offsets[state + 1]):
+            for k in range(width):
+                total = features[pair, k]
+                for entry in range(begin[pair], begin[pair + 1]):
+                    total += chance[entry] * ahead[target[entry], k]
+                gains[pair, k] = total
+                here[k] += policy[pair] * total
+        for pair in range(offsets[state], offsets[state + 1]):
+            taken = visits[state] * policy[pair]
+            for k in range(width):
+                gains[pair, k] -= here[k]
+                weighted[pair, k] = taken * gains[pair, k]
