@@ -9,8 +9,8 @@ demonstrations. The paper's model is Softmax(100) on distinct pairs.
 import argparse
 
 import numpy as np
+from families import FAMILIES, MODELS, TOLERANCE, family_trial
 
-from safelfd.experiments.families import FAMILIES, MODELS, TOLERANCE, family_trial
 from safelfd.experiments.runner import UNCONVERGED, Runner
 from safelfd.experiments.trial import Coverage
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from safelfd.infer.entropy import max_entropy
 from safelfd.infer.learner import Learner
-from safelfd.infer.soft_loss import SoftModel, Target
+from safelfd.infer.soft_loss import ChoiceShares, SoftModel
 from safelfd.model.simulation import simulate
 from safelfd.planning.evaluation import feature_counts, step_occupancies
 from safelfd.planning.soft import soft_policy
@@ -39,7 +39,7 @@ def world(side):
 def match(mdp, taken):
     """`max_entropy`'s learner, given exact occupancies in place of episodes."""
     decision = np.flatnonzero(taken)
-    target = Target.from_counts(mdp, decision, taken[decision])
+    target = ChoiceShares.from_counts(mdp, decision, taken[decision])
     learner = Learner(SoftModel(mdp), target, regularisation=1e-9, tolerance=ERROR / HORIZON)
     return learner.policy(learner.minimise())
 

@@ -16,7 +16,7 @@ from arviz_stats.base import array_stats
 from l1_walk import l1_walk
 
 import safelfd as sl
-from safelfd.experiments.families import paper_world
+from safelfd.experiments.papers.grids import paper_world
 from safelfd.experiments.trial import from_distinct_starts
 from safelfd.planning.solver import solver_for
 

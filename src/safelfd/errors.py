@@ -82,3 +82,14 @@ def check_fraction(name: str, value: float) -> None:
     """Refuse a level or confidence outside (0, 1)."""
     if not 0 < value < 1:
         raise InputError(f"{name} is {value}: give a number strictly between 0 and 1, such as 0.95")
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Begin the message of an `InputError` with the file that caused it, unless it already does."""
+    try:
+        yield
+    except InputError as error:
+        if str(error).startswith(str(source)):
+            raise
+        raise InputError(f"{source}: {error}") from None

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import safelfd as sl
-from safelfd.worlds.demonstrators import careful
-from safelfd.worlds.tasks import goal_world, machine_world
+from benchmarks.families import careful, goal_world, machine_world
 
 
 @pytest.fixture

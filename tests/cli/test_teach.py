@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 from prompt_toolkit.input import create_pipe_input
 
-from safelfd.cli.keyboard import Command, Keyboard
+from safelfd.cli.keyboard import Control, Keyboard
 from safelfd.io.demos import read_demos
 from safelfd.io.policies import read_policy
 from safelfd.io.problems import read_problem
@@ -127,7 +127,7 @@ def test_words_prefer_actions_and_a_colon_forces_a_command(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.StringIO("undo :undo\n\nGo on\ng 10 done\n"))
     keyboard, actions = Keyboard(grid=False), {"undo": 0, "go on": 1, "10": 2}
     read = [keyboard.read(actions) for _ in range(7)]
-    assert read == [0, Command.UNDO, 1, 1, 2, Command.DONE, Command.QUIT]
+    assert read == [0, Control.UNDO, 1, 1, 2, Control.DONE, Control.QUIT]
 
 
 def test_keys_that_arrive_together_are_told_apart():
@@ -135,12 +135,12 @@ def test_keys_that_arrive_together_are_told_apart():
     with create_pipe_input() as keyboard.keys:
         keyboard.keys.send_text("\x1b[A\x1bOBW\x7f\r")
         read = [keyboard.read(actions) for _ in range(5)]
-        assert read == [0, 1, 0, Command.BACK, Command.DONE]
+        assert read == [0, 1, 0, Control.BACK, Control.DONE]
         keyboard.keys.send_text("\x03")
         with pytest.raises(KeyboardInterrupt):
             keyboard.read(actions)
         keyboard.keys.close()
-        assert keyboard.read(actions) == Command.QUIT
+        assert keyboard.read(actions) == Control.QUIT
 
 
 def test_both_of_windows_sets_of_arrow_keys_move():

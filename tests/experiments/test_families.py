@@ -1,12 +1,10 @@
 import numpy as np
 import pytest
 
-from safelfd.experiments.families import FAMILIES
+from benchmarks.families import FAMILIES, detouring, goal_world, tie_breaking
 from safelfd.experiments.trial import from_distinct_starts, true_loss
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
-from safelfd.worlds.demonstrators import detouring, tie_breaking
-from safelfd.worlds.tasks import goal_world
 
 
 def test_on_goal_grids_random_ties_lose_nothing_and_a_detour_arrives_at_a_cost():

@@ -4,7 +4,7 @@ import pytest
 from safelfd.errors import ConvergenceError
 from safelfd.experiments.papers import grids, toys
 from safelfd.experiments.papers.reproduction import reproduce
-from safelfd.experiments.papers.study import Place, Point, Study, observed
+from safelfd.experiments.papers.study import Mean, Place, Study, observed
 from safelfd.experiments.runner import Runner
 from safelfd.io.demos import read_demos
 from safelfd.io.problems import read_problem
@@ -47,8 +47,8 @@ def test_the_demonstrations_needed_invert_hoeffdings_formula():
         return 30 * np.sqrt(2 / count * np.log(16 / 0.05))
 
     points = {
-        Place("Bound", "Hoeffding", 5): Point(hoeffding(5), 0, 2),
-        Place("Bound", "VaR 95", 5): Point(0.25, 0.01, 2),
+        Place("Bound", "Hoeffding", 5): Mean(hoeffding(5), 0, 2),
+        Place("Bound", "VaR 95", 5): Mean(0.25, 0.01, 2),
     }
     (needed,) = grids.HOEFFDING.derive(points).values()
     assert hoeffding(needed.mean) == pytest.approx(0.25)

@@ -1,7 +1,7 @@
 from scipy import stats
 
 import safelfd as sl
-from safelfd.experiments.ranks import posterior_ranks
+from benchmarks.ranks import posterior_ranks
 
 
 def test_true_values_have_uniform_ranks():

@@ -6,7 +6,7 @@ from oracles import TIMES, Dense, slopes
 
 from safelfd.errors import ConvergenceError, InputError
 from safelfd.infer.entropy import max_entropy
-from safelfd.infer.soft_loss import SoftModel, Target, step_weights
+from safelfd.infer.soft_loss import ChoiceShares, SoftModel, step_weights
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
@@ -39,7 +39,11 @@ def test_the_loss_is_the_likelihood_and_its_gradient_is_right(time):
     dense = Dense.random(*time)
     mdp = dense.mdp()
     demos = simulate(Policy.uniform(mdp), 20, 4, rng=0)
-    model, target, point = SoftModel(mdp), Target.from_demos(demos, True), np.append(WEIGHTS, 0)
+    model, target, point = (
+        SoftModel(mdp),
+        ChoiceShares.from_demos(demos, True),
+        np.append(WEIGHTS, 0),
+    )
     tables = dense.soft(WEIGHTS)[1]
     chances = tables[(demos.step, demos.state, demos.action)[-tables.ndim :]]
     loss, gradient = model.loss(point, target)

@@ -2,9 +2,11 @@ import gymnasium
 import numpy as np
 import pytest
 
-from safelfd.errors import InputError
+from safelfd.errors import InputError, collecting_notes
 from safelfd.io.demos import read_demos
 from safelfd.io.gymnasium import from_gymnasium, record
+from safelfd.io.logs.model import model_from_log
+from safelfd.io.logs.steps import LogColumns
 from safelfd.planning.evaluation import evaluate
 from safelfd.planning.optimal import plan
 
@@ -25,7 +27,10 @@ def test_exact_values_agree_with_rollouts_in_gymnasium(name, discount, horizon):
     discounted = log["reward"].to_numpy() * discount ** log["step"].to_numpy()
     returns = np.bincount(log["episode"], discounted)
     assert evaluate(policy, weights) == pytest.approx(returns.mean(), abs=4 * returns.std() / 20)
-    assert read_demos(log, mdp).n_steps == log["action"].count()
+    with collecting_notes() as notes:
+        assert read_demos(log, mdp).n_steps == log["action"].count()
+        model_from_log(log, LogColumns(features="state"))
+    assert "reward" in log.columns and not notes
 
 
 def test_a_fall_is_told_from_a_bump_and_the_goal_ends_the_episode():

@@ -14,7 +14,7 @@ from safelfd.planning.evaluation import (
     state_sums,
     weight_vector,
 )
-from safelfd.planning.krylov import iterate
+from safelfd.planning.krylov import _bicgstab, solve_directly
 from safelfd.worlds.graph import random_graph
 from safelfd.worlds.grid import grid_world
 
@@ -55,7 +55,8 @@ def test_a_long_cycle_where_krylov_stalls():
     order = np.random.default_rng(0).permutation(size)
     moves = sparse.csr_array((np.ones(size), (order, np.roll(order, -1))))
     right = 1.0 * (np.arange(size) == order[-1])
-    assert iterate((moves.indptr, moves.indices, discount * moves.data), right, False) is None
+    begin, target = moves.indptr.astype(np.int64), moves.indices.astype(np.int64)
+    assert not _bicgstab(begin, target, discount * moves.data, False, right[None].copy(), 1e-11)
     expected = discount ** np.arange(size)[::-1] / (1 - discount**size)
     assert discounted_sum(moves, discount, right)[order] == pytest.approx(expected)
 
@@ -68,7 +69,10 @@ def test_krylov_adds_repeated_entries_and_matches_a_dense_solve(transposed):
     system = np.eye(size) - sparse.csr_array((chance, target, begin), (size, size)).toarray()
     right = np.column_stack([np.zeros(size), np.eye(size)[3], rng.normal(size=size)])
     expected = np.linalg.solve(system.T if transposed else system, right)
-    assert iterate((begin, target, chance), right, transposed) == pytest.approx(expected, abs=1e-8)
+    rows = right.T.copy()
+    assert _bicgstab(begin, target, chance, transposed, rows, 1e-11)
+    for found in rows.T, solve_directly((chance, target, begin), right, transposed):
+        assert found == pytest.approx(expected, abs=1e-8)
 
 
 def test_weights_by_name():

@@ -3,6 +3,7 @@ import pytest
 
 from safelfd.errors import InputError
 from safelfd.evidence.demonstrators import Softmax
+from safelfd.evidence.episodes import Preferences
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
 from safelfd.model.simulation import simulate
@@ -85,3 +86,13 @@ def test_bad_settings_are_refused(posterior):
     ):
         with pytest.raises(InputError, match=message):
             next_query(posterior.policy, posterior, **options)
+
+
+@pytest.mark.parametrize("demonstrator", [None, Softmax(20)])
+def test_after_preferences_alone_it_asks_what_they_leave_open(posterior, demonstrator):
+    mdp = posterior.mdp
+    runs = Demos.from_episodes(mdp, [(["shown"], ["l"]), (["shown"], ["r"])])
+    model = {"demonstrator": demonstrator} if demonstrator else {}
+    posterior = sample_rewards(mdp, evidence=[Preferences(runs, [(0, 1)] * 30)], rng=0, **model)
+    query = next_query(posterior.policy, posterior, steps=1, among=["shown", "idle", "common"])
+    assert query.state == "common" and query.expected < query.current

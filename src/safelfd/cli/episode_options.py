@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+import safelfd as sl
+
 if TYPE_CHECKING:
-    from safelfd.io.logs.steps import LogColumns
     from safelfd.io.tables import Source
-    from safelfd.model.episodes import Episodes
 
 
 def _column(text: str) -> Any:
@@ -54,28 +54,14 @@ class EpisodeOptions:
     ] = None
 
     @property
-    def columns(self) -> "LogColumns":
-        from safelfd.io.logs.steps import LogColumns
+    def columns(self) -> "sl.LogColumns":
+        given = {role: getattr(self, role) for role in vars(sl.LogColumns())}
+        return sl.LogColumns(**{role: _split(value) for role, value in given.items() if value})
 
-        return LogColumns(
-            state=_split(self.state),
-            action=_split(self.action),
-            episode=self.episode,
-            step=self.step,
-            next_state=_split(self.next_state),
-            terminated=self.terminated,
-            truncated=self.truncated,
-            outcome=self.outcome,
-            features=_split(self.features),
-            indicators=_split(self.indicators),
-        )
+    def read(self, source: "Source") -> "sl.Episodes":
+        return sl.read_episodes(source, self.columns, **self._selection())
 
-    def read(self, source: "Source") -> "Episodes":
-        from safelfd.io.episodes.read import read_episodes
-
-        return read_episodes(source, self.columns, **self._selection())
-
-    def open(self, source: "Source") -> tuple["Source", "LogColumns"]:
+    def open(self, source: "Source") -> tuple["Source", "sl.LogColumns"]:
         """The log and the columns for `model_from_log`. Several tasks are pooled only if asked."""
         from safelfd.io.episodes.options import open_log
         from safelfd.io.episodes.recording import Recording
@@ -90,5 +76,8 @@ class EpisodeOptions:
         return {name: getattr(self, name) for name in ("episodes", "exclude", "task", "mask")}
 
 
-def _split(given: list[str] | None) -> list[str]:
-    return [name.strip() for names in given or () for name in names.split(",") if name.strip()]
+def _split(given: list[str] | str) -> Any:
+    """The columns of an option that takes several, or the one of an option that does not."""
+    if isinstance(given, str):
+        return given
+    return [name.strip() for names in given for name in names.split(",") if name.strip()]

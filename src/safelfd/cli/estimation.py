@@ -1,14 +1,15 @@
 """The options of `learn` that shape a table of estimates."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+import safelfd as sl
+from safelfd.cli.inference import numbers
 from safelfd.errors import InputError, warn
 
 if TYPE_CHECKING:
-    from safelfd.infer.fit import EntropyFit
     from safelfd.report.document import Findings
 
 
@@ -62,22 +63,17 @@ class Estimation:
     set: Set = None
     times: Times = None
 
-    def given(self) -> list[str]:
-        """The options that were used."""
-        used = (f.name for f in fields(self) if getattr(self, f.name) is not f.default)
-        return [f"--{name.replace('_', '-')}" for name in used if getattr(self, name) != []]
-
     def arguments(self) -> dict[str, Any]:
         """Those of `max_entropy`."""
         names = "step_reward", "estimate_discount", "cluster_demonstrators", "discounted"
-        return {"fixed": _numbers("--fix", self.fix)} | {n: getattr(self, n) for n in names}
+        return {"fixed": numbers("--fix", self.fix)} | {n: getattr(self, n) for n in names}
 
     def changes(self) -> dict[str, Any]:
         """The arguments of `EntropyFit.counterfactual` that change weights; none without any."""
-        found = {"weights": _numbers("--set", self.set), "times": _numbers("--times", self.times)}
+        found = {"weights": numbers("--set", self.set), "times": numbers("--times", self.times)}
         return {name: change for name, change in found.items() if change}
 
-    def extended(self, found: "Findings", fit: "EntropyFit") -> "Findings":
+    def extended(self, found: "Findings", fit: "sl.EntropyFit") -> "Findings":
         """The findings with the ratios and the groups."""
         from safelfd.report.results.estimates import MOST_GROUPS, with_groups, with_ratios
 
@@ -96,17 +92,3 @@ class Estimation:
                 "--cluster-demonstrators allows for their differences in the standard errors"
             )
         return found
-
-
-def _numbers(option: str, items: list[str] | None) -> dict[str, float]:
-    found = {}
-    for item in items or ():
-        name, _, number = item.rpartition("=")
-        try:
-            value = float(number)
-        except ValueError:
-            name = ""
-        if not name or name in found:
-            raise InputError(f"{option} {item}: give each feature once, as NAME=NUMBER")
-        found[name] = value
-    return found

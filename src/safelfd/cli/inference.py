@@ -1,20 +1,18 @@
 """The groups of options that decide a posterior and a bound. Each field is one option."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import safelfd as sl
 from safelfd.cli import options as o
 from safelfd.errors import InputError, check_fraction
 
 if TYPE_CHECKING:
-    from safelfd.evidence.base import Evidence
     from safelfd.evidence.demonstrators import Demonstrator
-    from safelfd.model.demos import Demos
-    from safelfd.model.mdp import MDP
     from safelfd.numerics.risk import Risk
-    from safelfd.posterior.posterior import Posterior
 
 
 @dataclass(frozen=True)
@@ -30,9 +28,7 @@ class Caution:
         check_fraction("confidence", self.confidence)
 
     def measure(self) -> "Risk":
-        from safelfd.numerics.risk import CVaR, VaR
-
-        return CVaR(self.level) if self.risk == o.RiskName.CVAR else VaR(self.level)
+        return sl.CVaR(self.level) if self.risk == o.RiskName.CVAR else sl.VaR(self.level)
 
 
 @dataclass(frozen=True)
@@ -62,30 +58,23 @@ class Sampling:
     trait: o.Traits = None
 
     def demonstrator(self) -> "Demonstrator":
-        from safelfd.evidence.demonstrators import Imperfect, Softmax
         from safelfd.model.labels import Labels
 
         if self.rationality is not None:
             if self.trait:
                 raise InputError("--rationality is the paper's model, which has no --trait")
-            return Softmax(self.rationality)
-        known: dict[str, Any] = {}
-        for name, value in assignments("--trait", self.trait).items():
-            Labels(vars(Imperfect())).position(name, "trait")
-            try:
-                known[name] = False if value.lower() == "off" else float(value)
-            except ValueError:
-                raise InputError(f"--trait {name} is {value!r}: give a number, or off") from None
-        return Imperfect(**known)
+            return sl.Softmax(self.rationality)
+        known = assignments("--trait", self.trait, _trait, "NAME=VALUE; give a number, or off")
+        for name in known:
+            Labels(vars(sl.Imperfect())).position(name, "trait")
+        return sl.Imperfect(**known)
 
-    def counted(self, demos: "Demos") -> "Demos":
+    def counted(self, demos: "sl.Demos") -> "sl.Demos":
         """The demonstrations as a learner is given them."""
         return demos.distinct() if self.distinct else demos
 
-    def sample(self, *sets: "Demos", evidence: "Sequence[Evidence]" = ()) -> "Posterior":
-        from safelfd.posterior.sampling import sample_rewards
-
-        return sample_rewards(
+    def sample(self, *sets: "sl.Demos", evidence: "Sequence[sl.Evidence]" = ()) -> "sl.Posterior":
+        return sl.sample_rewards(
             [demos.mdp for demos in sets],
             [self.counted(demos) if demos else demos for demos in sets],
             self.demonstrator(),
@@ -95,10 +84,8 @@ class Sampling:
             rng=self.seed,
         )
 
-    def reopen(self, mdp: "MDP", path: Path) -> "Posterior":
-        from safelfd.io.posteriors import read_posterior
-
-        saved = read_posterior(path, mdp)
+    def reopen(self, mdp: "sl.MDP", path: Path) -> "sl.Posterior":
+        saved = sl.read_posterior(path, mdp)
         failures = saved.failures
         how = "with" if failures.used else "without"
         # The defaults pass, since a report's command spells them out.
@@ -125,12 +112,28 @@ class Sampling:
         return saved
 
 
-def assignments(option: str, given: list[str] | None) -> dict[str, str]:
-    """The values of a repeatable NAME=VALUE option, by name."""
-    found: dict[str, str] = {}
+def assignments(
+    option: str, given: list[str] | None, read: Callable[[str], Any], form: str
+) -> dict[str, Any]:
+    """The values of a repeatable NAME=VALUE option, by name.
+
+    Before a number, the name may hold an equals sign, as the feature `action=wait` does.
+    """
+    found: dict[str, Any] = {}
     for text in given or ():
-        name, _, value = map(str.strip, text.partition("="))
-        if not (name and value) or name in found:
-            raise InputError(f"{option} {text}: write NAME=VALUE, and give each name once")
-        found[name] = value
+        parts = text.rpartition("=") if read is float else text.partition("=")
+        name, _, value = map(str.strip, parts)
+        with suppress(ValueError):
+            if name and value and name not in found:
+                found[name] = read(value)
+                continue
+        raise InputError(f"{option} {text}: give each name once, as {form}")
     return found
+
+
+def numbers(option: str, given: list[str] | None) -> dict[str, float]:
+    return assignments(option, given, float, "NAME=NUMBER")
+
+
+def _trait(value: str) -> float:
+    return False if value.lower() == "off" else float(value)

@@ -16,7 +16,7 @@ from safelfd.model.labels import Labels
 from safelfd.worlds.grid import MOVES
 
 
-class Command(Enum):
+class Control(Enum):
     DONE = "end the run here and keep it"
     FAIL = "keep the run as a failure; before any move, mark the previous run as one"
     BACK = "take back one move"
@@ -25,10 +25,10 @@ class Command(Enum):
     QUIT = "leave; the same command resumes"
 
 
-_WORDS = {command.name.lower(): command for command in Command} | {"?": Command.HELP}
+_WORDS = {command.name.lower(): command for command in Control} | {"?": Control.HELP}
 _KEY_NAMES = "Enter", "f", "Backspace", "u", "?", "q"
 #: Keys by the names that prompt_toolkit gives them. An arrow's name is its action's.
-_COMMAND_KEYS = dict(zip(("c-m", "f", "c-h", "u", "?", "q"), Command, strict=True))
+_COMMAND_KEYS = dict(zip(("c-m", "f", "c-h", "u", "?", "q"), Control, strict=True))
 _SAME_KEYS = {"w": "up", "s": "down", "a": "left", "d": "right", "c-j": "c-m", "c-d": "q"}
 
 
@@ -60,9 +60,9 @@ class Keyboard:
         # Under the handler that Polars installs, Ctrl-C does not end a wait for input.
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    def name(self, command: Command) -> str:
+    def name(self, command: Control) -> str:
         """What to press or type."""
-        return _KEY_NAMES[list(Command).index(command)] if self.keys else command.name.lower()
+        return _KEY_NAMES[list(Control).index(command)] if self.keys else command.name.lower()
 
     def instructions(self) -> list[str]:
         moving = (
@@ -71,7 +71,7 @@ class Keyboard:
             else "Type actions or their first letters, one or more on a line. If an action has "
             "a command's name, put a colon before the command."
         )
-        return [moving, *(f"  {self.name(c):<9} {c.value}" for c in Command)]
+        return [moving, *(f"  {self.name(c):<9} {c.value}" for c in Control)]
 
     @property
     def pending(self) -> bool:
@@ -81,20 +81,20 @@ class Keyboard:
     def drop_moves(self, actions: Mapping[str, int]) -> None:
         """Forget moves given beyond the end of a run, so that the next does not get them."""
         dropped = 0
-        while self._waiting and not isinstance(self._meaning(self._waiting[0], actions), Command):
+        while self._waiting and not isinstance(self._meaning(self._waiting[0], actions), Control):
             self._waiting.popleft()
             dropped += 1
         if dropped and not self.keys:
             note(f"The run had ended, so {dropped} more on that line went unused.")
 
-    def read(self, actions: Mapping[str, int]) -> int | Command:
+    def read(self, actions: Mapping[str, int]) -> int | Control:
         """The next command, or the value of one of these actions."""
         while True:
             while not self._waiting:
                 try:
                     self._waiting += pressed_keys(self.keys) if self.keys else self._words(actions)
                 except EOFError:
-                    return Command.QUIT
+                    return Control.QUIT
             text = self._waiting.popleft()
             if (meaning := self._meaning(text, actions)) is not None:
                 return meaning
@@ -117,7 +117,7 @@ class Keyboard:
             raise InputError("standard input is not text: give actions and commands") from None
         return [line] if self._meaning(line, actions) is not None else line.split()
 
-    def _meaning(self, text: str, actions: Mapping[str, int]) -> int | Command | None:
+    def _meaning(self, text: str, actions: Mapping[str, int]) -> int | Control | None:
         if self.keys:
             return _COMMAND_KEYS.get(text) or (actions.get(text) if text in MOVES else None)
         if text in actions:

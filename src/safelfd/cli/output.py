@@ -91,7 +91,7 @@ class Output:
         for parameter in self.context.command.params:
             value = self.context.params.get(parameter.name or "")
             for use in (value or ()) if parameter.multiple else [value]:
-                if use is not None and (use is not False or parameter.secondary_opts):
+                if use not in (None, "") and (use is not False or parameter.secondary_opts):
                     uses.append((parameter, list(use) if isinstance(use, list | tuple) else [use]))
         return uses
 

@@ -3,21 +3,15 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
+import safelfd as sl
 from safelfd.cli import options as o
 from safelfd.cli.inference import Sampling
 from safelfd.errors import InputError
 from safelfd.io.files import is_posterior
-
-if TYPE_CHECKING:
-    from safelfd.evidence.base import Evidence
-    from safelfd.model.demos import Demos
-    from safelfd.model.mdp import MDP
-    from safelfd.model.policy import Policy
-    from safelfd.posterior.posterior import Posterior
 
 Also = Annotated[
     list[tuple[Path, Path]] | None,
@@ -52,33 +46,29 @@ class Tasks:
     ignore_choices: IgnoreChoices = False
 
     @property
-    def whole(self) -> "MDP":
+    def whole(self) -> "sl.MDP":
         """The problem to use the reward in, with all its goals."""
         return self._problems[(self.on or self.problem).resolve()]
 
     @property
-    def target(self) -> "MDP":
+    def target(self) -> "sl.MDP":
         """The problem that policies belong to."""
         from safelfd.model.goals import one_task
 
         return self.whole.goal(self.goal) if self.goal else one_task(self.whole)
 
     @cached_property
-    def shown(self) -> "list[Demos]":
+    def shown(self) -> "list[sl.Demos]":
         """The demonstrations of each problem, which is their `mdp`."""
-        from safelfd.io.demos import read_demos
-
         for _, demos in self._pairs:
             if is_posterior(demos):
                 raise InputError(f"{demos} is a saved posterior: give the demonstrations instead")
-        return [read_demos(demos, self._problems[p.resolve()]) for p, demos in self._pairs]
+        return [sl.read_demos(demos, self._problems[p.resolve()]) for p, demos in self._pairs]
 
-    def policy(self, path: Path | None) -> "Policy | None":
-        from safelfd.io.policies import read_policy
+    def policy(self, path: Path | None) -> "sl.Policy | None":
+        return sl.read_policy(path, self.target) if path else None
 
-        return read_policy(path, self.target) if path else None
-
-    def posterior(self, sampling: Sampling) -> "Posterior":
+    def posterior(self, sampling: Sampling) -> "sl.Posterior":
         """Sampled from every problem's demonstrations, or opened, and put on the target."""
         from safelfd.posterior.posterior import no_demos
 
@@ -103,7 +93,7 @@ class Tasks:
         self._source = source
         return source.on(target)
 
-    def episodes(self, sampling: Sampling) -> "Demos | None":
+    def episodes(self, sampling: Sampling) -> "sl.Demos | None":
         """The target's whole episodes, if the posterior was given only their distinct pairs."""
         if not sampling.distinct or self.ignore_choices:
             return None
@@ -113,20 +103,17 @@ class Tasks:
     def save(self, path: Path | None) -> None:
         """Save the posterior in the first problem."""
         if path:
-            from safelfd.io.posteriors import write_posterior
+            sl.write_posterior(self._source, path)
 
-            write_posterior(self._source, path)
-
-    def _judgements(self) -> "list[Evidence]":
-        from safelfd.evidence.episodes import OutcomeLabels, Preferences
+    def _judgements(self) -> "list[sl.Evidence]":
         from safelfd.io.preferences import read_preferences
 
         labelled = [demos for demos in self.shown if demos.successes and demos.failures]
-        found: list[Evidence] = [*map(OutcomeLabels, labelled if self.ignore_choices else ())]
+        found: list[sl.Evidence] = [*map(sl.OutcomeLabels, labelled if self.ignore_choices else ())]
         if self.preferences:
             names = self.shown[0].names
             pairs = read_preferences(self.preferences, names)
-            found.append(Preferences(self.shown[0], [(names[a], names[b]) for a, b in pairs]))
+            found.append(sl.Preferences(self.shown[0], [(names[a], names[b]) for a, b in pairs]))
         return found
 
     @property
@@ -134,8 +121,6 @@ class Tasks:
         return [(self.problem, self.demos), *(self.also or ())]
 
     @cached_property
-    def _problems(self) -> "dict[Path, MDP]":
-        from safelfd.io.problems import read_problem
-
+    def _problems(self) -> "dict[Path, sl.MDP]":
         paths = [*(problem for problem, _ in self._pairs), self.on or self.problem]
-        return {key: read_problem(path) for key, path in {p.resolve(): p for p in paths}.items()}
+        return {key: sl.read_problem(path) for key, path in {p.resolve(): p for p in paths}.items()}

@@ -10,7 +10,7 @@ from rich.text import Text
 from safelfd.bounds.certificate import meaning
 from safelfd.cli.board import available, picture
 from safelfd.cli.console import note, progress_bar, say
-from safelfd.cli.keyboard import Command, Keyboard
+from safelfd.cli.keyboard import Control, Keyboard
 from safelfd.errors import InputError
 from safelfd.io.demo_log import DemoLog
 from safelfd.teaching.active_learning import ActiveLearner, Run
@@ -43,7 +43,7 @@ class Teleoperation:
                 run = resumed or Run(self.mdp, [self.learner.next_start(*self._query)])
             say("", f"Demonstration {self._count + 1}" + ", resumed" * bool(resumed), style="bold")
             resumed, ending = None, self._play(run)
-            if ending == Command.QUIT:
+            if ending == Control.QUIT:
                 if run.pairs:
                     say(f"The unfinished run is kept in {self.log.draft_path}.")
                 return self.learner.verdict
@@ -74,7 +74,7 @@ class Teleoperation:
         else:
             say("There is no bound until a run succeeds.")
 
-    def _play(self, run: Run) -> Command:
+    def _play(self, run: Run) -> Control:
         """Take moves until the run ends. Returns DONE, FAIL, UNDO or QUIT."""
         live = Live(console=self.console, auto_refresh=False) if self.keyboard.keys else None
         with live or nullcontext():
@@ -88,23 +88,23 @@ class Teleoperation:
                     self.console.print(frame)
                 if over:
                     self.keyboard.drop_moves(self._every_action)
-                    return Command.DONE
+                    return Control.DONE
                 order = self.keyboard.read(available(self.mdp, run.states[-1]))
-                if order == Command.HELP:
+                if order == Control.HELP:
                     self.console.print(Text("\n".join(self.keyboard.instructions())))
-                elif order == Command.BACK:
+                elif order == Control.BACK:
                     run.pairs[-1:], run.states[max(1, len(run.states) - 1) :] = [], []
-                elif not isinstance(order, Command):
+                elif not isinstance(order, Control):
                     run.move(order, [self.seed, self._count])
-                elif order != Command.DONE or run.pairs:
+                elif order != Control.DONE or run.pairs:
                     return order
                 self.log.keep_draft(run.demos())
 
-    def _conclude(self, run: Run, ending: Command) -> None:
-        demos = run.demos(failed=ending == Command.FAIL)
+    def _conclude(self, run: Run, ending: Control) -> None:
+        demos = run.demos(failed=ending == Control.FAIL)
         if demos is None:
             self._amend(ending)
-        elif ending == Command.UNDO:
+        elif ending == Control.UNDO:
             self.log.keep_draft(None)
             say("Dropped this run.")
         else:
@@ -118,9 +118,9 @@ class Teleoperation:
             )
             self._judge()
 
-    def _amend(self, order: Command) -> None:
+    def _amend(self, order: Control) -> None:
         """Drop the previous run, or mark it as a failure."""
-        if self.log.amend(failed := order == Command.FAIL):
+        if self.log.amend(failed := order == Control.FAIL):
             say("Marked the previous run as a failure." if failed else "Removed the previous run.")
             self._judge()
         else:
@@ -130,11 +130,11 @@ class Teleoperation:
         """The run that made it enough may have been a mistake, so offer to change it."""
         if not self._taught:
             return False
-        done, fail, undo = map(self.keyboard.name, (Command.DONE, Command.FAIL, Command.UNDO))
+        done, fail, undo = map(self.keyboard.name, (Control.DONE, Control.FAIL, Control.UNDO))
         say(f"Finish ({done}), mark the last run as a failure ({fail}), or drop it ({undo})?")
-        while (order := self.keyboard.read(self._every_action)) not in (Command.DONE, Command.QUIT):
-            if order in (Command.FAIL, Command.UNDO):
-                self._amend(Command(order))
+        while (order := self.keyboard.read(self._every_action)) not in (Control.DONE, Control.QUIT):
+            if order in (Control.FAIL, Control.UNDO):
+                self._amend(Control(order))
                 return True
             if not self.keyboard.terminal:  # A script has gone on to a run that is not needed.
                 break

@@ -18,7 +18,7 @@ from scipy.special import expit
 from safelfd.infer.features import Features
 from safelfd.infer.learner import Curve, Learner
 from safelfd.infer.likelihood import Likelihood
-from safelfd.infer.soft_loss import Target, step_weights
+from safelfd.infer.soft_loss import ChoiceShares, step_weights
 from safelfd.model.arrays import Floats
 from safelfd.model.demos import Demos
 
@@ -70,7 +70,7 @@ def contrast(learner: Learner, alone: Curve, demos: Demos, discounted: bool) -> 
     weight[failed] = step_weights(demos.failures, discounted)
 
     def fitting(count: Floats) -> Learner:
-        return replace(learner, target=Target.from_counts(demos.mdp, demos.decision, count))
+        return replace(learner, target=ChoiceShares.from_counts(demos.mdp, demos.decision, count))
 
     pooled, apart = (
         count.sum() * fitting(count).minimise().objective[-1] for count in (weight, weight * failed)

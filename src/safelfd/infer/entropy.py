@@ -10,7 +10,7 @@ choice (Fosgerau, Frejinger and Karlström, 2013).
 from collections.abc import Mapping, Sequence
 
 from safelfd.errors import InputError
-from safelfd.infer.estimator import TOLERANCE, Estimator, Settings
+from safelfd.infer.estimator import TOLERANCE, Estimator, FitOptions
 from safelfd.infer.features import Features
 from safelfd.infer.fit import EntropyFit
 from safelfd.model.demos import Demos
@@ -61,7 +61,7 @@ def max_entropy(
         >>> print(sl.max_entropy(mdp, trips).interval("car"))
         2.197 ± 0.105 (1.99 to 2.404)
     """
-    settings = Settings(
+    settings = FitOptions(
         regularisation,
         tolerance,
         dict(fixed or {}),

@@ -15,7 +15,7 @@ from safelfd.infer.features import Features
 from safelfd.infer.learner import Curve, Learner
 from safelfd.infer.likelihood import Likelihood, Point
 from safelfd.infer.newton import Maximum, Newton
-from safelfd.infer.soft_loss import SoftModel, Target, can_end
+from safelfd.infer.soft_loss import ChoiceShares, SoftModel, can_end
 from safelfd.model.arrays import Bools, Floats, Label, floats
 from safelfd.model.demos import Demos
 from safelfd.planning.soft import CheapLoops
@@ -27,7 +27,7 @@ _MOST_WORK, _MOST_PARAMETERS = 2e10, 1000
 
 
 @dataclass(frozen=True)
-class Settings:
+class FitOptions:
     """The options of `max_entropy`."""
 
     regularisation: float | None = None
@@ -51,7 +51,7 @@ class Settings:
 class Estimator:
     """Fits one reward to some tasks' demonstrations, which are all successes."""
 
-    def __init__(self, features: Features, tasks: Sequence[Demos], settings: Settings) -> None:
+    def __init__(self, features: Features, tasks: Sequence[Demos], settings: FitOptions) -> None:
         self.features, self.tasks, self.settings = features, tasks, settings
         size = len(features.names) + 1
         self.start, self.free = np.zeros(size), np.ones(size, dtype=bool)
@@ -83,7 +83,7 @@ class Estimator:
             self.free[-1] = self._step_by_features(np.ones_like(self.free), None) is None
         alone = len(self.tasks) == 1 and self.features.names == demos.mdp.feature_names
         if alone and not demos.mdp.loops:
-            target = Target.from_demos(demos, settings.discounted)
+            target = ChoiceShares.from_demos(demos, settings.discounted)
             learner = Learner(self._model, target, settings.precision, settings.tolerance)
             low, high = (np.where(self.free, limit, self.start) for limit in (-np.inf, np.inf))
             curve = learner.minimise(self.start, box=(low, high))
@@ -125,7 +125,7 @@ class Estimator:
 
     def plain_loss(self, parameters: Floats) -> float:
         """The negative log-likelihood in the one task, with no derivatives beyond the first."""
-        target = Target.from_demos(self.tasks[0])
+        target = ChoiceShares.from_demos(self.tasks[0])
         return self._model.loss(parameters, target)[0] * target.decisions
 
     @property

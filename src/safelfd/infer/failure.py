@@ -17,10 +17,10 @@ import numpy as np
 from safelfd.errors import InputError
 from safelfd.infer.contrast import Contrast, contrast
 from safelfd.infer.entropy import EntropyFit, successes_by_task
-from safelfd.infer.estimator import TOLERANCE, Estimator, Settings
+from safelfd.infer.estimator import TOLERANCE, Estimator, FitOptions
 from safelfd.infer.features import Features
 from safelfd.infer.learner import Curve, Learner
-from safelfd.infer.soft_loss import SoftModel, Target
+from safelfd.infer.soft_loss import ChoiceShares, SoftModel
 from safelfd.model.arrays import Floats, first
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
@@ -145,7 +145,7 @@ def learn_from_failure(
     """
     if not isinstance(mdp, MDP) or mdp.goals:
         raise InputError("learning from failure takes one problem with no goals: give only one")
-    settings = Settings(regularisation, tolerance, discounted=discounted)
+    settings = FitOptions(regularisation, tolerance, discounted=discounted)
     features = Features.of([mdp], typical=regularisation is None and not demos.failed.any())
     estimator = Estimator(features, successes_by_task(mdp, demos), settings)
     push, found = np.zeros(mdp.n_features), None
@@ -155,10 +155,12 @@ def learn_from_failure(
         return FailureFit(mdp, fit.path, estimator, fit.maximum, None, objective, push, found)
     if mdp.loops:
         raise InputError("learning from failure needs a horizon or a discount below 1: set one")
-    target = Target.from_demos(demos.successes, discounted)
+    target = ChoiceShares.from_demos(demos.successes, discounted)
     learner = Learner(SoftModel(mdp), target, settings.precision, tolerance)
     if prices:
-        curve, push = _alternate(learner, Target.from_demos(demos.failures, discounted), *prices)
+        curve, push = _alternate(
+            learner, ChoiceShares.from_demos(demos.failures, discounted), *prices
+        )
     else:
         curve = learner.minimise()
     if isinstance(objective, Repel):
@@ -170,7 +172,7 @@ def learn_from_failure(
 
 
 def _alternate(
-    learner: Learner, failures: Target, match: Floats, avoid: Floats
+    learner: Learner, failures: ChoiceShares, match: Floats, avoid: Floats
 ) -> tuple[Curve, Floats]:
     """Fit in the box, take the signs from that fit, and repeat until they hold.
 

@@ -7,7 +7,7 @@ policy. These errors are uncorrelated with the choices' scores, even if both com
 
 import numpy as np
 
-from safelfd.infer.likelihood import Likelihood, Point, Task
+from safelfd.infer.likelihood import Likelihood, Point, TaskOptions
 from safelfd.model.arrays import Floats
 from safelfd.model.goals import GoalMDP
 from safelfd.model.mdp import MDP
@@ -44,7 +44,7 @@ def gradient_covariance(likelihood: Likelihood, point: Point) -> Floats:
     return total
 
 
-def _effects(likelihood: Likelihood, task: Task, point: Point) -> tuple[Floats, Floats]:
+def _effects(likelihood: Likelihood, task: TaskOptions, point: Point) -> tuple[Floats, Floats]:
     """The gradient's derivatives in each pair's reward, and in each outcome's count."""
     mdp = task.demos.mdp
     planner, reward, plan = likelihood.solve(task, point.parameters, point.discount)
@@ -59,7 +59,7 @@ def _effects(likelihood: Likelihood, task: Task, point: Point) -> tuple[Floats, 
         effect = np.zeros_like(by_reward)
         effect[pair[when == step]] = seeds[when == step]
         if not mdp.horizon:
-            visits = planner.summing(policy, width)(arrive @ effect, True)
+            visits = planner.summed(policy, arrive @ effect, True)
         effect += visits[mdp.pair_state] * policy[:, None]
         visits = arrive @ effect
         later = plan.state_values[step + bool(mdp.horizon)] + reward.arrival @ reward.weights

@@ -12,7 +12,7 @@ from scipy import optimize
 
 from safelfd import runtime
 from safelfd.errors import ConvergenceError
-from safelfd.infer.soft_loss import SoftModel, Target
+from safelfd.infer.soft_loss import ChoiceShares, SoftModel
 from safelfd.model.arrays import Floats
 from safelfd.model.policy import Policy
 
@@ -57,7 +57,7 @@ class Learner:
     """The penalised loss of some choices, and its minimisation by L-BFGS-B."""
 
     model: SoftModel
-    target: Target
+    target: ChoiceShares
     regularisation: float
     tolerance: float
 

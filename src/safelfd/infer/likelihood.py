@@ -60,7 +60,7 @@ class Point:
 
 
 @dataclass(eq=False)
-class Task:
+class TaskOptions:
     """One problem's part of the options, numbered as in `Demos.decision`, and its last values."""
 
     demos: Demos
@@ -82,7 +82,7 @@ class Likelihood:
 
     def __init__(self, features: Features, tasks: Sequence[Demos], discounted: bool) -> None:
         self.features, self.discounted = features, discounted
-        self.tasks: list[Task] = []
+        self.tasks: list[TaskOptions] = []
         sizes, chosen, episode, action = [], [], [], []
         actions: dict[str, int] = {}
         rows = episodes = 0
@@ -92,7 +92,9 @@ class Likelihood:
             step, state = np.divmod(np.unique(when * mdp.n_states + demos.state), mdp.n_states)
             low, high = (step * mdp.n_pairs + mdp.offsets[s] for s in (state, state + 1))
             options = ranges(low, high)
-            self.tasks.append(Task(demos, options, slice(rows, rows + len(options)), can_end(mdp)))
+            self.tasks.append(
+                TaskOptions(demos, options, slice(rows, rows + len(options)), can_end(mdp))
+            )
             shared = np.array([actions.setdefault(a, len(actions)) for a in mdp.actions.positions])
             sizes.append(high - low)
             chosen.append(rows + np.searchsorted(options, demos.decision))
@@ -163,7 +165,7 @@ class Likelihood:
         return replace(point, hessian=point.information)
 
     def solve(
-        self, task: Task, parameters: Floats, discount: float | None
+        self, task: TaskOptions, parameters: Floats, discount: float | None
     ) -> tuple[SoftPlanner, Reward, SoftPlan]:
         """One task's plan, found from its last one."""
         mdp = task.demos.mdp

@@ -19,7 +19,7 @@ from safelfd.planning.soft import SoftPlan, SoftPlanner
 
 
 @dataclass(frozen=True, eq=False)
-class Target:
+class ChoiceShares:
     """All that the loss needs of the data: it is `sum(mass * V) − taken · r`.
 
     Attributes:
@@ -33,14 +33,14 @@ class Target:
     decisions: float
 
     @classmethod
-    def from_counts(cls, mdp: MDP, decision: Ints, count: Floats) -> "Target":
+    def from_counts(cls, mdp: MDP, decision: Ints, count: Floats) -> "ChoiceShares":
         """From weighted decisions, numbered as in `Demos.decision`."""
         share = count / count.sum()
         taken = np.bincount(decision % mdp.n_pairs, share, mdp.n_pairs).astype(float)
         return cls(taken, net_mass(mdp, decision, share, mdp.discount), float(count.sum()))
 
     @classmethod
-    def from_demos(cls, demos: Demos, discounted: bool = False) -> "Target":
+    def from_demos(cls, demos: Demos, discounted: bool = False) -> "ChoiceShares":
         decision, which = np.unique(demos.decision, return_inverse=True)
         count = np.bincount(which, step_weights(demos, discounted)).astype(float)
         return cls.from_counts(demos.mdp, decision, count)
@@ -94,7 +94,7 @@ class SoftModel:
     def plan(self, parameters: Floats) -> SoftPlan:
         return self._planner.solve(self._rewards(parameters))
 
-    def loss(self, parameters: Floats, target: Target) -> tuple[float, Floats]:
+    def loss(self, parameters: Floats, target: ChoiceShares) -> tuple[float, Floats]:
         """The mean loss of a decision, and its gradient: expected less demonstrated features."""
         rewards = self._rewards(parameters)
         if not self._ends:  # A constant changes no choice, and small values round less.

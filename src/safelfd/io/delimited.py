@@ -23,7 +23,7 @@ TITLE_LINES = 50
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class RawTable:
     """A table before its header is checked. `lines` numbers the rows as the user would."""
 
     header: list[str]
@@ -73,7 +73,7 @@ def find_header(name: str, text: bytes, wanted: Sequence[str]) -> Header:
         raise InputError(f"{name} is not a table ({error}): save it as CSV or Parquet") from None
 
 
-def split(name: str, text: bytes, wanted: Sequence[str]) -> Cells:
+def split(name: str, text: bytes, wanted: Sequence[str]) -> RawTable:
     """The cells under the header. Lines of `text` end in a newline alone."""
     if not text or text.isspace():
         raise InputError(f"{name} is empty: give a header ({', '.join(wanted)}) and some rows")
@@ -101,7 +101,7 @@ def split(name: str, text: bytes, wanted: Sequence[str]) -> Cells:
             columns[number] = stripped(column)
     if (row := first(columns.pop().is_not_null().to_numpy())) is not None:
         raise _too_wide(name, lines[row], separator, len(header))
-    return Cells([unguarded(cell) for cell in header], columns, lines, separator)
+    return RawTable([unguarded(cell) for cell in header], columns, lines, separator)
 
 
 def stripped(texts: pl.Series) -> pl.Series:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from safelfd.errors import InputError, warn
+from safelfd.errors import naming, warn
 from safelfd.io.episodes.sources import steps_source
 from safelfd.io.files import PathLike
 from safelfd.io.forks import fork_safe
@@ -61,17 +61,13 @@ def read_demos(source: Source, mdp: MDP) -> Demos:
         terminated=table.flags("terminated") if "terminated" in table else None,
     )
     counts = table.counts(episode)
-    table.note_unused()
-    try:
+    table.note_unused("reward")  # `record` writes it, and demonstrations never need one.
+    with naming(table.name):
         demos = Demos.from_rows(mdp, rows, table.locate)
         kept = np.array(demos.names)
         if names:
             demos = replace(demos, names=tuple(names[i] for i in kept))
         return demos if counts is None else demos.repeated(counts[kept])
-    except InputError as error:
-        if str(error).startswith(table.name):
-            raise
-        raise InputError(f"{table.name}: {error}") from None
 
 
 def _episodes(table: Table, step: Ints | None) -> tuple[Ints | None, Ints | None, Sequence[Label]]:

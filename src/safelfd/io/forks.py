@@ -7,13 +7,15 @@ the child does. Only the child's own arguments and their results pass between th
 
 import multiprocessing
 import os
-import pickle
 import subprocess
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, wraps
-from typing import Any, ParamSpec, TypeVar
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import ParamSpec, TypeVar
 
 import polars as pl
 
@@ -45,13 +47,11 @@ def fork_safe(function: Callable[Arguments, Result]) -> Callable[Arguments, Resu
             return function(*args, **kwargs)
         if any(isinstance(a, pl.DataFrame | pl.LazyFrame) for a in (*args, *kwargs.values())):
             check_polars()
-        request = pickle.dumps((os.getcwd(), safe, args, kwargs))  # noqa: PTH109
         with _LOCK:
-            helper: Any = _helper(os.getpid())
+            helper, connection = _helper(os.getpid())
             try:
-                helper.stdin.write(request)
-                helper.stdin.flush()
-                result, notes = pickle.load(helper.stdout)
+                connection.send((Path.cwd(), safe, args, kwargs))
+                result, notes = connection.recv()
             except BaseException:  # Its late reply must not answer the next request.
                 helper.kill()
                 _helper.cache_clear()
@@ -77,24 +77,22 @@ def _is_stuck(process: int) -> bool:
 
 
 @cache
-def _helper(process: int) -> subprocess.Popen[bytes]:
-    path = list(map(str, sys.path))
+def _helper(process: int) -> tuple[subprocess.Popen[bytes], Connection]:
+    """`multiprocessing` cannot start it: the workers of a pool may have no children."""
+    (ours, theirs), path = multiprocessing.Pipe(), list(map(str, sys.path))
     start = f"import sys; sys.path[:] = {path!r}; from {__name__} import _serve; _serve()"
-    return subprocess.Popen(
-        [sys.executable, "-c", start], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    )
+    with theirs:
+        return subprocess.Popen([sys.executable, "-c", start], stdin=theirs.fileno()), ours
 
 
 def _serve() -> None:
-    requests: Any = sys.stdin.buffer
-    replies, sys.stdout = sys.stdout.buffer, sys.stderr
-    while requests.peek(1):
-        folder, function, args, kwargs = pickle.load(requests)
-        with collecting_notes() as notes:
-            try:
-                os.chdir(folder)
-                result = function(*args, **kwargs)
-            except Exception as error:
-                result = error
-        replies.write(pickle.dumps((result, notes)))
-        replies.flush()
+    with suppress(EOFError), Connection(sys.stdin.fileno()) as connection:
+        while True:
+            folder, function, args, kwargs = connection.recv()
+            with collecting_notes() as notes:
+                try:
+                    os.chdir(folder)
+                    result = function(*args, **kwargs)
+                except Exception as error:
+                    result = error
+            connection.send((result, notes))

@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 
 from safelfd.errors import InputError
-from safelfd.io.delimited import Cells, check_size, stripped
+from safelfd.io.delimited import RawTable, check_size, stripped
 
 _ALIKE = {str}, {bool}, {dict}, {timedelta}
 _MISSING = dict.fromkeys(["None", "nan", "<NA>", "NaT"])
 
 
-def frame_cells(name: str, source: Any) -> Cells:
+def frame_cells(name: str, source: Any) -> RawTable:
     """Flat columns, in which NaN and empty text are null."""
     if hasattr(source, "reset_index") and hasattr(source, "columns"):
         levels = [level for level in source.index.names if level and level not in source.columns]
@@ -32,7 +32,7 @@ def frame_cells(name: str, source: Any) -> Cells:
     if len(set(map(len, columns))) != 1:
         raise InputError(f"{name} needs columns that all have the same length")
     check_size(name, len(columns[0]), len(columns))
-    return Cells([c.name for c in columns], columns, np.arange(len(columns[0])))
+    return RawTable([c.name for c in columns], columns, np.arange(len(columns[0])))
 
 
 def _series(name: str, title: str, values: Any) -> pl.Series:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from safelfd.errors import InputError, warn
+from safelfd.errors import InputError, naming, warn
 from safelfd.io.settings import NUMBER, Settings
 from safelfd.io.spelling import column_key, lookalikes, vocabulary
 from safelfd.io.tables import Table, label_column, read_table
@@ -113,10 +113,8 @@ def label_lists(mdp: MDP) -> dict[str, list[Label]]:
 
 def _listed(settings: Settings, key: str) -> Labels:
     labels = settings.items(key, str, int)
-    try:
+    with naming(settings.path):
         return Labels.checked(labels, len(labels), key.removesuffix("s"))
-    except InputError as error:
-        raise settings.error(error) from None
 
 
 def _transition_rows(table: Table, states: Labels, actions: Labels) -> TransitionRows:

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 import tomli_w
 
-from safelfd.errors import InputError
+from safelfd.errors import naming
 from safelfd.io.delimited import check_size
 from safelfd.io.files import MAX_BYTES, PathLike, atomic, output_folder
 from safelfd.io.forks import fork_safe
@@ -55,10 +55,8 @@ def read_problem(path: PathLike) -> MDP:
     form = ("grid",) if "grid" in settings else (*TABLES, "states", "actions", *_ESTIMATES)
     settings.allow("discount", "horizon", "prior", "goals", *form)
     given = settings.get("discount", *NUMBER), settings.get("horizon", *NUMBER, default=None)
-    try:
+    with naming(settings.path):
         discount, horizon = checked_time(*given)
-    except InputError as error:
-        raise settings.error(error) from None
     # Whether discount 1 is allowed depends on the prior, which needs the features' names.
     time = min(discount, 0.5), horizon
     if "grid" in settings:
@@ -71,10 +69,8 @@ def read_problem(path: PathLike) -> MDP:
             mdp.cells = Cells(*paths)
     prior = parse_prior(settings.table("prior"), mdp.feature_names)
     goals = parse_goals(settings, mdp.states)
-    try:
+    with naming(settings.path):
         return mdp.replace(discount=discount, prior=prior if prior.parts else None, goals=goals)
-    except InputError as error:
-        raise settings.error(error) from None
 
 
 def problem_files(path: PathLike) -> list[Path]:
@@ -175,19 +171,8 @@ def _drawn(grid: Settings, discount: float, horizon: int | None) -> MDP:
             raise grid.error(f"grid.{name} mixes letters and cell numbers: give one kind")
         return marks if marks and isinstance(marks[0], int) else "".join(marks)
 
-    starts, terminal = cells("starts") if "starts" in grid else None, cells("terminal")
+    options: dict[str, Any] = {n: cells(n) for n in ("starts", "terminal") if n in grid}
     walls = "".join(grid.items("walls", str)) if "walls" in grid else "#"
     slip = grid.get("slip", *NUMBER, default=0.0)
-    try:
-        return grid_world(
-            rows,
-            legend,
-            discount,
-            horizon,
-            starts=starts,
-            terminal=terminal,
-            walls=walls,
-            slip=slip,
-        )
-    except InputError as error:
-        raise grid.error(error) from None
+    with naming(grid.path):
+        return grid_world(rows, legend, discount, horizon, walls=walls, slip=slip, **options)

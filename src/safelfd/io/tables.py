@@ -12,7 +12,7 @@ import polars as pl
 from safelfd.errors import InputError, warn
 from safelfd.io import files, spelling
 from safelfd.io.columns import Table
-from safelfd.io.delimited import Cells, check_size, split
+from safelfd.io.delimited import RawTable, check_size, split
 from safelfd.io.files import ARROW, JSON_LINES, PARQUET, WORKBOOKS, PathLike
 from safelfd.io.forks import check_polars
 from safelfd.io.frames import frame_cells
@@ -116,7 +116,7 @@ def _guarded(column: pl.Series) -> pl.Series:
     return column.replace(changed) if changed else column
 
 
-def _file_cells(name: str, wanted: Sequence[str]) -> Cells:
+def _file_cells(name: str, wanted: Sequence[str]) -> RawTable:
     kind = files.format_of(name)[0]
     if kind in WORKBOOKS:
         from safelfd.io.workbooks import workbook_cells
@@ -147,7 +147,7 @@ def _scan(kind: str, content: bytes) -> pl.LazyFrame:
     return read(content, infer_schema_length=None).lazy()
 
 
-def _named(name: str, cells: Cells, required: Sequence[str]) -> dict[str, pl.Series]:
+def _named(name: str, cells: RawTable, required: Sequence[str]) -> dict[str, pl.Series]:
     """The columns by their titles, without those that only number the rows."""
     named: dict[str, pl.Series] = {}
     for number, (text, column) in enumerate(zip(cells.header, cells.columns, strict=True), 1):

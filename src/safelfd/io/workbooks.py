@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from safelfd.errors import InputError, warn
-from safelfd.io.delimited import TITLE_LINES, Cells, Header, check_size, stripped
+from safelfd.io.delimited import TITLE_LINES, Header, RawTable, check_size, stripped
 from safelfd.io.files import read_bytes
 
 
-def workbook_cells(name: str, wanted: Sequence[str]) -> Cells:
+def workbook_cells(name: str, wanted: Sequence[str]) -> RawTable:
     """The cells of the one visible sheet whose header has the most wanted columns."""
     try:
         book = fastexcel.read_excel(read_bytes(name))
@@ -39,7 +39,7 @@ def workbook_cells(name: str, wanted: Sequence[str]) -> Cells:
         warn(f"{name}: sheet {title!r} was read, and not {', '.join(map(repr, others))}")
     cells, line, _ = headers[title]
     columns = list(map(_column, texts[title][line:], numbers[line:], flags[line:]))
-    return Cells(cells, columns, np.arange(line, numbers.height) + 1)
+    return RawTable(cells, columns, np.arange(line, numbers.height) + 1)
 
 
 def _column(text: pl.Series, number: pl.Series, flag: pl.Series) -> pl.Series:

@@ -90,7 +90,7 @@ class GoalMDP(MDP):
 @lru_cache(maxsize=4)
 def _arrays(goal: GoalMDP) -> dict[str, Any]:
     whole, kept = goal.map, goal.kept
-    rows, source = kept[whole.outcomes.pair], whole.pair_state[kept]
+    rows, source = np.flatnonzero(kept[whole.outcomes.pair]), whole.pair_state[kept]
     columns = {k: v[rows] for k, v in vars(whole.outcomes).items() if isinstance(v, np.ndarray)}
     columns["pair"] = (np.cumsum(kept) - 1)[columns["pair"]]
     outcomes, offsets = replace(whole.outcomes, **columns), offsets_of(source, whole.n_states)
@@ -111,7 +111,11 @@ def _arrays(goal: GoalMDP) -> dict[str, Any]:
         "step_features": step,
         "arrival_features": arrival,
         "features": step + whole.discount * (transitions @ arrival),
-    } | whole.errors_among(kept)
+        "standard_errors": None if whole.standard_errors is None else whole.standard_errors[kept],
+        "error_skewness": None if whole.error_skewness is None else whole.error_skewness[kept],
+        "deviations": None if whole.deviations is None else whole.deviations[rows],
+        "sharing": whole.sharing and replace(whole.sharing, counts=whole.sharing.counts[rows]),
+    }
 
 
 @lru_cache(maxsize=1)

@@ -41,6 +41,27 @@ def check_loops(mdp: "MDP", prior: Any) -> None:
         raise InputError(f"{opening} {mdp.states[mdp.pair_state[pair]]!r}: {_REMEDY}, or {remedy}")
 
 
+def can_loop(mdp: "MDP") -> bool:
+    """Whether some policy can go on for ever.
+
+    A pair must end if it can terminate or can reach a state all of whose pairs must end. Each
+    transition is looked at once.
+    """
+    incoming, closed = mdp.transitions.tocsc(), ~can_stop(mdp)
+    left = np.bincount(mdp.pair_state[closed], minlength=mdp.n_states).tolist()
+    owner, is_closed = mdp.pair_state.tolist(), closed.tolist()
+    begin, source = incoming.indptr.tolist(), incoming.indices.tolist()
+    ending = [state for state, pairs in enumerate(left) if not pairs]
+    for state in ending:
+        for pair in source[begin[state] : begin[state + 1]]:
+            if is_closed[pair]:
+                is_closed[pair] = False
+                left[owner[pair]] -= 1
+                if not left[owner[pair]]:
+                    ending.append(owner[pair])
+    return any(is_closed)
+
+
 def can_stop(mdp: "MDP") -> Bools:
     """The pairs that may end an episode by a `terminated` transition."""
     return mdp.transitions @ np.ones(mdp.n_states) < 1 - 1e-12

@@ -21,29 +21,12 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from safelfd.errors import InputError
-from safelfd.model.arrays import (
-    ROUNDING,
-    Bools,
-    Floats,
-    Ints,
-    Label,
-    find,
-    first,
-    floats,
-    offsets_of,
-    ranges,
-)
-from safelfd.model.faults import Fault
+from safelfd.model.arrays import Bools, Floats, Ints, Label, find, floats, offsets_of, ranges
+from safelfd.model.features import feature_tables
 from safelfd.model.labels import Labels
-from safelfd.model.loops import check_loops
-from safelfd.model.outcomes import (
-    Outcomes,
-    endless_state,
-    merge_outcomes,
-    outcome_features,
-    sharing_of,
-)
-from safelfd.model.rows import FeatureRows, Layout, feature_rows, transition_rows
+from safelfd.model.loops import can_loop, check_loops
+from safelfd.model.outcomes import Outcomes, merge_outcomes, sharing_of
+from safelfd.model.rows import FeatureRows, Layout, feature_rows, start_vector, transition_rows
 from safelfd.model.sampling_error import SamplingError, variance_of_mean
 
 #: The most numbers in one table over steps, pairs or features (1.6 GB of doubles).
@@ -138,14 +121,24 @@ class MDP:
         self.offsets = offsets_of(self.pair_state, rows.n_states)
         self.terminal: Bools = np.diff(self.offsets) == 0
         self.transitions = self.outcomes.matrix(self.n_pairs, self.n_states)
-        self.start = self._checked_start(start)
-        self.start.flags.writeable = False
-        self._set_features(feature_rows(features, rows.n_states, rows.n_actions), feature_names)
-        self._set_errors(sampling_error or SamplingError())
-        self._check_horizon()
-        self._set_ends(goals)
+        self.start = start_vector(start, self.states, self.terminal)
+        given = feature_rows(features, rows.n_states, rows.n_actions)
+        names = self._given_names = Labels.checked(feature_names, given.values.shape[1], "feature")
+        self._check_size(len(names), f"{len(names):,} features", "use fewer features or states")
+        vars(self).update(feature_tables(self, given, names, sampling_error or SamplingError()))
+        self._set_time(goals)
 
     outcomes: Outcomes
+    feature_names: tuple[str, ...]
+    dropped_features: tuple[str, ...]
+    feature_scale: Floats
+    step_features: Floats
+    arrival_features: Floats
+    deviations: Floats | None
+    standard_errors: Floats | None
+    error_skewness: Floats | None
+    error_correlation: Floats | None
+    start_count: float | None
 
     @property
     def n_states(self) -> int:
@@ -191,16 +184,6 @@ class MDP:
             return self.standard_errors
         unseen = variance_of_mean(0, self.seen[:, None], np.diag(self.outcome_covariance))
         return np.hypot(0 if self.standard_errors is None else self.standard_errors, unseen**0.5)
-
-    def errors_among(self, kept: Bools) -> dict[str, Any]:
-        """The attributes for sampling errors, in a problem that keeps only these pairs."""
-        rows, sharing = np.flatnonzero(kept[self.outcomes.pair]), self.sharing
-        return {
-            "standard_errors": None if self.standard_errors is None else self.standard_errors[kept],
-            "error_skewness": None if self.error_skewness is None else self.error_skewness[kept],
-            "deviations": None if self.deviations is None else self.deviations[rows],
-            "sharing": sharing and replace(sharing, counts=sharing.counts[rows]),
-        }
 
     def with_outcomes_of(self, source: Ints) -> "MDP":
         """A stand-in in which each pair has the outcomes and uncertain features of its `source`.
@@ -256,7 +239,7 @@ class MDP:
         if unknown := set(changes) - {"discount", "horizon", "prior", "goals"}:
             raise InputError(f"{min(unknown)} cannot be replaced: build or read a new problem")
         new = copy.copy(self)
-        for name in ("fingerprint", "goals", "loops", "_goal_problems"):
+        for name in ("fingerprint", "features", "goals", "loops", "_goal_problems"):
             vars(new).pop(name, None)
         goals = changes.pop(
             "goals", {k: [self.states[s] for s in v] for k, v in self.goals.items()}
@@ -264,11 +247,7 @@ class MDP:
         vars(new).update(changes)
         discount, horizon = checked_time(new.discount, new.horizon)
         vars(new).update(discount=discount, horizon=horizon)
-        if self.arrival_features.any():
-            arriving = discount * (self.transitions @ self.arrival_features)
-            vars(new).update(features=self.step_features + arriving)
-        new._check_horizon()
-        new._set_ends(goals)
+        new._set_time(goals)
         return new
 
     def describe_pair(self, pair: int) -> str:
@@ -320,98 +299,26 @@ class MDP:
             f"discount {self.discount:g}{horizon})"
         )
 
-    def _checked_start(self, start: ArrayLike) -> Floats:
-        array = floats(start, "start")
-        if array.shape != (self.n_states,):
-            raise InputError(f"start has shape {array.shape}: give one probability for each state")
-        if (state := first(array < 0)) is not None:
-            raise InputError(f"the start probability of state {self.states[state]!r} is negative")
-        if abs(array.sum() - 1) > ROUNDING:
-            raise Fault(
-                f"start probabilities sum to {array.sum():.6g}: make them sum to 1", "start"
-            )
-        if not array[~self.terminal].any():
-            raise Fault(
-                "every start state is terminal: start where there is an action to take", "start"
-            )
-        return array / array.sum()
-
-    def _set_features(self, rows: FeatureRows, names: Sequence[str] | None) -> None:
-        values = floats(rows.values, "features")
-        width = values.shape[1]
-        labels = self._given_names = Labels.checked(names, width, "feature")
-        if self.n_pairs * width > MAX_CELLS:
+    def _check_size(self, width: int, what: str, remedy: str) -> None:
+        if width * self.n_pairs > MAX_CELLS:
             raise InputError(
-                f"{self.n_pairs:,} pairs with {width:,} features are past the limit of "
-                f"{MAX_CELLS:,} numbers: use fewer features or states"
-            )
-        whole = np.full(len(values), True) if rows.next_state is None else rows.next_state < 0
-        of_state, own = np.zeros((self.n_states, width)), whole & (rows.action < 0)
-        of_state[rows.state[own]] = values[own]
-        step = of_state[self.pair_state]
-        pair = np.where(whole, self.pair_index(rows.state, rows.action), -1)
-        step[pair[pair >= 0]] += values[pair >= 0]
-        outcomes, source = self.outcomes, self.outcomes.pair
-        deviations = outcome_features(
-            rows, self.pair_state[source], self.pair_action[source], outcomes.next_state
-        )
-        if deviations is not None:
-            step += (mean := outcomes.expected(deviations))
-            deviations -= mean[source]
-        arrival = of_state * self.terminal[:, None]
-        scale = np.maximum(np.abs(step).max(axis=0), np.abs(arrival).max(axis=0))
-        kept = scale > 0
-        if not kept.any():
-            raise Fault(
-                "every feature is 0 everywhere: give one that a reward can depend on", "features"
-            )
-        self.feature_names = tuple(str(labels[i]) for i in np.flatnonzero(kept))
-        self.dropped_features = tuple(str(labels[i]) for i in np.flatnonzero(~kept))
-        self.feature_scale: Floats = scale[kept]
-        self.step_features: Floats = step.compress(kept, axis=1) / self.feature_scale
-        self.arrival_features: Floats = arrival.compress(kept, axis=1) / self.feature_scale
-        features = self.step_features
-        if arrival.any():
-            features = features + self.discount * (self.transitions @ self.arrival_features)
-        self.features: Floats = features
-        self.deviations: Floats | None = (
-            deviations[:, kept] / self.feature_scale
-            if deviations is not None and self.estimated
-            else None
-        )
-
-    def _set_errors(self, given: SamplingError) -> None:
-        errors = skewness = correlation = None
-        if (given.features or given.starts) and not self.estimated:
-            raise InputError("sampling errors need transitions that are counts: give counts")
-        if given.features is not None:
-            kept = [self._given_names.positions[name] for name in self.feature_names]
-            pair = self.pair_index(given.features.state, given.features.action)
-            errors, skewness = np.zeros((2, self.n_pairs, self.n_features))
-            errors[pair[pair >= 0]] = given.features.values[pair >= 0][:, kept] / self.feature_scale
-            if given.skewness is not None:
-                skewness[pair[pair >= 0]] = given.skewness[pair >= 0][:, kept]
-            whole = np.eye(max(kept) + 1) if given.correlation is None else given.correlation
-            correlation = whole[np.ix_(kept, kept)]
-        self.standard_errors: Floats | None = errors
-        self.error_skewness: Floats | None = skewness
-        self.error_correlation: Floats | None = correlation
-        self.start_count = given.starts
-
-    def _check_horizon(self) -> None:
-        if self.horizon and self.horizon * self.n_pairs > MAX_CELLS:
-            raise InputError(
-                f"horizon {self.horizon:,} with {self.n_pairs:,} pairs is past the limit of "
-                f"{MAX_CELLS:,} numbers: shorten the horizon, or use a discount in its place"
+                f"{self.n_pairs:,} pairs with {what} are past the limit of {MAX_CELLS:,} numbers: "
+                f"{remedy}"
             )
 
-    def _set_ends(self, goals: Any) -> None:
+    def _set_time(self, goals: Any) -> None:
+        """Set what depends on the discount, the horizon and the goals."""
         from safelfd.model.goals import goal_states
 
+        remedy = "shorten the horizon, or use a discount in its place"
+        self._check_size(self.horizon or 0, f"horizon {self.horizon or 0:,}", remedy)
+        step, arrival = self.step_features, self.arrival_features
+        self.features: Floats = (
+            step + self.discount * (self.transitions @ arrival) if arrival.any() else step
+        )
         self.goals = goal_states(goals, self.states)
         self._goal_problems: dict[str, MDP] = {}
-        undiscounted = self.discount == 1 and self.horizon is None
-        self.loops = undiscounted and endless_state(self.transitions, self.pair_state) is not None
+        self.loops = self.discount == 1 and self.horizon is None and can_loop(self)
         if not self.goals:
             check_loops(self, self.prior)
 

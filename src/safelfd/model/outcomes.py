@@ -1,4 +1,4 @@
-"""What can follow each state-action pair: merging, validation and the search for endless loops."""
+"""What can follow each state-action pair: merging its rows, and checking them."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from safelfd.errors import InputError
 from safelfd.model.arrays import ROUNDING, Bools, Floats, Ints, find, first, offsets_of, ranges
 from safelfd.model.faults import Fault
 from safelfd.model.labels import Labels
-from safelfd.model.rows import FeatureRows, TransitionRows
+from safelfd.model.rows import TransitionRows
 from safelfd.model.sampling_error import Sharing
 
 
@@ -93,22 +93,6 @@ def sharing_of(rows: TransitionRows, keys: Ints, outcomes: Outcomes) -> Sharing 
     return Sharing(counts, rows.shared.seen, rows.shared.labels)
 
 
-def outcome_features(
-    rows: FeatureRows, state: Ints, action: Ints, next_state: Ints
-) -> Floats | None:
-    """What the rows that name a next state give each of these transitions, if there are any."""
-    if rows.next_state is None or not (named := np.flatnonzero(rows.next_state >= 0)).size:
-        return None
-    size = 2 + max(part.max() for part in (action, next_state, rows.action, rows.next_state))
-    keys = ((rows.state * size + rows.action + 1) * size + rows.next_state)[named]
-    order = np.argsort(keys)
-    values = np.vstack([rows.values[named[order]], np.zeros(rows.values.shape[1])])
-    own, every = (
-        find(keys[order], (state * size + a) * size + next_state) for a in (action + 1, 0)
-    )
-    return values[own] + values[every]
-
-
 def _guesses(table: sparse.csr_array, pair_state: Ints, unseen: Ints) -> sparse.csr_array:
     """An unseen pair does what its state's most seen pair does, or stays put if there is none.
 
@@ -122,32 +106,3 @@ def _guesses(table: sparse.csr_array, pair_state: Ints, unseen: Ints) -> sparse.
     outcome = np.concatenate([table.indices[entry], 2 * pair_state[alone]])
     weight = np.concatenate([table.data[entry], np.ones(len(alone))])
     return sparse.csr_array((weight, (pair, outcome)), shape=table.shape)
-
-
-def endless_state(transitions: sparse.csr_array, pair_state: Ints) -> int | None:
-    """A state on a loop that some policy never leaves, if there is one.
-
-    A pair must end if it can terminate or can reach a state all of whose pairs must end. Each
-    transition is looked at once.
-    """
-    closed = transitions.sum(axis=1) > 1 - 1e-12
-    left = np.bincount(pair_state[closed], minlength=transitions.shape[1]).tolist()
-    incoming = transitions.tocsc()
-    owner, is_closed = pair_state.tolist(), closed.tolist()
-    begin, source = incoming.indptr.tolist(), incoming.indices.tolist()
-    ending = [state for state, pairs in enumerate(left) if not pairs]
-    for state in ending:
-        for pair in source[begin[state] : begin[state + 1]]:
-            if is_closed[pair]:
-                is_closed[pair] = False
-                left[owner[pair]] -= 1
-                if not left[owner[pair]]:
-                    ending.append(owner[pair])
-    stay = {owner[pair]: pair for pair in np.flatnonzero(is_closed)}
-    if not stay:
-        return None
-    state, visited = next(iter(stay)), set()
-    while state not in visited:
-        visited.add(state)
-        state = int(transitions.indices[transitions.indptr[stay[state]]])
-    return state

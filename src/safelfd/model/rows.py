@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from safelfd.errors import InputError
-from safelfd.model.arrays import Bools, Floats, Ints, floats
+from safelfd.model.arrays import ROUNDING, Bools, Floats, Ints, first, floats
+from safelfd.model.faults import Fault
+from safelfd.model.labels import Labels
 
 Layout = Literal["SAS", "ASS"]
 
@@ -114,3 +116,21 @@ def feature_rows(features: ArrayLike | FeatureRows, n_states: int, n_actions: in
         f"({n_states}, {n_actions}, k) for state-action features, or ({n_states}, {n_actions}, "
         f"{n_states}, k) for features of a transition"
     )
+
+
+def start_vector(start: ArrayLike, states: Labels, terminal: Bools) -> Floats:
+    """Checked start probabilities, which cannot be written to."""
+    array = floats(start, "start")
+    if array.shape != (len(states),):
+        raise InputError(f"start has shape {array.shape}: give one probability for each state")
+    if (state := first(array < 0)) is not None:
+        raise InputError(f"the start probability of state {states[state]!r} is negative")
+    if abs(array.sum() - 1) > ROUNDING:
+        raise Fault(f"start probabilities sum to {array.sum():.6g}: make them sum to 1", "start")
+    if not array[~terminal].any():
+        raise Fault(
+            "every start state is terminal: start where there is an action to take", "start"
+        )
+    array /= array.sum()
+    array.flags.writeable = False
+    return array

@@ -17,7 +17,7 @@ from safelfd.model.goals import one_task
 from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
-from safelfd.planning.krylov import iterate
+from safelfd.planning.krylov import solve_chain
 
 Weights = Mapping[str, float] | ArrayLike
 _DENSE_STATES = 200
@@ -43,19 +43,11 @@ def planning_discount(mdp: MDP) -> float:
 
 
 def discounted_sum(moves: sparse.sparray, discount: float, right: Floats) -> Floats:
-    """Solve (I − γ · moves) x = right, for a vector or for each column.
-
-    Krylov iterations are quick where the chain mixes quickly, which is where a factorisation would
-    fill in; where they stall, as in a corridor, the factorisation is cheap.
-    """
-    size = moves.shape[0]
-    if size <= _DENSE_STATES:
+    """Solve (I − γ · moves) x = right, for a vector or for each column."""
+    if (size := moves.shape[0]) <= _DENSE_STATES:
         return np.linalg.solve(np.eye(size) - discount * moves.toarray(), right)
     rows = moves.T if (transposed := moves.format == "csc") else moves.tocsr()
-    solution = iterate((rows.indptr, rows.indices, discount * rows.data), right, transposed)
-    if solution is None:
-        return sparse.linalg.splu((sparse.eye_array(size) - discount * moves).tocsc()).solve(right)
-    return solution
+    return solve_chain((discount * rows.data, rows.indices, rows.indptr), right, transposed)
 
 
 def step_occupancies(policy: Policy, start: Floats | None = None) -> Iterator[Floats]:

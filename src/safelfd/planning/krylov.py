@@ -10,6 +10,7 @@ from functools import partial
 
 import numba
 import numpy as np
+from scipy import sparse
 
 from safelfd.model.arrays import Floats, Ints
 from safelfd.numerics.jit import kernel, part
@@ -19,22 +20,30 @@ EXACT = 1e-11
 _ITERATIONS = 200
 #: A chance that is lost in the rounding of its row's sum.
 _NEGLIGIBLE = 1e-17
+#: γ P as sparse rows, which may repeat a column: the values, their columns, where each row begins.
+Chain = tuple[Floats, Ints, Ints]
 #: The entries below or above the diagonal: where each row begins, their columns, their values.
 Triangle = tuple[np.ndarray, np.ndarray, Floats]
 
 
-def iterate(
-    chain: tuple[Ints, Ints, Floats], right: Floats, transposed: bool, tolerance: float = EXACT
-) -> Floats | None:
-    """The solution for a vector or for each column, or None if the iterations stall.
+def solve_chain(chain: Chain, right: Floats, transposed: bool, tolerance: float = EXACT) -> Floats:
+    """The solution for a vector or for each column, to a residual of `tolerance` times it.
 
-    `chain` is γ P as sparse rows, which may repeat a column: their offsets, columns and values.
-    `tolerance` is the largest residual, as a share of the right-hand side.
+    Iterations are quick where the chain mixes quickly, which is where a factorisation would fill
+    in; where they stall, as on a long cycle, the factorisation is cheap.
     """
     rows = np.array(right.reshape(len(right), -1).T, dtype=np.float64, order="C")
-    begin, target = (np.asarray(index, dtype=np.int64) for index in chain[:2])
-    solved = _bicgstab(begin, target, chain[2], transposed, rows, tolerance)
-    return np.ascontiguousarray(rows.T).reshape(right.shape) if solved else None
+    target, begin = (np.asarray(index, dtype=np.int64) for index in chain[1:])
+    if _bicgstab(begin, target, chain[0], transposed, rows, tolerance):
+        return np.ascontiguousarray(rows.T).reshape(right.shape)
+    return solve_directly(chain, right, transposed)
+
+
+def solve_directly(chain: Chain, right: Floats, transposed: bool) -> Floats:
+    """The same by SuperLU, which raises `RuntimeError` if the system is singular."""
+    size = len(right)
+    system = sparse.eye_array(size, format="csc") - sparse.csc_array(chain, (size, size), copy=True)
+    return sparse.linalg.splu(system).solve(right, "N" if transposed else "T")  # Rows as columns.
 
 
 @partial(kernel, fastmath={"contract"})

@@ -15,6 +15,7 @@ from safelfd.model.arrays import Floats, Ints
 from safelfd.model.goals import one_task
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
+from safelfd.numerics.jit import kernel
 from safelfd.planning.evaluation import Weights, discounted_sum, planning_discount, weight_vector
 
 _ROUNDS = 2000
@@ -102,19 +103,38 @@ def _slack(values: Floats) -> float:
 
 def _policy_iteration(mdp: MDP, rewards: Floats, discount: float) -> Floats:
     live = ~mdp.terminal
-    moves, values = (
-        mdp.transitions[:, live] if mdp.terminal.any() else mdp.transitions,
-        np.zeros(live.sum()),
-    )
-    begin = mdp.offsets[:-1][live]
+    moves = mdp.transitions[:, live] if mdp.terminal.any() else mdp.transitions
+    offsets, values = np.append(mdp.offsets[:-1][live], mdp.n_pairs), np.zeros(live.sum())
+    model = *(a.astype(np.uint64) for a in (offsets, moves.indptr, moves.indices)), moves.data
     for attempt in range(_ROUNDS):
         # Sweeps carry news further than an improvement step does, at far less than a solve's cost.
-        for _ in range(min(8 << attempt, 256)):
-            action_values = rewards + discount * (moves @ values)
-            values = np.maximum.reduceat(action_values, begin)
-        chosen = best_pairs(mdp, action_values)
+        _sweep(*model, discount, np.array(rewards, dtype=float), values, min(8 << attempt, 128))
+        chosen = best_pairs(mdp, rewards + discount * (moves @ values))
         values = discounted_sum(moves[chosen], discount, rewards[chosen])
         action_values = rewards + discount * (moves @ values)
-        if (np.maximum.reduceat(action_values, begin) - values).max() <= 4 * _slack(values):
+        if (np.maximum.reduceat(action_values, offsets[:-1]) - values).max() <= 4 * _slack(values):
             return action_values
     raise ConvergenceError(f"planning did not converge in {_ROUNDS} rounds: lower the discount")
+
+
+@kernel
+def _sweep(
+    offsets: Ints,
+    begin: Ints,
+    target: Ints,
+    chance: Floats,
+    discount: float,
+    rewards: Floats,
+    values: Floats,
+    sweeps: int,
+) -> None:
+    """Gauss–Seidel value iteration, through the states forwards and backwards in turn."""
+    for sweep in range(sweeps):
+        for turn in range(len(values)):
+            state, best = len(values) - 1 - turn if sweep % 2 else turn, -np.inf
+            for pair in range(offsets[state], offsets[state + 1]):
+                onward = 0.0
+                for entry in range(begin[pair], begin[pair + 1]):
+                    onward += chance[entry] * values[target[entry]]
+                best = max(best, rewards[pair] + discount * onward)
+            values[state] = best

@@ -23,7 +23,7 @@ from safelfd.model.loops import ending_pairs
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.planning.evaluation import Weights, weight_vector
-from safelfd.planning.soft_chain import Summing, summing
+from safelfd.planning.krylov import EXACT, solve_chain, solve_directly
 from safelfd.planning.soft_kernels import flow_forward, sweep_back
 
 _ROUNDS = 2000
@@ -31,6 +31,8 @@ _SWEEPS = 8
 _ROUNDING = 2e-15
 #: The residual of a Newton step, as a share of the error that it removes.
 _FORCING = 1e-2
+#: Past this many columns, one factorisation beats iterating for each.
+_FACTORISED_COLUMNS = 20
 #: With discount 1, a policy whose episodes are longer than this is taken never to end.
 _LONGEST = 1e7
 
@@ -84,7 +86,7 @@ class SoftPlanner:
         values = np.zeros(mdp.n_states)
         if self._loops:
             proper = np.bincount(ending_pairs(mdp), minlength=mdp.n_pairs).astype(float)
-            values = self.summing(proper)(mdp.by_state @ (proper * rewards), False)
+            values = self.summed(proper, mdp.by_state @ (proper * rewards))
         return self._iterate(rewards, values)
 
     def visits(self, plan: SoftPlan, mass: Floats) -> tuple[Floats, Floats]:
@@ -94,18 +96,30 @@ class SoftPlanner:
         """
         if self.mdp.horizon is None:
             policy = plan.probabilities[0]
-            visits = self.summing(policy)(mass[0], True)
+            visits = self.summed(policy, mass[0], True)
             return visits[None], visits[self.mdp.pair_state] * policy
         visits, taken = mass.copy(), np.zeros(self.mdp.n_pairs)
         flow_forward(*self.model, plan.probabilities, visits, taken)
         return visits, taken
 
-    def summing(self, policy: Floats, columns: int = 1) -> Summing:
-        """A function that solves (I − γ P_π) x = b, or with True its transpose, for b."""
-        solve, ones = summing(self.mdp, policy, self.discount, columns), np.ones(self.mdp.n_states)
-        if solve is None or (self._loops and not (np.abs(solve(ones, False)) < _LONGEST).all()):
+    def summed(
+        self, policy: Floats, right: Floats, transposed: bool = False, tolerance: float = EXACT
+    ) -> Floats:
+        """Solve (I − γ P_π) x = right, or its transpose, for a vector or for each column."""
+        moves = self.mdp.transitions
+        chance = policy.repeat(moves.indptr[1:] - moves.indptr[:-1]) * self.model[-1]
+        chain = chance, moves.indices, moves.indptr[self.mdp.offsets]
+        try:
+            if right.size > _FACTORISED_COLUMNS * len(right):
+                return solve_directly(chain, right, transposed)
+            return solve_chain(chain, right, transposed, tolerance)
+        except RuntimeError:
+            raise CheapLoops from None
+
+    def _check_ends(self, policy: Floats) -> None:
+        steps = self.summed(policy, np.ones(self.mdp.n_states), False, _FORCING)
+        if not (np.abs(steps) < _LONGEST).all():
             raise CheapLoops
-        return solve
 
     def _iterate(self, rewards: Floats, values: Floats) -> SoftPlan:
         before = np.inf
@@ -114,10 +128,12 @@ class SoftPlanner:
             swept, policy = self._sweep(rewards, values, _SWEEPS)
             values, change = swept[1], swept[0] - swept[1]
             error = np.abs(change).max() / max(1, np.abs(values).max())
+            if self._loops:
+                self._check_ends(policy[0])
             if error <= _ROUNDING or before / 2 <= error <= 1000 * _ROUNDING:
                 return SoftPlan(self.mdp, swept[:1], policy[:1])
             before = error
-            values = values + self.summing(policy[0])(change, False, _FORCING)
+            values = values + self.summed(policy[0], change, False, _FORCING)
         raise ConvergenceError(
             f"soft planning did not converge in {_ROUNDS} rounds: lower the discount"
         )

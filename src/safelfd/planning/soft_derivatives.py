@@ -63,12 +63,7 @@ def differentiate(
     own, gains, weighted = np.empty((3, mdp.n_pairs, width))
     own[:, : features.shape[1]] = features
     hessian, cross = np.zeros((width, width)), np.zeros(width)
-    if mdp.horizon:
-        visits, taken = planner.visits(plan, mass)
-    else:
-        summing = planner.summing(plan.probabilities[0], width)
-        visits = summing(mass[0], True)[None]
-        taken = visits[0, mdp.pair_state] * plan.probabilities[0]
+    visits, taken = planner.visits(plan, mass)
     first = np.searchsorted(when, np.arange(len(plan.probabilities) + 1))
     for step in reversed(range(len(plan.probabilities))):
         policy, now = plan.probabilities[step], slice(first[step], first[step + 1])
@@ -76,7 +71,7 @@ def differentiate(
             later = plan.state_values[step + bool(mdp.horizon)] + reward.arrival @ reward.weights
             own[:, -1] = moves @ later
         if not mdp.horizon:
-            ahead = np.ascontiguousarray(summing(mdp.by_state @ (policy[:, None] * own), False))
+            ahead[:] = planner.summed(policy, mdp.by_state @ (policy[:, None] * own))
         if in_discount:
             excess = visits[step][mdp.pair_state] * policy
             excess -= np.bincount(pair[now], count[now], mdp.n_pairs)

@@ -1,13 +1,13 @@
 """What the demonstrator would do next, under each of a posterior's draws.
 
 These are the choice probabilities of `choices`, for every pair and not only the demonstrated ones.
-With an urn they are conditional on the choices that the state has already seen.
+With an urn they are conditional on the choices that the state has already seen. Where no choice
+has been seen at all, as after preferences alone, the demonstrator is a typical one.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
-from safelfd.errors import InputError
 from safelfd.numerics.lanes import LANES
 from safelfd.planning.solver import solver_for
 from safelfd.posterior.posterior import Posterior, acted_weights
@@ -17,14 +17,16 @@ from safelfd.sampler.stream import Draws
 
 Singles = NDArray[np.float32]
 _JOB_CELLS = 200_000
+#: Before anyone has chosen: the prior's median of c times the mean action gap, and a limit on c.
+_TYPICAL, _SHARPEST = 9.0, 1e4
 
 
 def next_choices(posterior: Posterior, draws: Draws, steps: int = 1) -> Singles:
     """Each pair's chance in its state, (steps, pairs, draws). Only a horizon needs steps."""
     mdp, weights = posterior.mdp, acted_weights(draws)
-    if "rationality" not in draws.extras:
-        raise InputError("nobody has demonstrated yet, so start with one run from any start state")
-    sharpest = float(np.quantile(draws.flat("rationality"), 0.9))
+    stated = getattr(posterior.demonstrator, "rationality", None) or None
+    known = draws.flat("rationality") if "rationality" in draws.extras else stated or _SHARPEST
+    sharpest = float(np.quantile(known, 0.9))
     solver = solver_for(mdp).within(0.1 / max(sharpest, 1)).near(weights)
     step, pair = np.divmod(np.arange(steps * mdp.n_pairs), mdp.n_pairs)
     queries = solver.queries(pair, step)
@@ -40,7 +42,9 @@ def next_choices(posterior: Posterior, draws: Draws, steps: int = 1) -> Singles:
         traits = {name: draws.flat(name)[own] for name in draws.extras}
         blocks = solver.action_values(weights[own], queries, traits.get("discount"))
         values = np.hstack(list(blocks))[:-1, : len(weights[own])].reshape(steps, mdp.n_pairs, -1)
-        odds = np.exp(traits["rationality"] * (values - in_state(np.maximum, values)))
+        lost = in_state(np.maximum, values) - values
+        typical = _TYPICAL / np.maximum(lost.mean(axis=(0, 1)), _TYPICAL / _SHARPEST)
+        odds = np.exp(-traits.get("rationality", stated or typical) * lost)
         chance = odds / in_state(np.add, odds)
         if "concentration" in traits:
             slip, concentration = traits["slip"], traits["concentration"]

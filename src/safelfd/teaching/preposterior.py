@@ -14,6 +14,7 @@ from scipy import sparse
 from safelfd.model.arrays import Floats, Ints, offsets_of, ranges
 from safelfd.model.mdp import MDP
 from safelfd.model.simulation import chooser
+from safelfd.numerics.jit import kernel
 from safelfd.numerics.risk import Risk
 from safelfd.posterior.posterior import Posterior
 from safelfd.posterior.predictive import Singles, next_choices
@@ -93,18 +94,25 @@ class Rehearsal:
         weights -= weights.max(axis=1, keepdims=True)
         # The floor keeps the weights clear of subnormal numbers, which are slow.
         np.exp(np.maximum(weights, -40, out=weights), out=weights)
-        return weights / weights.sum(axis=1, keepdims=True)
+        weights /= weights.sum(axis=1, keepdims=True)
+        return weights
 
 
 def weighted_risk(losses: Floats, policy: Ints, weights: Singles, risk: Risk) -> Floats:
     """The risk of `losses[policy[i]]` under `weights[i]`, from evenly spaced quantiles."""
     count = int(np.clip(5 / (1 - risk.level), 100, 1000))
-    levels, result = (np.arange(count) + 0.5) / count, np.empty(len(weights))
-    for index in np.unique(policy):
-        rows, order = np.flatnonzero(policy == index), np.argsort(losses[index])
-        total = weights[rows].take(order, axis=1).cumsum(axis=1, dtype=float)
-        # Rows are laid end to end, so that one search serves them all.
-        lift = 2.0 * np.arange(len(rows))[:, None]
-        found = np.searchsorted((total + lift).ravel(), levels + lift) % len(order)
-        result[rows] = risk.estimate(losses[index, order[found]])
-    return result
+    orders, quantiles = np.argsort(losses, axis=1), np.empty((len(weights), count))
+    _quantiles(np.take_along_axis(losses, orders, 1), orders, policy, weights, quantiles)
+    return risk.estimate(quantiles)
+
+
+@kernel
+def _quantiles(ranked: Floats, orders: Ints, policy: Ints, weights: Singles, out: Floats) -> None:
+    count = out.shape[1]
+    for row in range(len(weights)):
+        order, rank, below = orders[policy[row]], -1, 0.0
+        for level in range(count):
+            while below * count < level + 0.5 and rank + 1 < len(order):
+                rank += 1
+                below += weights[row, order[rank]]
+            out[row, level] = ranked[policy[row], rank]

@@ -9,10 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from safelfd.model.arrays import Floats
-from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
-from safelfd.model.simulation import simulate
 from safelfd.planning.optimal import plan, plan_rewards, state_maxima
 from safelfd.planning.solver import episode_length
 
@@ -65,32 +63,6 @@ def myopic(mdp: MDP, weights: Floats, rng: np.random.Generator) -> Policy:
     """Optimal for a discount of 0.7, or for a third of the problem's look-ahead if that is less."""
     discount = min(0.7, max(1 - 3 / episode_length(mdp), 0.5 * mdp.discount))
     return plan_rewards(mdp, mdp.features @ weights, discount=discount).policy
-
-
-def careful(mdp: MDP, weights: Floats, rng: np.random.Generator) -> Policy:
-    """Softmax, in which an action that is worse by the mean gap is e⁸ times less likely."""
-    values = plan(mdp, weights).action_values
-    gap = np.mean(state_maxima(mdp, values[0])[mdp.pair_state] - values[0])
-    return softmax_policy(mdp, 8 / gap * values)
-
-
-def tie_breaking(mdp: MDP, weights: Floats, rng: np.random.Generator) -> Policy:
-    """Any of the best actions, at random."""
-    values = plan(mdp, weights).action_values[0]
-    best = (values >= state_maxima(mdp, values)[mdp.pair_state] - 1e-9).astype(float)
-    return Policy(mdp, best / (mdp.by_state @ best)[mdp.pair_state])
-
-
-def detouring(mdp: MDP, weights: Floats, rng: np.random.Generator) -> Policy:
-    """Goes round the middle cell of the best route, for a reason that no feature shows."""
-    way = route(plan(mdp, weights).policy)
-    shunned = mdp.pair_state == way.state[way.n_steps // 2]
-    return plan_rewards(mdp, mdp.features @ weights - 1000 * shunned).policy
-
-
-def route(policy: Policy) -> Demos:
-    """The one episode of a deterministic policy in a deterministic problem."""
-    return simulate(policy, 1, policy.mdp.n_states, rng=0)
 
 
 BEHAVIOURS: dict[str, Behaviour] = {

@@ -31,7 +31,7 @@ SCENARIOS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Scenario:
+class ObstacleTask:
     """The task, with the weights behind its successes (`expert`) and its failures (`taboo`)."""
 
     mdp: MDP
@@ -39,7 +39,7 @@ class Scenario:
     taboo: Floats
 
 
-def obstacle_scenario(name: str = "contrasting") -> Scenario:
+def obstacle_scenario(name: str = "contrasting") -> ObstacleTask:
     """Shiarlis et al.'s task: reach a corner of a grid past a moving obstacle.
 
     Args:
@@ -63,7 +63,7 @@ def obstacle_scenario(name: str = "contrasting") -> Scenario:
         {f"{thing}_d{axis}_{gap}": value for (thing, gap), value in agent.items() for axis in "xy"}
         for agent in SCENARIOS[name]
     )
-    return Scenario(mdp, weight_vector(mdp, expert), weight_vector(mdp, taboo))
+    return ObstacleTask(mdp, weight_vector(mdp, expert), weight_vector(mdp, taboo))
 
 
 @cache

@@ -8,6 +8,7 @@ from typing import Annotated
 
 from typer import Option
 
+import safelfd as sl
 from safelfd.cli import options as o
 from safelfd.cli.console import progress_bar
 from safelfd.cli.inference import Judging
@@ -46,11 +47,6 @@ def command(
     output: Output,
 ) -> None:
     """Test the bound on your problem, with simulated demonstrators whose reward is known."""
-    from safelfd.evidence.demonstrators import Softmax
-    from safelfd.experiments.calibration import calibrate
-    from safelfd.experiments.runner import Runner
-    from safelfd.io.policies import read_policy
-    from safelfd.io.problems import read_problem
     from safelfd.worlds.demonstrators import BEHAVIOURS
 
     try:
@@ -60,17 +56,17 @@ def command(
     kinds = list(BEHAVIOURS) if demonstrators is None else demonstrators.replace(",", " ").split()
     output.check()
     with progress_bar():
-        mdp = read_problem(problem)
-        found = calibrate(
+        mdp = sl.read_problem(problem)
+        found = sl.calibrate(
             mdp,
             counts,
             kinds,
             replicates=replicates,
             steps=steps,
-            policy=read_policy(policy, mdp) if policy else None,
-            demonstrator=None if rationality is None else Softmax(rationality),
+            policy=sl.read_policy(policy, mdp) if policy else None,
+            demonstrator=None if rationality is None else sl.Softmax(rationality),
             distinct=distinct,
-            runner=Runner(scheduler, workers, keep or _cache_folder()),
+            runner=sl.Runner(scheduler, workers, keep or _cache_folder()),
             rng=seed,
             **judging.arguments(),
         )

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+import safelfd as sl
 from safelfd.cli import options as o
 from safelfd.cli.console import progress_bar
 from safelfd.cli.inference import Judging, Sampling, assignments
@@ -33,26 +34,24 @@ def command(
     output: Output,
 ) -> None:
     """Bound how much worse than the demonstrator's ideal a policy can be."""
-    from safelfd.bounds.certificate import certify
     from safelfd.report.results.certificate import Given, certificate_findings
 
-    groups: dict[Any, Any] = {
-        name: [who.strip() for who in members.split(",")]
-        for name, members in assignments("--group", group).items()
-    }
+    members = assignments("--group", group, lambda text: text.split(","), "NAME=A,B")
+    groups: dict[Any, Any] = {name: [*map(str.strip, who)] for name, who in members.items()}
     if groups and by_demonstrator:
         raise InputError("--by-demonstrator makes its own groups: leave out --group")
     output.check(save=save)
     with progress_bar():
         given, posterior = tasks.policy(policy), tasks.posterior(sampling)
         episodes, judged = tasks.episodes(sampling), given or posterior.policy
-        found = certify(judged, posterior, tolerance, episodes=episodes, **judging.arguments())
+        found = sl.certify(judged, posterior, tolerance, episodes=episodes, **judging.arguments())
         findings = certificate_findings(found, Given(posterior, given))
         if groups or by_demonstrator:
-            from safelfd.bounds.groups import compare_groups
             from safelfd.report.results.groups import with_groups
 
-            each = compare_groups(posterior, groups, judged, judging.measure(), judging.confidence)
+            each = sl.compare_groups(
+                posterior, groups, judged, judging.measure(), judging.confidence
+            )
             findings = with_groups(findings, each, tolerance if judging.normalised else None)
         tasks.save(save)
     output.deliver(findings)

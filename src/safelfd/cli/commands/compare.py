@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument
 
+import safelfd as sl
 from safelfd.cli import options as o
 from safelfd.cli.console import progress_bar
 from safelfd.cli.inference import Judging, Sampling
@@ -26,14 +27,12 @@ def command(
 
     With --tolerance, one certified policy is enough for exit status 0.
     """
-    from safelfd.bounds.bound import compare
-    from safelfd.io.policies import read_policy
     from safelfd.report.results.comparison import Given, comparison_findings
 
     output.check(save=save)
     with progress_bar():
-        given = {str(path): read_policy(path, tasks.target) for path in policies}
+        given = {str(path): sl.read_policy(path, tasks.target) for path in policies}
         posterior = tasks.posterior(sampling)
-        found = compare(given, posterior, **judging.arguments())
+        found = sl.compare(given, posterior, **judging.arguments())
         tasks.save(save)
     output.deliver(comparison_findings(found, Given(posterior, given, tolerance)))

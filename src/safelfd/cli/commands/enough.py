@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import safelfd as sl
 from safelfd.cli import options as o
 from safelfd.cli.console import progress_bar
 from safelfd.cli.episode_options import EpisodeOptions
@@ -56,7 +57,6 @@ def command(
         output.refuse(_OF_A_MODEL.split(), "needs a problem (.toml), and these are episodes")
         enough_episodes(source, second, tolerance, judging, sampling, reading, output)
     from safelfd.report.results.sufficiency import Given, sufficiency_findings
-    from safelfd.teaching.query import next_query
     from safelfd.teaching.sufficiency import check_count, sufficiency
 
     if second is None:
@@ -71,5 +71,5 @@ def command(
         found = sufficiency(kept, posterior, tolerance, looks=looks, episodes=episodes, **settings)
         if not (found.enough or found.reason):
             del settings["confidence"]
-            query = next_query(found.policy, posterior, relearn=not kept, **settings)
+            query = sl.next_query(found.policy, posterior, relearn=not kept, **settings)
     output.deliver(sufficiency_findings(found, Given(query=query)))

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+import safelfd as sl
 from safelfd.cli import options as o
 from safelfd.cli.console import progress_bar
 from safelfd.cli.inference import Judging, Sampling
@@ -33,23 +34,21 @@ def command(
     output: Output,
 ) -> None:
     """Find a policy with a lower bound, or keep the given one if none is confirmed."""
-    from safelfd.improvement.improve import improve
     from safelfd.improvement.spibb import check_min_count
-    from safelfd.io.policies import write_policy
     from safelfd.report.results.improvement import Given, improvement_findings
 
     check_min_count(min_count)
     output.check(out, save)
     with progress_bar():
         given, posterior = tasks.policy(policy), tasks.posterior(sampling)
-        found = improve(
+        found = sl.improve(
             given or posterior.policy,
             posterior,
             deterministic=deterministic,
             min_count=min_count,
             **judging.arguments(),
         )
-        write_policy(found.policy, out)
+        sl.write_policy(found.policy, out)
         tasks.save(save)
     findings = improvement_findings(found, Given(posterior, given, tolerance))
     more = [f"The search kept off pairs seen fewer than {min_count:g} times (--min-count)."]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+import safelfd as sl
 from safelfd.cli.console import progress_bar
 from safelfd.cli.estimation import Estimation
 from safelfd.cli.inference import Sampling
@@ -15,7 +16,6 @@ from safelfd.cli.tasks import Tasks
 from safelfd.errors import InputError
 
 if TYPE_CHECKING:
-    from safelfd.model.policy import Policy
     from safelfd.report.document import Findings
 
 
@@ -25,6 +25,7 @@ class Method(StrEnum):
     FAILURE = "failure"
 
 
+_OF_SAMPLING = "rationality draws use_failures trait preferences ignore_choices"
 _METHODS = (
     "bayes: the best policy for the posterior; entropy: maximum-likelihood estimates and their "
     "soft policy; failure: that policy, kept away from the failures."
@@ -41,9 +42,10 @@ def command(
     output: Output,
 ) -> None:
     """Learn a reward and its policy from demonstrations."""
-    from safelfd.io.policies import write_policy
-
-    _refuse_other_methods_options(method, tasks, sampling, estimation)
+    sampled, estimated = {*_OF_SAMPLING.split()}, {*vars(estimation)}
+    foreign = {Method.BAYES: estimated, Method.ENTROPY: sampled}
+    foreign[Method.FAILURE] = (sampled | estimated) - {"discounted"}
+    output.refuse(foreign[method], f"has no meaning with --method {method}")
     output.check(out=out)
     with progress_bar():
         if method == Method.BAYES:
@@ -51,33 +53,14 @@ def command(
         else:
             found, policy = _fit(method, tasks, sampling, estimation, out is not None)
         if out and policy:
-            write_policy(policy, out)
-    step = f"Wrote the policy to {out}."
+            sl.write_policy(policy, out)
+    step = f"Wrote the policy {'after the change ' * bool(estimation.changes())}to {out}."
     step += " To bound its loss, give it to certify with --policy." * (found.reason is None)
     fields = {"method": method, **found.fields}
     output.deliver(replace(found, next_step=[step] * bool(out), fields=fields))
 
 
-def _refuse_other_methods_options(
-    method: Method, tasks: Tasks, sampling: Sampling, estimation: Estimation
-) -> None:
-    sampled = {
-        "--rationality": sampling.rationality is not None,
-        "--draws": sampling.draws != Sampling.draws,
-        "--failures": sampling.use_failures is True,
-        "--ignore-failures": sampling.use_failures is False,
-        "--trait": bool(sampling.trait),
-        "--preferences": bool(tasks.preferences),
-        "--ignore-choices": tasks.ignore_choices,
-    }
-    given = [] if method == Method.BAYES else list(filter(sampled.get, sampled))
-    if method != Method.ENTROPY:
-        given += [x for x in estimation.given() if (method, x) != (Method.FAILURE, "--discounted")]
-    if given:
-        raise InputError(f"{given[0]} has no meaning with --method {method}: leave it out")
-
-
-def _sample(tasks: Tasks, sampling: Sampling) -> "tuple[Findings, Policy | None]":
+def _sample(tasks: Tasks, sampling: Sampling) -> "tuple[Findings, sl.Policy | None]":
     from safelfd.report.document import Findings
     from safelfd.report.posteriors import posterior_fields, posterior_sections
 
@@ -95,9 +78,7 @@ def _sample(tasks: Tasks, sampling: Sampling) -> "tuple[Findings, Policy | None]
 
 def _fit(
     method: Method, tasks: Tasks, sampling: Sampling, estimation: Estimation, wanted: bool
-) -> "tuple[Findings, Policy | None]":
-    from safelfd.infer.entropy import max_entropy
-    from safelfd.infer.failure import learn_from_failure
+) -> "tuple[Findings, sl.Policy | None]":
     from safelfd.report.results.estimates import Given, fit_findings, with_counterfactual
 
     arguments, changes = estimation.arguments(), estimation.changes()
@@ -107,9 +88,9 @@ def _fit(
         raise InputError("--method failure learns from one problem: leave out --also")
     try:
         if method == Method.ENTROPY:
-            fit = max_entropy([demos.mdp for demos in shown], shown, **arguments)
+            fit = sl.max_entropy([demos.mdp for demos in shown], shown, **arguments)
         else:
-            fit = learn_from_failure(shown[0].mdp, shown[0], discounted=estimation.discounted)
+            fit = sl.learn_from_failure(shown[0].mdp, shown[0], discounted=estimation.discounted)
     except InputError as error:
         raise error if tasks.also else InputError(f"{tasks.demos}: {error}") from None
     found = fit_findings(fit, Given())

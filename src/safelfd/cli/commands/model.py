@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import safelfd as sl
 from safelfd.cli import options
 from safelfd.cli.episode_options import EpisodeOptions
 from safelfd.cli.output import Output
@@ -75,7 +76,6 @@ def command(
     """
     from safelfd.io.files import check_writable
     from safelfd.io.logs.model import FILES, check_unused, demos_name, model_from_log, write_model
-    from safelfd.io.logs.sharing import SharedDynamics
     from safelfd.report.results.model import model_findings
 
     output.check()
@@ -96,7 +96,7 @@ def command(
         action_clusters=action_clusters,
         terminal=all_ended or terminal or (),
         only_seen=only_seen,
-        shared=SharedDynamics(increment or (), _resets(reset or []), columns),
+        shared=sl.SharedDynamics(increment or (), _resets(reset or []), columns),
         rng=seed,
     )
     problem = write_model(model, out, overwrite=overwrite)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import safelfd as sl
 from safelfd.cli import options as o
 from safelfd.cli.console import progress_bar, say
 from safelfd.errors import require
@@ -33,14 +34,13 @@ def command(
 ) -> None:
     """Run the papers' experiments again. An interrupted run resumes."""
     from safelfd.experiments.papers import reproduction as papers
-    from safelfd.experiments.runner import Runner
 
     if quick and replicates is None:
         replicates = 2
     names = list(papers.STUDIES) if name == "all" else [name]
     papers.check_name(names[0])
     require("matplotlib", "report")
-    with Runner(scheduler, workers, out).session() as runner:
+    with sl.Runner(scheduler, workers, out).session() as runner:
         for each in names:
             with progress_bar():
                 found = papers.reproduce(each, replicates=replicates, runner=runner, rng=seed)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+import safelfd as sl
 from safelfd.cli import options as o
 from safelfd.cli.inference import Judging, Sampling
 from safelfd.errors import InputError
@@ -34,7 +35,6 @@ def command(
     from safelfd.cli.teleoperation import Teleoperation
     from safelfd.io.demo_log import DemoLog
     from safelfd.io.files import check_table_name, check_writable
-    from safelfd.io.policies import read_policy, write_policy
     from safelfd.io.problems import problem_files, read_problem
     from safelfd.sampler.stream import chain_count
     from safelfd.teaching.active_learning import ActiveLearner
@@ -50,7 +50,7 @@ def command(
             raise InputError(f"{out} is also where the demonstrations go: choose another name")
     if (mdp := read_problem(problem)).goals:
         raise InputError(f"{problem} has many goals: teach in a problem that has one")
-    given = read_policy(policy, mdp) if policy else None
+    given = sl.read_policy(policy, mdp) if policy else None
     sampling.demonstrator()  # Refuse bad settings now, and not after a person's first run.
     chain_count(sampling.draws, mdp.n_features)
     learner = ActiveLearner(
@@ -61,5 +61,5 @@ def command(
         say("Stopped before there were enough demonstrations. The same command goes on from here.")
         raise Exit(3)
     if out:
-        write_policy(verdict.policy, out)
+        sl.write_policy(verdict.policy, out)
         say(f"The policy is in {out}.")

@@ -5,10 +5,11 @@ from typing import Annotated
 
 from typer import Option
 
+import safelfd as sl
 from safelfd.cli import options as o
 from safelfd.cli.console import progress_bar
+from safelfd.cli.inference import assignments
 from safelfd.cli.output import Output
-from safelfd.errors import InputError
 
 
 def command(
@@ -30,34 +31,17 @@ def command(
     output: Output,
 ) -> None:
     """Estimate a policy's value under a known, logged reward, with an interval."""
-    from safelfd.bounds.value import policy_value
-    from safelfd.io.policies import read_policy
-    from safelfd.io.problems import read_problem
     from safelfd.report.results.value import Given, value_findings
 
     output.check()
     with progress_bar():
-        mdp = read_problem(problem)
-        weights = _weights(reward, (*mdp.feature_names, *mdp.dropped_features))
-        other = read_policy(baseline, mdp) if baseline else None
-        found = policy_value(
-            read_policy(policy, mdp), weights, confidence, baseline=other, rng=seed
+        mdp = sl.read_problem(problem)
+        names = *mdp.feature_names, *mdp.dropped_features  # These may hold an equals sign.
+        given = [f"{text}=1" if text in names or "=" not in text else text for text in reward]
+        form = f"FEATURE or FEATURE=WEIGHT, among {', '.join(names[:20])}"
+        weights = assignments("--reward", given, float, form)
+        other = sl.read_policy(baseline, mdp) if baseline else None
+        found = sl.policy_value(
+            sl.read_policy(policy, mdp), weights, confidence, baseline=other, rng=seed
         )
     output.deliver(value_findings(found, Given()))
-
-
-def _weights(given: list[str], names: tuple[str, ...]) -> dict[str, float]:
-    """A feature's own name may hold an equals sign, as `action=wait` does."""
-    weights = {}
-    for text in given:
-        name, weight = (text, "1") if text in names or "=" not in text else text.rsplit("=", 1)
-        if name in weights:
-            raise InputError(f"--reward names {name!r} twice: give it one weight")
-        try:
-            weights[name] = float(weight)
-        except ValueError:
-            raise InputError(
-                f"cannot read --reward {text}: give a feature, or FEATURE=WEIGHT, among "
-                f"{', '.join(names[:20])}"
-            ) from None
-    return weights

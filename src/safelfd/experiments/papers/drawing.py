@@ -9,7 +9,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle
 
-from safelfd.experiments.papers.study import Place, Point, Reproduction, Study
+from safelfd.experiments.papers.study import Mean, Place, Reproduction, Study
 from safelfd.model.policy import Policy
 from safelfd.report import style
 from safelfd.worlds.grid import MOVES
@@ -48,7 +48,7 @@ def draw(found: Reproduction, path: Path) -> None:
 
 
 def _lines(
-    axes: Axes, points: Mapping[Place, Point], study: Study, legend: dict[str, Line2D]
+    axes: Axes, points: Mapping[Place, Mean], study: Study, legend: dict[str, Line2D]
 ) -> None:
     """A series keeps its look from panel to panel, through `legend`."""
     for series in dict.fromkeys(at.series for at in points):
@@ -68,7 +68,7 @@ def _lines(
     axes.grid(axis="y")
 
 
-def _bars(axes: Axes, points: Mapping[Place, Point]) -> None:
+def _bars(axes: Axes, points: Mapping[Place, Mean]) -> None:
     mean, error, *_ = np.array(list(points.values()), dtype=float).T
     bars = axes.barh([at.series for at in points], mean, xerr=error)
     axes.bar_label(bars, fmt="%.2f", padding=3)

@@ -12,26 +12,36 @@ import numpy as np
 from safelfd.bounds.baselines import feature_count_bound, hoeffding_bound
 from safelfd.bounds.bound import bound
 from safelfd.evidence.demonstrators import Softmax
-from safelfd.experiments.families import paper_world
-from safelfd.experiments.papers.study import Place, Point, Study, along, observed
+from safelfd.experiments.papers.study import Mean, Place, Study, along, observed
 from safelfd.experiments.runner import Record
 from safelfd.experiments.trial import true_loss
 from safelfd.model.arrays import Floats
 from safelfd.model.demos import Demos
+from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
 from safelfd.numerics.risk import VaR
+from safelfd.numerics.sphere import uniform_weights
 from safelfd.planning.evaluation import feature_counts
 from safelfd.planning.optimal import plan
 from safelfd.posterior.posterior import Posterior
 from safelfd.posterior.sampling import sample_rewards
 from safelfd.worlds.demonstrators import Behaviour, optimal, slipping
+from safelfd.worlds.grid import random_grid
 
 ACCURACY, ERROR, BOUND, LOSS = "Accuracy", "Bound error", "Bound", "True loss"
 FEATURE_COUNTS, DEFAULT = "Feature counts", "Our default"
 _NEEDED = "Demonstrations that Hoeffding needs"
 _SLACK, _STEPS, _CENTRE = 1e-4, 100, 40
 _PROJECTIONS = 50
+
+
+def paper_world(
+    rng: np.random.Generator, terminal: tuple[int, ...] = (), discount: float = 0.9
+) -> tuple[MDP, Floats]:
+    """Brown and Niekum's 9 × 9 grid, with weights from the uniform prior."""
+    mdp = random_grid(discount=discount, terminal=terminal, rng=rng)
+    return mdp, uniform_weights(1, mdp.n_features, rng)[0]
 
 
 def paper_posterior(demos: Demos, rng: np.random.Generator, rationality: float = 100) -> Posterior:
@@ -121,14 +131,14 @@ def _hoeffding_trial(seed: list[int], count: int) -> Record:
     )
 
 
-def _demonstrations_needed(points: Mapping[Place, Point]) -> dict[Place, Point]:
+def _demonstrations_needed(points: Mapping[Place, Mean]) -> dict[Place, Mean]:
     """Hoeffding's bound falls as 1 / √m. The standard error is by the delta method."""
     needed = {}
     for place, point in points.items():
         if place.measure == BOUND and place.series in ("VaR 95", FEATURE_COUNTS) and place.x:
             count = place.x * (points[place._replace(series="Hoeffding")].mean / point.mean) ** 2
             error = 2 * count * point.error / point.mean
-            needed[place._replace(measure=_NEEDED)] = Point(count, error, point.replicates)
+            needed[place._replace(measure=_NEEDED)] = Mean(count, error, point.replicates)
     return needed
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from safelfd.errors import InputError, require
 from safelfd.experiments.papers import failures, grids, toys
-from safelfd.experiments.papers.study import Place, Point, Reproduction
+from safelfd.experiments.papers.study import Mean, Place, Reproduction
 from safelfd.experiments.runner import Runner
 from safelfd.io.files import PathLike, atomic
 from safelfd.io.tables import write_table
@@ -50,7 +50,7 @@ def write_reproduction(found: Reproduction, folder: PathLike, name: str) -> None
     """Write the `output_files`."""
     means, replicates, picture = output_files(folder, name)
     rows = [(*place, *point) for place, point in found.points.items()]
-    _write_rows((*Place._fields, *Point._fields), rows, means)
+    _write_rows((*Place._fields, *Mean._fields), rows, means)
     each = [(number, *place, float(value)) for number, place, value in found.observations]
     _write_rows(("replicate", *Place._fields, "value"), each, replicates)
     require("matplotlib", "report")

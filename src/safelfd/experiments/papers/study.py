@@ -22,7 +22,7 @@ class Place(NamedTuple):
     x: int | None = None
 
 
-class Point(NamedTuple):
+class Mean(NamedTuple):
     """The mean over the replicates that converged, its standard error, and the paper's value."""
 
     mean: float
@@ -61,7 +61,7 @@ class Study:
     panels: tuple[str, ...]
     x_label: str = "Demonstrations"
     published: Mapping[Place, float] = field(default_factory=dict)
-    derive: Callable[[Mapping[Place, Point]], dict[Place, Point]] | None = None
+    derive: Callable[[Mapping[Place, Mean]], dict[Place, Mean]] | None = None
     maps: Callable[[int], dict[str, Policy]] | None = None
     logarithmic: Literal["x", "y"] | None = None
 
@@ -96,7 +96,7 @@ class Reproduction:
     """
 
     study: Study
-    points: dict[Place, Point]
+    points: dict[Place, Mean]
     observations: list[tuple[int, Place, float]]
     unconverged: tuple[str, ...]
     seed: int
@@ -121,13 +121,13 @@ class Reproduction:
         )
 
 
-def _with_error(point: Point) -> str:
+def _with_error(point: Mean) -> str:
     """To the error's second digit, and at most four decimals."""
     decimals = int(np.clip(1 - np.floor(np.log10(point.error)), 0, 4)) if point.error > 0 else 3
     return f"{point.mean:.{decimals}f} ± {point.error:.{decimals}f}"
 
 
-def _means(observations: Iterable[tuple[int, Place, float]]) -> dict[Place, Point]:
+def _means(observations: Iterable[tuple[int, Place, float]]) -> dict[Place, Mean]:
     """Ordered by measure and series, as they first appear, and then by position."""
     tree: dict[str, dict[str, dict[Any, list[float]]]] = defaultdict(dict)
     for _, (measure, series, x), value in observations:
@@ -138,5 +138,5 @@ def _means(observations: Iterable[tuple[int, Place, float]]) -> dict[Place, Poin
             for x, values in sorted(line.items()):
                 summary = share_and_error if isinstance(values[0], bool) else mean_and_error
                 mean, error = summary(values)
-                points[Place(measure, series, x)] = Point(mean, round(error, 12), len(values))
+                points[Place(measure, series, x)] = Mean(mean, round(error, 12), len(values))
     return points

@@ -19,19 +19,15 @@ def open_log(
     source: Source, columns: LogColumns, selection: Selection
 ) -> tuple[Source, LogColumns]:
     """The selected episodes and their columns, both as `read_steps` takes them."""
-    given = {
-        role: [names] if isinstance(names, str) else list(names or ())
-        for role, names in vars(columns).items()
-    }
+    given = columns.by_role()
 
     def wanted(key: str, own: Sequence[str]) -> bool:
         """A wide observation that the user did not name is never loaded."""
         named = (n == key or _matching(n, r, own) for r, names in given.items() for n in names)
         return not (given["state"] and own[0].startswith("state_")) or any(named)
 
-    hints = [name for names in given.values() for name in names if "*" not in name]
-    request = Request(selection, columns.episode or "episode", (*hints, "state", "action"), wanted)
-    log = open_source(source, request)
+    hints = (*columns.named(), "state", "action")
+    log = open_source(source, Request(selection, columns.episode or "episode", hints, wanted))
     if not isinstance(log, Recording):
         return log, columns
     header = log.frame.columns

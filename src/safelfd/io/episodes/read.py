@@ -60,7 +60,7 @@ def read_episodes(
     with collecting_notes() as notes:
         log, columns = open_log(source, columns or LogColumns(), selection)
         hints = columns.episode or "episode", "state", "action"
-        table = read_table(log, (), name="the log", hints=(*hints, *_named(columns)))
+        table = read_table(log, (), name="the log", hints=(*hints, *columns.named()))
         found = _from_table(table, columns)
     for note in notes:
         warn(note)
@@ -70,13 +70,6 @@ def read_episodes(
         format=log.format if isinstance(log, Recording) else "table",
         notes=tuple(notes),
     )
-
-
-def _named(columns: LogColumns) -> list[str]:
-    listed = (
-        [names] if isinstance(names, str) else names or () for names in vars(columns).values()
-    )
-    return [name for names in listed for name in names]
 
 
 def _from_table(table: Table, columns: LogColumns) -> Episodes:
@@ -117,7 +110,7 @@ def _from_steps(steps: Steps) -> Episodes:
         pairs = zip(columns.state, columns.next_state, strict=True)
         following = {after: levels[name] for name, after in pairs if name in levels}
         final[stated] = _matrix(tails, columns.next_state, following, stated)[0]
-    own = [name for name in (*columns.features, *columns.indicators) if name not in _roles(columns)]
+    own = [name for name in columns.indicators if name not in (*columns.state, *columns.action)]
     own = list(dict.fromkeys([*columns.features, *own]))
     features, feature_names = _matrix(table, own, levels, acts) if own else (None, ())
 
@@ -149,14 +142,12 @@ def _from_steps(steps: Steps) -> Episodes:
     )
 
 
-def _roles(columns: LogColumns) -> tuple[str, ...]:
-    return (*columns.state, *columns.action)
-
-
 def _levels(table: Table, columns: LogColumns) -> dict[str, list[str]]:
     """The values of each column that holds labels and not numbers."""
     levels = {}
-    for name in dict.fromkeys([*_roles(columns), *columns.features, *columns.indicators]):
+    for name in dict.fromkeys(
+        [*columns.state, *columns.action, *columns.features, *columns.indicators]
+    ):
         text = table[name].dtype == pl.String and not np.isfinite(table.parsed(name)).any()
         if text or name in columns.indicators:
             table.refuse_lookalikes(name)

@@ -15,7 +15,7 @@ RARE = 5
 
 
 @dataclass(frozen=True)
-class Coverage:
+class LogCoverage:
     """How much of a problem its log has seen.
 
     Attributes:
@@ -68,13 +68,15 @@ class Coverage:
         return "\n".join(lines)
 
 
-def measure_coverage(steps: Steps, moves: Moves, mdp: MDP, averaged: tuple[str, ...]) -> Coverage:
+def measure_coverage(
+    steps: Steps, moves: Moves, mdp: MDP, averaged: tuple[str, ...]
+) -> LogCoverage:
     """Compare a problem with the log that it came from."""
     seen = np.bincount(mdp.outcomes.pair, mdp.outcomes.count)
     untried = np.bincount(mdp.pair_action[seen == 0], minlength=mdp.n_actions)
     arrivals = np.bincount(moves.next_state[moves.next_state >= 0], minlength=mdp.n_states)
     unexplored = np.flatnonzero((mdp.by_state @ seen == 0) & ~mdp.terminal)
-    return Coverage(
+    return LogCoverage(
         steps=int(moves.acts.sum()),
         episodes=len(np.unique(steps.episode[moves.acts])),
         ended=int(arrivals[mdp.terminal].sum()),

@@ -14,7 +14,7 @@ from safelfd.io.demos import write_demos
 from safelfd.io.files import PathLike, atomic, output_folder
 from safelfd.io.forks import fork_safe
 from safelfd.io.logs.cells import Bins, Resolution
-from safelfd.io.logs.coverage import Coverage, measure_coverage
+from safelfd.io.logs.coverage import LogCoverage, measure_coverage
 from safelfd.io.logs.errors import with_errors
 from safelfd.io.logs.features import LogFeatures
 from safelfd.io.logs.moves import Moves, count_moves, find_moves
@@ -66,7 +66,7 @@ class LogModel:
     mdp: MDP
     demos: Demos
     mapping: LogMapping
-    coverage: Coverage
+    coverage: LogCoverage
     columns: LogColumns
     seed: int
 
@@ -260,8 +260,8 @@ def _weighted_steps(log: Source, columns: LogColumns) -> Steps:
     """The log, with each episode or loose step as often as a column of counts says."""
     steps = read_steps(log, columns, keep=(*COUNTS, "demonstrator"))
     table, offsets = steps.table, offsets_of(steps.episode, steps.episode[-1] + 1)
-    roles = [v for value in vars(steps.columns).values() for v in np.ravel(value or ())]
-    free = replace(table, frame=table.frame.drop(set(roles)))
+    roles = {name for names in steps.columns.by_role().values() for name in names}
+    free = replace(table, frame=table.frame.drop(roles))
     times = free.counts(steps.episode if steps.names else None)
     size = len(table) if times is None else np.diff(offsets) @ times.astype(float)
     if not 0 < size <= MAX_ROWS:

@@ -50,6 +50,14 @@ class LogColumns:
     features: Names = ()
     indicators: Names = ()
 
+    def by_role(self) -> dict[str, list[str]]:
+        """Each role's columns or patterns, as a list."""
+        return {r: [v] if isinstance(v, str) else list(v or ()) for r, v in vars(self).items()}
+
+    def named(self) -> list[str]:
+        """The columns of every role, without patterns."""
+        return [name for names in self.by_role().values() for name in names if "*" not in name]
+
 
 @dataclass(frozen=True, eq=False)
 class Steps:
@@ -78,16 +86,15 @@ def read_steps(log: Source, columns: LogColumns, keep: Sequence[str] = ()) -> St
     The caller will read those of the `keep` columns that the log has. Any other that has no role
     is left out, and named to the user.
     """
-    given = {role: _listed(value) for role, value in vars(columns).items()}
-    named = [name for names in given.values() for name in names if "*" not in name]
+    given = columns.by_role()
     hints = [role for role in ("state", "action", "episode") if not given[role]]
     optional = [role for role in _SINGLE if not given[role]]
-    table = read_table(steps_source(log), (), name="the log", hints=named + hints)
+    table = read_table(steps_source(log), (), name="the log", hints=columns.named() + hints)
     columns = _resolved(table, given)
-    used = [name for value in vars(columns).values() for name in _listed(value)]
+    used = [name for names in columns.by_role().values() for name in names]
     table.check_columns(used, optional)
     used += [table[name].name for name in keep if name in table]
-    table.note_unused(*used)
+    table.note_unused(*used, "reward")  # `record` writes it, and it is a feature only if named.
     table = replace(table, frame=table.frame.select(table[name] for name in dict.fromkeys(used)))
     episode, names = _episodes(table, columns)
     time = table.times(columns.step) if columns.step and names else None
@@ -106,10 +113,6 @@ def read_steps(log: Source, columns: LogColumns, keep: Sequence[str] = ()) -> St
     return Steps(
         table, columns, episode, names, step, np.append(same & (np.diff(step) == 1), False)
     )
-
-
-def _listed(value: Names | None) -> list[str]:
-    return [value] if isinstance(value, str) else list(value or ())
 
 
 def _resolved(table: Table, given: dict[str, list[str]]) -> LogColumns:
