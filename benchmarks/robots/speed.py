@@ -45,9 +45,9 @@ def measure(folder):
     print(f"30 episodes: {timed(lambda: sl.assess(small, rollouts, rng=0))[1]:.2f} s")
     before = peak()
     found, whole = timed(lambda: sl.assess(large, rollouts, rng=0))
-    raw, grown = found.posterior.runs.raw, peak() - before
+    raw, grown = found.task.runs.raw, peak() - before
     read = timed(lambda: pl.read_parquet(large))[1]
-    basis = timed(lambda: found.posterior.space.basis(raw))[1]
+    basis = timed(lambda: found.task.features.basis(raw))[1]
     print(f"1,000 episodes: {whole:.2f} s, against {read:.2f} s to read and {basis:.2f} s a pass")
     size = (raw.states.nbytes + raw.actions.nbytes) / 2**20
     print(f"{whole / (read + basis):.2f} times their sum; {grown:.0f} MB more for {size:.0f} MB")

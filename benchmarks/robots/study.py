@@ -236,7 +236,7 @@ def spoilt(options):
             bad = unlabelled(every[kind][other : other + DEMOS // 5])
             candidates = {k: unlabelled(rollouts[k]) for k in ("same", kind)}
             found = sl.assess(joined(demos[len(bad) :], bad), candidates, rng=key["seed"])
-            doubted = np.array(list(found.posterior.doubts), int) >= DEMOS - len(bad)
+            doubted = np.array(list(found.posterior.check.doubted), int) >= DEMOS - len(bad)
             caught = {
                 "caught": doubted.sum() / len(bad),
                 "wronged": (~doubted).sum() / (DEMOS - len(bad)),

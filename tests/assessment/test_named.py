@@ -7,7 +7,6 @@ import pytest
 
 import safelfd as sl
 from safelfd.io.assessing import assess
-from safelfd.io.outcome_posteriors import read_outcome_posterior, write_outcome_posterior
 
 NAMES = "height", "fuel", "landed", "crashed"
 SIGNS = sl.Signs(positive="landed", negative=["height", "fuel", "crashed"])
@@ -55,7 +54,7 @@ def test_successes_alone_are_enough_and_neither_stopping_nor_one_crash_passes(si
 def test_a_free_fall_is_last_and_never_certified_in_either_unit(signed):
     fall = flights(20, 3, 70, 0, crashes=True)
     candidates = {"fall": runs(fall, succeeded=[0] * 20), "cut": CANDIDATES["five steps"]}
-    for posterior in signed, sl.sample_outcomes(signed.runs, SIGNS, rng=0):
+    for posterior in signed, sl.sample_outcomes(signed.task.runs, SIGNS, rng=0):
         found = sl.rank_candidates({**candidates, "expert": CANDIDATES["same"]}, posterior)
         assert found.best.name == "expert" and found.candidates["fall"].bound.value > 0
         assert not found.candidates["fall"].certifies(1e6)
@@ -73,7 +72,7 @@ def test_the_draws_under_a_sign_match_rejection_sampling():
     demos = runs(flights(30, 0))
     free = sl.sample_outcomes(demos, effective_draws=10_000, rng=0)
     held = sl.sample_outcomes(demos, sl.Signs(negative="fuel"), rng=0)
-    exact, drawn = (p.law.returns(p.draws.flat(), np.eye(7)[:4]) for p in (free, held))
+    exact, drawn = (p.task.law.returns(p.draws.flat(), np.eye(7)[:4]) for p in (free, held))
     exact = exact[exact[:, 1] <= 0]
     error = exact.std(axis=0) * np.sqrt(1 / len(exact) + 1 / held.diagnostics["effective_size"])
     soft = 0.03 * exact.std(axis=0)
@@ -90,7 +89,9 @@ def test_preferences_alone_tell_which_way_is_better():
 
 
 def test_a_posterior_with_evidence_reopens_whole(signed, tmp_path):
-    write_outcome_posterior(replace(signed, doubts={3: "froze"}), tmp_path / "saved.nc")
-    again = read_outcome_posterior(tmp_path / "saved.nc")
-    assert again.doubts == {3: "froze"} and again.check.traits == signed.check.traits
+    sl.write_posterior(
+        sl.Posterior(replace(signed.task, doubts={3: "froze"})), tmp_path / "saved.nc"
+    )
+    again = sl.read_posterior(tmp_path / "saved.nc")
+    assert again.check.doubted == {3: "froze"} and again.check.traits == signed.check.traits
     assert np.array_equal(again.weights, signed.weights)

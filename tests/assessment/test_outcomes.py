@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
+import safelfd as sl
+from safelfd.assessment.assess import rank_candidates
 from safelfd.assessment.outcomes import sample_outcomes
 from safelfd.errors import InputError
 from safelfd.evidence.judgements import OutcomeLikelihood
@@ -74,10 +76,10 @@ def test_the_posterior_matches_importance_sampling():
     runs, _ = one_step_runs(12, rng)
     posterior = sample_outcomes(runs, effective_draws=4000, rng=0)
     weights, parameters = uniform_weights(200_000, 3, rng), rng.standard_normal((200_000, 3))
-    traits = posterior.judged.likelihood.traits(weights, parameters)
-    share = softmax(dense(posterior.vectors, runs.succeeded, NO_PAIRS, weights, traits))
-    drawn = np.concatenate([posterior.draws.weights, posterior.draws.extras["parameters"]], -1)
-    for column, exact in enumerate(share @ np.hstack([weights, parameters])):
+    traits = posterior.rewards.data.evidence[0].traits(weights, parameters)
+    share = softmax(dense(posterior.task.vectors, runs.succeeded, NO_PAIRS, weights, traits))
+    drawn = np.dstack([posterior.draws.weights, *(posterior.draws.extras[name] for name in traits)])
+    for column, exact in enumerate(share @ np.column_stack([weights, *traits.values()])):
         values = drawn[..., column]
         error = values.std() * np.sqrt(1 / effective_size(values) + share @ share)
         assert abs(values.mean() - exact) < 4 * error
@@ -88,7 +90,7 @@ def test_wrong_labels_are_found_and_kept_out_of_the_reference():
     posterior = sample_outcomes(runs, rng=0)
     assert posterior.check.traits["wrong_labels"] == pytest.approx(0.1, abs=0.03)
     assert len(set(posterior.check.suspect) ^ set(range(40))) < 10
-    returns = posterior.vectors @ posterior.mean_weights
+    returns = posterior.task.vectors @ posterior.mean_weights
     reference, exact = posterior.draws.flat("reference").mean(), returns[truth].mean()
     assert abs(reference - exact) < (exact - returns[runs.succeeded].mean()) / 3
 
@@ -136,3 +138,30 @@ def test_runs_that_are_all_alike_say_nothing():
 def test_unusable_runs_are_refused(features, labels, message):
     with pytest.raises(InputError, match=message):
         sample_outcomes(Runs.of([[features]] * 2, range(len(features)), labels), normalised=False)
+
+
+def test_rewards_from_runs_go_on_a_problem_and_back_from_a_file(tmp_path):
+    """Only `a` and `b` vary in the runs, so a policy that meets `c` gets a wide bound."""
+    totals = np.random.default_rng(7).uniform(0, 10, (200, 3)) * [1, 1, 0]
+    runs = Runs.of(totals[:, None], "abc", totals[:, 0] > totals[:, 1])
+    posterior = sample_outcomes(runs, rng=0)
+    legend = {"a": "a", "b": "b", "c": "c", ".": {}}
+    known, unseen = (sl.grid_world([row], legend, 0.9, starts=".") for row in ("a.b", "a.c"))
+    there = posterior.on(known)
+    assert there.policy.action_probabilities(1) == {"left": 1}
+    assert sl.certify(there.policy, there, 0.01).certified
+    assert not sl.certify(posterior.on(unseen).policy, posterior.on(unseen), 0.5).certified
+    sl.write_posterior(posterior, tmp_path / "runs.nc")
+    sl.write_posterior(there, tmp_path / "there.nc")
+    for name in "runs.nc", "there.nc":
+        assert np.array_equal(sl.read_posterior(tmp_path / name, known).weights, there.weights)
+    with pytest.raises(InputError, match="open it with that problem"):
+        sl.read_posterior(tmp_path / "there.nc")
+    with pytest.raises(InputError, match="on recorded runs"):
+        sl.certify(there.policy, posterior)
+    with pytest.raises(InputError, match="on a problem with a model"):
+        rank_candidates(runs, there)
+    with pytest.raises(InputError, match="sample again"):
+        sl.update_posterior(there, sl.simulate(there.policy, 1, 3, rng=0))
+    with pytest.raises(InputError, match="normalised units"):
+        sample_outcomes(runs, normalised=True, rng=0).on(known)

@@ -8,7 +8,6 @@ import safelfd as sl
 from safelfd.assessment import basis
 from safelfd.assessment.shortfall import Shortfall
 from safelfd.io.assessing import assess, enough
-from safelfd.io.outcome_posteriors import read_outcome_posterior, write_outcome_posterior
 
 SPOILT = {
     "cut to five steps": lambda f, i: f[:5],
@@ -59,7 +58,7 @@ def test_a_cause_has_its_column_and_phase_and_the_parts_add_up(arm, carried):
     rollouts = arm(20, change=swerve)
     found = sl.rank_candidates(rollouts, carried).best
     assert str(found.causes[0]) == "state_elbow is higher midway"
-    shortfall = Shortfall.of(sl.Runs.from_episodes(rollouts), carried, 0.95)
+    shortfall = Shortfall.of(sl.Runs.from_episodes(rollouts), carried.task, 0.95)
     whole = shortfall.worst_reward() @ shortfall.gap
     assert sum(found.contributions.values()) == pytest.approx(whole)
 
@@ -90,7 +89,7 @@ def test_failures_have_an_exact_limit_and_too_many_withhold_the_verdict(arm, car
 def test_bad_demonstrations_are_named_and_excuse_nothing(arm):
     demos = arm(30, 0, lambda f, i: SPOILT["never grips"](f, i) if i % 6 == 0 else f)
     found = assess(demos, {"same": arm(20), "bad": arm(20, change=SPOILT["never grips"])}, rng=0)
-    assert set(found.posterior.doubts) == {0, 6, 12, 18, 24}
+    assert set(found.posterior.check.doubted) == {0, 6, 12, 18, 24}
     assert found.candidates["same"].certifies(0.3) and found.candidates["bad"].bound.value > 1
     assert "set aside" in found.warnings()[0]
 
@@ -121,7 +120,7 @@ def test_a_steady_motion_that_was_taken_for_a_clock_cannot_hide_a_stall(arm):
 def test_shared_starts_cut_the_error(arm, carried):
     def error(seed):
         rollouts = sl.Runs.from_episodes(arm(10, seed))
-        return np.linalg.norm(Shortfall.of(rollouts, carried, 0.95).gap)
+        return np.linalg.norm(Shortfall.of(rollouts, carried.task, 0.95).gap)
 
     assert error(0) < 1e-6 * error(1)  # The seed of the demonstrations replays ten of them.
 
@@ -159,10 +158,10 @@ def test_enough_asks_for_more_demonstrations_until_there_are(arm):
 
 
 def test_a_saved_posterior_gives_the_same_results(arm, carried, tmp_path):
-    write_outcome_posterior(carried, tmp_path / "saved.nc")
+    sl.write_posterior(carried, tmp_path / "saved.nc")
     first, again = (
         sl.rank_candidates(arm(5, tremor=0.1), posterior).best
-        for posterior in (carried, read_outcome_posterior(tmp_path / "saved.nc"))
+        for posterior in (carried, sl.read_posterior(tmp_path / "saved.nc"))
     )
     assert again.bound.value == pytest.approx(first.bound.value)
     assert again.contributions == pytest.approx(first.contributions)

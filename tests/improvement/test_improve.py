@@ -118,7 +118,7 @@ def test_the_normalised_loss_can_be_the_target():
 
 def test_a_saved_posterior_confirms_on_the_chains_that_did_not_choose(case):
     posterior, shortcut, _ = case
-    saved = replace(posterior, stream=Stream([posterior.draws]))
+    saved = replace(posterior, task=replace(posterior.task, solved=Stream([posterior.draws])))
     result = improve(shortcut, saved)
     assert result.improved
     assert np.array_equal(

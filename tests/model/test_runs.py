@@ -10,7 +10,7 @@ EPISODES = [[[1, -4], [2, 0], [4, 0]], [[0, 1]]]
 def test_totals_are_discounted_and_scaled():
     runs = Runs.of(EPISODES, ["a", "b"], [True, False])
     assert runs.totals().tolist() == [[7, -4], [0, 1]]
-    assert runs.totals(0.5, runs.magnitudes()).tolist() == [[0.75, -1], [0, 0.25]]
+    assert (runs.totals(0.5) / runs.magnitudes()).tolist() == [[0.75, -1], [0, 0.25]]
     assert repr(runs.preferring([(0, 1)])) == "2 runs of 2 features (1 successful, 1 preferences)"
 
 

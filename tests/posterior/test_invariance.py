@@ -56,7 +56,7 @@ def test_the_normalised_bound_stays_within_monte_carlo_error(change, ending):
     (_, plain), (posterior, changed) = (
         losses(d, steps) for d in (world(ending), change(world(ending)))
     )
-    assert len(posterior.space.names) == 3  # So the sampler has no more to do.
+    assert len(posterior.rewards.space.names) == 3  # So the sampler has no more to do.
     error = np.sqrt(0.05 * 0.95 * (1 / plain.effective_draws + 1 / changed.effective_draws))
     assert np.mean(changed.losses > plain.estimate * (1 + 1e-6)) < 0.05 + 4 * error
     assert np.mean(changed.losses > plain.estimate * (1 - 1e-6)) > 0.05 - 4 * error

@@ -97,7 +97,7 @@ def test_a_saved_posterior_carries_over_to_other_problems(learned, tmp_path):
         opened = sl.read_posterior(tmp_path / "saved.nc", saved.mdp)
         assert str(opened.check) == str(saved.check)
         np.testing.assert_array_equal(opened.on(other).weights, learned.on(other).weights)
-    with pytest.raises(sl.InputError, match="file does not hold"):
+    with pytest.raises(sl.InputError, match="it does not hold"):
         sl.update_posterior(opened, shown(wet))
 
 

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from safelfd.assessment.gaussian import GaussianLaw
 from safelfd.model.arrays import Floats
+from safelfd.numerics.gaussian import GaussianLaw
 
 SPREAD = 0.15
 #: A policy that differs in a new way, by as much as the baseline does, has a shortfall with this

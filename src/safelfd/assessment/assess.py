@@ -8,14 +8,15 @@ from safelfd.assessment.basis import column_names
 from safelfd.assessment.candidate import Candidate, judge_candidate
 from safelfd.assessment.gain import Gain, gain
 from safelfd.assessment.outcomes import as_runs
-from safelfd.assessment.posterior import OutcomePosterior
 from safelfd.assessment.shortfall import Shortfall, checked_rollouts
+from safelfd.assessment.task import RolloutTask
 from safelfd.bounds.bound import DEFAULT_RISK, shared_confidence
 from safelfd.bounds.certificate import scope
 from safelfd.model.episodes import Episodes
 from safelfd.model.labels import Labels
 from safelfd.model.runs import Runs
 from safelfd.numerics.risk import Risk
+from safelfd.posterior.posterior import Posterior
 from safelfd.runtime import serial_blas
 
 Candidates = Runs | Episodes | Mapping[str, Runs | Episodes]
@@ -37,7 +38,12 @@ class Assessment:
 
     candidates: dict[str, Candidate]
     confidence: float
-    posterior: OutcomePosterior
+    posterior: Posterior
+
+    @property
+    def task(self) -> RolloutTask:
+        """The runs that policies are measured against."""
+        return RolloutTask.of(self.posterior)
 
     @property
     def best(self) -> Candidate:
@@ -68,7 +74,7 @@ class Assessment:
         share = scope(self.best.bound.risk)
         holds = "All bounds hold together" if len(self.candidates) > 1 else "This holds"
         unit = "one step of a labelled run earns at most 1"
-        if self.posterior.normalised:
+        if self.task.normalised:
             unit = "0 is as good as those runs and 1 is no better than doing nothing"
         return (
             "The shortfall is the mean return of the successful runs minus the candidate's. The "
@@ -81,7 +87,7 @@ class Assessment:
     @property
     def blind_spot(self) -> str:
         """What the columns cannot see."""
-        runs, clocks = self.posterior.runs, self.posterior.check.clocks
+        runs, clocks = self.task.runs, self.posterior.check.clocks
         every = *runs.feature_names, *(column_names(runs.raw) if runs.raw else ())
         used = Labels(name for name in dict.fromkeys(every) if name not in clocks)
         labelled = all(candidate.failures[1] for candidate in self.candidates.values())
@@ -94,21 +100,21 @@ class Assessment:
     @property
     def assumptions(self) -> list[str]:
         """What the bounds take for granted."""
-        posterior, runs = self.posterior, self.posterior.runs
+        task, runs, prior = self.task, self.task.runs, self.posterior.prior
         parts = [f"a weighted sum of the {len(runs.feature_names)} features"]
         parts = parts * bool(runs.feature_names) + [
             "a smooth function of the states, the actions, the ending and the length"
         ] * bool(runs.raw)
-        unseen = "no worse than doing nothing" if posterior.normalised else "not in the bound"
+        discount = task.features.discount
+        unseen = "no worse than doing nothing" if task.normalised else "not in the bound"
         lines = {
-            f"The reward is {' plus '.join(parts)}, with discount {posterior.discount:g}.": True,
+            f"The reward is {' plus '.join(parts)}, with discount {discount:g}.": True,
             "The demonstrations are better than doing nothing, and about equally good: their "
-            f"returns spread by about {SPREAD:.0%} of that gap.": posterior.normalised,
+            f"returns spread by about {SPREAD:.0%} of that gap.": task.normalised,
             "The chance of success rises with the return, and some labels are wrong at random.": (
                 runs.failed.any()
             ),
-            f"Before the runs, {posterior.prior}.": posterior.prior.parts
-            or not posterior.normalised,
+            f"Before the runs, {prior}.": prior.parts or not task.normalised,
             "Episodes are independent, and the rollouts meet the conditions that the runs met. "
             f"A mishap too rare to appear in the rollouts is {unseen}.": True,
         }
@@ -125,7 +131,7 @@ class Assessment:
 
 def rank_candidates(
     candidates: Candidates,
-    posterior: OutcomePosterior,
+    posterior: Posterior,
     risk: Risk = DEFAULT_RISK,
     confidence: float = 0.95,
 ) -> Assessment:
@@ -150,12 +156,13 @@ def rank_candidates(
         >>> sl.rank_candidates(better, sl.sample_outcomes(runs, rng=0)).best.certifies(0)
         True
     """
-    named = checked_candidates(candidates, posterior.runs)
+    task = RolloutTask.of(posterior)
+    named = checked_candidates(candidates, task.runs)
     each = shared_confidence(confidence, len(named))
     with serial_blas():
         found = [
             judge_candidate(
-                name, Shortfall.of(runs, posterior, risk.level, len(named)), risk, each, confidence
+                name, Shortfall.of(runs, task, risk.level, len(named)), risk, each, confidence
             )
             for name, runs in named.items()
         ]

@@ -10,8 +10,8 @@ from safelfd.assessment.agreement import SPREAD
 from safelfd.assessment.causes import Cause, Causes
 from safelfd.assessment.clocks import ticking
 from safelfd.assessment.outlook import Advice, Outlook
-from safelfd.assessment.posterior import OutcomePosterior
 from safelfd.assessment.shortfall import Shortfall
+from safelfd.assessment.task import RolloutTask
 from safelfd.bounds.bound import Bound, bound_loss, check_tolerance
 from safelfd.model.episodes import Frames
 from safelfd.model.labels import Labels
@@ -107,28 +107,26 @@ class Candidate:
 
 
 def held_out(
-    posterior: OutcomePosterior, rollouts: int, risk: Risk, candidates: int = 1
+    task: RolloutTask, rollouts: int, risk: Risk, candidates: int = 1
 ) -> tuple[float, Outlook]:
     """About the bound that this many held-out demonstrations would get, and what it is made of.
 
     Each demonstration's return is taken under the law that is fitted to the others.
     """
-    spread = float(np.mean(posterior.draws.flat("spread") ** 2))
+    spread = float(np.mean(task.draws.flat("spread") ** 2))
     outlook = Outlook(
         0,
         0,
-        posterior.novelty + posterior.scatter + posterior.normalised * SPREAD**2,
+        task.novelty + task.scatter + task.normalised * SPREAD**2,
         0,
-        posterior.scatter
-        + spread / (rollouts - 1)
-        + posterior.novelty * (not posterior.space.basis),
-        int(posterior.trusted.sum()),
+        task.scatter + spread / (rollouts - 1) + task.novelty * (not task.features.basis),
+        int(task.trusted.sum()),
         rollouts,
         risk.level,
         candidates,
-        posterior.normalised,
+        task.normalised,
     )
-    z = float(risk.estimate(posterior.draws.flat("residual")))
+    z = float(risk.estimate(task.draws.flat("residual")))
     unseen = outlook.mishaps(rollouts, special.ndtr(-z))
     return max(z * outlook.sd(outlook.n_demonstrations, rollouts), float(unseen)), outlook
 
@@ -136,12 +134,12 @@ def held_out(
 def judge_candidate(
     name: str, shortfall: Shortfall, risk: Risk, each: float, confidence: float
 ) -> Candidate:
-    posterior, rollouts, causes = shortfall.posterior, shortfall.rollouts, Causes(shortfall)
+    task, rollouts, causes = shortfall.task, shortfall.rollouts, Causes(shortfall)
     bound = bound_loss(
-        shortfall, posterior.stream, risk, each, posterior.effective_draws, posterior.normalised
+        shortfall, task.stream, risk, each, task.rewards.data.effective_draws, task.normalised
     )
-    reason, scale = _reason(name, shortfall), posterior.feature_scale
-    scale = np.where(scale > 0, scale, rollouts.magnitudes()) * (posterior.space.units < np.inf)
+    reason, scale = _reason(name, shortfall), task.feature_scale
+    scale = np.where(scale > 0, scale, rollouts.magnitudes()) * task.features.counted
     failures = int(rollouts.failed.sum()), int(rollouts.labelled.sum())
     return Candidate(
         name,
@@ -150,12 +148,12 @@ def judge_candidate(
         reason,
         failures,
         rate_limit(*failures, confidence) if failures[1] else None,
-        held_out(posterior, len(rollouts), risk, shortfall.candidates)[0],
+        held_out(task, len(rollouts), risk, shortfall.candidates)[0],
         causes.undetermined(bound.losses),
         causes.extrapolated(),
         causes.contributions,
         causes.main(),
-        dict(zip(posterior.feature_names, scale.tolist(), strict=True)),
+        dict(zip(task.feature_names, scale.tolist(), strict=True)),
         causes.sketch,
         shortfall,
     )
@@ -167,21 +165,21 @@ def _stated(reason: str | None, margin: float) -> str | None:
 
 def _reason(name: str, shortfall: Shortfall) -> str | None:
     """Why the bound cannot be taken at its word, if there is a reason."""
-    posterior, own, runs = shortfall.posterior, shortfall.rollouts, shortfall.posterior.runs
+    task, own, runs = shortfall.task, shortfall.rollouts, shortfall.task.runs
     if shortfall.fails_more:
         return (
             f"{name} is not certified at any tolerance: it failed in {own.failed.sum():,} of "
             f"{own.labelled.sum():,} rollouts, and the demonstrations in {runs.failed.sum():,} of "
             f"{len(runs):,}. Improve the policy."
         )
-    shortest, unsure = runs.lengths[posterior.trusted].min(), own.lengths[~own.labelled]
-    if not posterior.normalised and np.sum(unsure < shortest / 2) > len(own) / 2:
+    shortest, unsure = runs.lengths[task.trusted].min(), own.lengths[~own.labelled]
+    if not task.normalised and np.sum(unsure < shortest / 2) > len(own) / 2:
         return (
             f"{name} is not certified at any tolerance: most of its rollouts are under half as "
             "long as the shortest success, and in absolute units stopping early saves costs. Give "
             "the rollouts' outcomes, or leave --absolute out."
         )
-    clocks = set(posterior.check.clocks)
+    clocks = set(task.check.clocks)
     if clocks and (stopped := Labels(sorted(clocks & _ticking(runs) - _ticking(own)))):
         return (
             f"{name} is not certified at any tolerance: {stopped.preview()} runs like a clock in "

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from safelfd.assessment.basis import column_names, sketch
+from safelfd.assessment.features import EXTRAS
 from safelfd.assessment.shortfall import Shortfall
-from safelfd.assessment.space import EXTRAS
 from safelfd.model.arrays import Floats
 from safelfd.model.episodes import Frames
 
@@ -45,18 +45,22 @@ class Causes:
     @cached_property
     def contributions(self) -> dict[str, float]:
         """What each feature and column adds to the shortfall under the worst rewards."""
-        posterior, gap = self.shortfall.posterior, self.shortfall.gap
-        space, names = posterior.space, posterior.feature_names
+        task, gap = self.shortfall.task, self.shortfall.gap
+        basis, names, gains = (
+            task.features.basis,
+            task.feature_names,
+            task.rewards.space.basis.diagonal(),
+        )
         reward, own = self.shortfall.worst_reward(), len(names) + len(EXTRAS)
-        pairs = zip((*names, *EXTRAS), reward * gap, space.gains, strict=False)
+        pairs = zip((*names, *EXTRAS), reward * gap, gains, strict=False)
         found = {name: float(part) for name, part, gain in pairs if gain}
-        if space.basis and posterior.runs.raw:
-            assert posterior.sketch is not None and self.sketch is not None
-            gains = space.gains[own:]
-            parts = space.basis.by_column(
-                reward[own:] * gains, gap[own:] / gains, posterior.sketch, self.sketch
+        if basis and task.runs.raw:
+            assert task.sketch is not None and self.sketch is not None
+            gains = gains[own:]
+            parts = basis.by_column(
+                reward[own:] * gains, gap[own:] / gains, task.sketch, self.sketch
             )
-            for name, part in zip(column_names(posterior.runs.raw), parts, strict=True):
+            for name, part in zip(column_names(task.runs.raw), parts, strict=True):
                 found[name] = found.get(name, 0) + float(part)
         return found
 
@@ -71,15 +75,15 @@ class Causes:
 
     def extrapolated(self) -> tuple[str, ...]:
         """Features whose mean total, and columns whose frames, leave the range of the runs'."""
-        posterior, size = self.shortfall.posterior, len(self.shortfall.posterior.feature_names)
-        mean, seen = self.shortfall.vectors[:, :size].mean(axis=0), posterior.vectors[:, :size]
+        task, size = self.shortfall.task, len(self.shortfall.task.feature_names)
+        mean, seen = self.shortfall.vectors[:, :size].mean(axis=0), task.vectors[:, :size]
         outside = np.maximum(seen.min(axis=0) - mean, mean - seen.max(axis=0)) > _ROUNDING
-        names = [posterior.feature_names[i] for i in np.flatnonzero(outside)]
-        if posterior.runs.raw:
+        names = [task.feature_names[i] for i in np.flatnonzero(outside)]
+        if task.runs.raw:
             theirs, own = self._standard
             low, high = theirs.min(axis=(0, 1)), theirs.max(axis=(0, 1))
             beyond = np.maximum(low - own, own - high) > _OUTSIDE * np.maximum(high - low, 1)
-            columns = zip(column_names(posterior.runs.raw), beyond.mean(axis=(0, 1)), strict=False)
+            columns = zip(column_names(task.runs.raw), beyond.mean(axis=(0, 1)), strict=False)
             names += [name for name, share in columns if share > _OUTSIDE]
         return tuple(dict.fromkeys(names))
 
@@ -89,11 +93,11 @@ class Causes:
         They never varied in the runs, or only in step with others, or too little to tell whether
         they are good or bad.
         """
-        shortfall, posterior = self.shortfall, self.shortfall.posterior
-        if not (names := posterior.feature_names):
+        shortfall, task = self.shortfall, self.shortfall.task
+        if not (names := task.feature_names):
             return ()
-        size, law, draws = len(names), posterior.law, posterior.draws
-        seen, gap = posterior.vectors[:, :size], shortfall.gap[:size]
+        size, law, draws = len(names), task.law, task.draws
+        seen, gap = task.vectors[:, :size], shortfall.gap[:size]
         constant = np.ptp(seen, axis=0) <= 1e-9 * np.abs(seen).max(axis=0)
         differs = np.abs(shortfall.vectors[:, :size] - seen[0]).max(axis=0) > _ROUNDING
         sd = np.where(constant, 1, seen.std(axis=0))
@@ -101,8 +105,8 @@ class Causes:
         variance, directions = np.linalg.eigh(standard.T @ standard / len(seen))
         unseen = directions[:, variance < 1e-6]
         tied = np.abs(unseen @ (unseen.T @ (gap / sd))) > 0.01
-        either_sign = np.abs((posterior.weights > 0).mean(axis=0) - 0.5) < 0.45
-        loose = np.isin(names, posterior.check.undetermined)
+        either_sign = np.abs((task.weights > 0).mean(axis=0) - 0.5) < 0.45
+        loose = np.isin(names, task.check.undetermined)
         loose |= either_sign & np.isin(names, self.extrapolated())
         low, high = np.quantile(shortfalls, [0.16, 0.84])
         parts = law.returns(draws.flat(), np.eye(size, len(law.mean))) * gap
@@ -113,17 +117,17 @@ class Causes:
     @cached_property
     def _standard(self) -> tuple[Frames, Frames]:
         """The demonstrations' sketch and the candidate's, standardised."""
-        posterior = self.shortfall.posterior
-        basis = posterior.space.basis
-        assert basis and posterior.sketch is not None and self.sketch is not None
-        return basis.standard(posterior.sketch), basis.standard(self.sketch)
+        task = self.shortfall.task
+        basis = task.features.basis
+        assert basis and task.sketch is not None and self.sketch is not None
+        return basis.standard(task.sketch), basis.standard(self.sketch)
 
     def _difference(self, name: str) -> tuple[str | None, str]:
         """The phase in which a column differs most from the demonstrations', and how it does."""
-        posterior, gap = self.shortfall.posterior, self.shortfall.gap
-        columns = column_names(posterior.runs.raw) if posterior.runs.raw else ()
+        task, gap = self.shortfall.task, self.shortfall.gap
+        columns = column_names(task.runs.raw) if task.runs.raw else ()
         if name not in columns:
-            more = int(gap[(*posterior.feature_names, *EXTRAS).index(name)] < 0)
+            more = int(gap[(*task.feature_names, *EXTRAS).index(name)] < 0)
             words = (
                 ("is shorter", "is longer"),
                 ("is rarer", "is commoner"),
@@ -133,7 +137,7 @@ class Causes:
                 more
             ]
         column, measures = columns.index(name), []
-        moves = posterior.runs.raw and column < len(posterior.runs.raw.state_names)
+        moves = task.runs.raw and column < len(task.runs.raw.state_names)
         for frames in self._standard:
             values = frames[..., column]
             change = frames[..., len(columns) + column] if moves else np.gradient(values, axis=1)

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from safelfd.assessment.assess import Assessment, Candidates, rank_candidates
 from safelfd.assessment.candidate import held_out
 from safelfd.assessment.outlook import Advice
-from safelfd.assessment.posterior import OutcomePosterior
+from safelfd.assessment.task import RolloutTask
 from safelfd.bounds.bound import check_tolerance
 from safelfd.numerics.risk import Risk
+from safelfd.posterior.posterior import Posterior
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,11 +39,16 @@ class Enough:
     floor: float
     rollouts: int
     advice: Advice
-    posterior: OutcomePosterior
+    posterior: Posterior
     assessment: Assessment | None
 
+    @property
+    def task(self) -> RolloutTask:
+        """The runs that policies are measured against."""
+        return RolloutTask.of(self.posterior)
+
     def __repr__(self) -> str:
-        count = int(self.posterior.trusted.sum())
+        count = int(self.task.trusted.sum())
         subject = f"{self.rollouts:,} rollouts of a policy that acts like them would get about"
         if self.assessment:
             subject = f"{self.assessment.best.name} gets"
@@ -54,7 +60,7 @@ class Enough:
 
 
 def judge_enough(
-    posterior: OutcomePosterior,
+    posterior: Posterior,
     tolerance: float,
     candidates: Candidates | None,
     rollouts: int,
@@ -64,7 +70,7 @@ def judge_enough(
     """`rollouts` is how many a policy is expected to get, if there are no `candidates` yet."""
     check_tolerance(tolerance)
     if candidates is None:
-        floor, outlook = held_out(posterior, rollouts, risk)
+        floor, outlook = held_out(RolloutTask.of(posterior), rollouts, risk)
         advice = outlook.advice(floor, tolerance)
         if advice.missing == "policy":  # No policy is at fault: the tolerance is out of reach.
             advice = Advice("tolerance")

@@ -32,7 +32,7 @@ def gain(
 ) -> Gain:
     """With `paired`, the rollouts are known to share their seeds."""
     rng, paired = (
-        np.random.default_rng([better.posterior.seed, 6]),
+        np.random.default_rng([better.task.rewards.seed, 6]),
         paired or share_starts(better, worse),
     )
     own, other = (

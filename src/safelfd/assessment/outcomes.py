@@ -1,8 +1,8 @@
-"""Sampling rewards from episodes alone, with the successful runs' mean return.
+"""Sampling rewards from episodes alone.
 
-A reward is linear in the coordinates of a `Space`. Its weights follow a `GaussianLaw`, whose few
-free coordinates are drawn under the labels, the preferences and the prior. In absolute units those
-coordinates are the weights themselves, on the unit L1 sphere.
+A reward is linear in `EpisodeFeatures`. In absolute units its weights are sampled as any others
+are, from the labels and preferences. In normalised units they are too many: they follow a normal
+law, whose few free coordinates are drawn under the labels, the preferences and the prior.
 """
 
 from dataclasses import replace
@@ -10,21 +10,27 @@ from functools import partial
 
 import numpy as np
 
-from safelfd.assessment.agreement import SPREAD, agree
+from safelfd.assessment.agreement import agree
 from safelfd.assessment.doubts import find_doubts
-from safelfd.assessment.gaussian import GaussianLaw
+from safelfd.assessment.features import absolute_units, normalised_units
 from safelfd.assessment.judged import Judged
-from safelfd.assessment.posterior import OutcomePosterior, pieces, trusted_runs
-from safelfd.assessment.space import Space
+from safelfd.assessment.task import RolloutTask, named_weights, trusted_runs
 from safelfd.errors import InputError
-from safelfd.model.arrays import Bools, Floats
+from safelfd.evidence.demonstrators import Imperfect
+from safelfd.evidence.judgements import OutcomeLikelihood
 from safelfd.model.episodes import Episodes
+from safelfd.model.labels import Labels
 from safelfd.model.mdp import checked_time
 from safelfd.model.runs import Runs
-from safelfd.numerics.means import LEAST_SAMPLE, Sample
+from safelfd.numerics.means import LEAST_SAMPLE
+from safelfd.posterior.failures import FailureReading
+from safelfd.posterior.posterior import Posterior
 from safelfd.posterior.priors import UNIFORM, Prior
+from safelfd.posterior.rewards import Data, Rewards, infer
 from safelfd.runtime import Seed, resolve_seed, serial_blas
 
+#: The name under which 0.1 documented the result of `sample_outcomes`.
+OutcomePosterior = Posterior
 MOST_FEATURES = 256
 #: Labels and preferences bear on this many directions of the basis: those where runs differ most.
 _JUDGED_DIRECTIONS = 24
@@ -39,7 +45,7 @@ def sample_outcomes(
     discount: float = 1,
     effective_draws: int = 1000,
     rng: Seed = None,
-) -> OutcomePosterior:
+) -> Posterior:
     """Draw rewards that explain the runs. `rank_candidates` then judges policies under them.
 
     Args:
@@ -66,49 +72,62 @@ def sample_outcomes(
         True
     """
     runs = as_runs(runs)
-    judgements = bool(runs.failed.any() or len(runs.preferences))
     if normalised is None:
-        normalised = bool(runs.raw or baseline or not judgements)
-    _check(runs, normalised, judgements, bool(baseline))
-    discount, prior, seed = checked_time(discount, None)[0], prior or UNIFORM, resolve_seed(rng)
-    doubts, typical = find_doubts(runs) if normalised else ({}, ~runs.failed)
-    size, trusted = len(runs.feature_names), trusted_runs(runs, doubts)
-    inflation = np.ones(len(runs))
+        normalised = bool(runs.raw or baseline or not _judged(runs))
+    _check(runs, normalised, bool(baseline))
+    discount, seed = checked_time(discount, None)[0], resolve_seed(rng)
+    data = Data((), Imperfect(), prior or UNIFORM, (), False, effective_draws)
     with serial_blas():
-        if normalised:
-            space, vectors, idle = Space.fitted(
-                runs,
-                trusted,
-                typical,
-                as_runs(baseline).matched(runs) if baseline else None,
-                discount,
-                np.random.default_rng([seed, 3]),
-            )
-            centre = vectors[trusted].mean(axis=0)
-            law, inflation[typical] = agree(vectors[typical], vectors[runs.failed], centre - idle)
-            if size:
-                law = law.lifted(np.eye(size, len(idle)))
-            if judgements:
-                law = law.lifted(vectors - vectors.mean(axis=0), _JUDGED_DIRECTIONS)
-            if not law.factor.size:  # A stream needs a coordinate, even one that does nothing.
-                law = replace(law, factor=np.zeros((len(idle), 1)))
-        else:
-            runs, space = replace(runs, raw=None), Space.absolute(runs, discount)
-            vectors = space(runs)
-            law = replace(GaussianLaw.isotropic(size, 0), factor=np.eye(size))
-        judged = Judged.of(runs, vectors, space, law, prior)
-        finish = partial(_extras, judged, trusted if normalised else None)
-        stream = judged.stream(finish, effective_draws, seed)
-    return OutcomePosterior(
-        runs, prior, space, vectors, law, doubts, typical, inflation, stream, effective_draws, seed
+        if not normalised:
+            return Posterior(_absolute(replace(runs, raw=None), data, discount, seed))
+        idle = as_runs(baseline).matched(runs) if baseline else None
+        return Posterior(_normalised(runs, idle, data, discount, seed))
+
+
+def _absolute(runs: Runs, data: Data, discount: float, seed: int) -> RolloutTask:
+    features, space, vectors = absolute_units(runs, discount)
+    likelihood = OutcomeLikelihood.of(vectors, ~runs.failed, runs.preferences)
+    rewards = infer(replace(data, evidence=(likelihood,)), seed, space=space)
+    # The likelihood is tied to this space, so it cannot be sampled again beside demonstrations.
+    rewards = replace(rewards, whole=False)
+    return RolloutTask(rewards, runs, features, vectors, {}, ~runs.failed, np.ones(len(runs)))
+
+
+def _normalised(
+    runs: Runs, baseline: Runs | None, data: Data, discount: float, seed: int
+) -> RolloutTask:
+    (doubts, typical), rng = find_doubts(runs), np.random.default_rng([seed, 3])
+    trusted, inflation = trusted_runs(runs, doubts), np.ones(len(runs))
+    (features, space, vectors), gap = normalised_units(
+        runs, trusted, typical, baseline, discount, rng
     )
+    law, inflation[typical] = agree(vectors[typical], vectors[runs.failed], gap)
+    names, likelihood = Labels(runs.feature_names), None
+    if names:
+        law = law.lifted(np.eye(len(names), len(gap)))
+    if _judged(runs):
+        law = law.lifted(vectors - vectors.mean(axis=0), _JUDGED_DIRECTIONS)
+    if not law.factor.size:  # A stream needs a coordinate, even one that does nothing.
+        law = replace(law, factor=np.zeros((len(gap), 1)))
+    if _judged(runs):
+        likelihood = OutcomeLikelihood.of(vectors @ law.affine, ~runs.failed, runs.preferences)
+    space = replace(space, law=law)
+    judged = Judged(names, named_weights(runs, features, space), data.prior, likelihood)
+    stream = judged.stream(data.effective_draws, seed)
+    examine = partial(judged.check, stream.first)
+    rewards = Rewards(data, space, stream, seed, FailureReading(0, False), examine, (), False)
+    return RolloutTask(rewards, runs, features, vectors, doubts, typical, inflation)
+
+
+def _judged(runs: Runs) -> bool:
+    return bool(runs.failed.any() or len(runs.preferences))
 
 
 def as_runs(episodes: Runs | Episodes) -> Runs:
     return episodes if isinstance(episodes, Runs) else Runs.from_episodes(episodes)
 
 
-def _check(runs: Runs, normalised: bool, judgements: bool, baseline: bool) -> None:
+def _check(runs: Runs, normalised: bool, baseline: bool) -> None:
     successes, size = len(runs) - runs.failed.sum(), len(runs.feature_names)
     if not successes:
         problem = (
@@ -122,7 +141,7 @@ def _check(runs: Runs, normalised: bool, judgements: bool, baseline: bool) -> No
         )
     elif not normalised and (baseline or not size):
         problem = "absolute units need named features and take no baseline: leave --absolute out"
-    elif not normalised and not judgements:
+    elif not normalised and not _judged(runs):
         problem = (
             f"all {len(runs)} runs are successes, so the labels do not say what is wanted: add "
             "failed runs or preferences between runs, or leave --absolute out"
@@ -137,36 +156,3 @@ def _check(runs: Runs, normalised: bool, judgements: bool, baseline: bool) -> No
     else:
         return
     raise InputError(f"{runs.source}: {problem}")
-
-
-def _extras(
-    judged: Judged,
-    trusted: Bools | None,
-    coordinates: Floats,
-    parameters: Floats,
-    rng: np.random.Generator,
-) -> dict[str, Floats]:
-    """Find the successful runs' returns under each reward: the `trusted` ones, or the likely."""
-    count, samples, worst, spread = len(coordinates), [], [], []
-    for rows in pieces(count, len(judged.succeeded)):
-        returns = judged.returns(coordinates[rows])
-        if trusted is None:
-            samples.append(
-                Sample.of(returns, judged.truly_succeeded(coordinates[rows], parameters[rows]))
-            )
-            spread.append(returns.std(axis=1))
-        else:
-            samples.append(Sample.of(returns, trusted.astype(float)))
-            spread.append(np.full(len(returns), SPREAD))
-        worst.append(returns[:, judged.succeeded if trusted is None else trusted].min(axis=1))
-    successes, normal, uniform = Sample.joined(samples), rng.normal(size=(3, count)), rng.random
-    return {
-        "parameters": parameters if parameters.size else np.zeros((count, 1)),
-        "reference": successes.mean,
-        "reference_error": successes.error(np.concatenate(spread), normal[0], uniform(count)),
-        "worst": np.concatenate(worst),
-        "spread": np.concatenate(spread),
-        "normal": normal[1],
-        "residual": normal[2],
-        "uniform": uniform(count),
-    }

@@ -17,9 +17,9 @@ import numpy as np
 from scipy import special
 
 from safelfd.assessment.agreement import SPREAD
+from safelfd.assessment.features import EXTRAS
 from safelfd.assessment.outlook import Outlook
-from safelfd.assessment.posterior import OutcomePosterior, pieces
-from safelfd.assessment.space import EXTRAS
+from safelfd.assessment.task import RolloutTask, pieces
 from safelfd.errors import InputError
 from safelfd.model.arrays import Floats, Ints
 from safelfd.model.runs import Runs
@@ -50,31 +50,31 @@ def checked_rollouts(rollouts: Runs, runs: Runs) -> Runs:
 class Shortfall:
     """A function of a posterior's draws, for one of `candidates` that are judged at this `level`.
 
-    `vectors` are the rollouts' coordinates in the posterior's space.
+    `vectors` are the rollouts' coordinates in the rewards' space.
     """
 
     rollouts: Runs
     vectors: Floats
-    posterior: OutcomePosterior
+    task: RolloutTask
     level: float
     candidates: int = 1
 
     @classmethod
     def of(
-        cls, rollouts: Runs, posterior: OutcomePosterior, level: float, candidates: int = 1
+        cls, rollouts: Runs, task: RolloutTask, level: float, candidates: int = 1
     ) -> "Shortfall":
-        vectors = _paired(posterior.space(rollouts), rollouts, posterior)
-        return cls(rollouts, vectors, posterior, level, candidates)
+        vectors = _paired(task.vectors_of(rollouts), rollouts, task)
+        return cls(rollouts, vectors, task, level, candidates)
 
     @cached_property
     def gap(self) -> Floats:
         """The successful runs' mean vector less the candidate's."""
-        return self.posterior.centre - self.vectors.mean(axis=0)
+        return self.task.centre - self.vectors.mean(axis=0)
 
     @cached_property
     def fails_more(self) -> bool:
         """Whether the rollouts evidently fail more often than the runs, or never succeed."""
-        own, runs = self.rollouts, self.posterior.runs
+        own, runs = self.rollouts, self.task.runs
         failures, trials = int(own.failed.sum()), int(own.labelled.sum())
         chance = excess_p_value(failures, trials, int(runs.failed.sum()), len(runs))
         return failures == trials > 0 or chance < _EVIDENT
@@ -84,41 +84,40 @@ class Shortfall:
         values, costs = self._without_error(draws)
         error = costs.error(draws.flat("spread"), draws.flat("normal"), draws.flat("uniform"))
         values += self.outlook.widening(len(self.vectors)) * error
-        if not self.posterior.space.basis:
+        if not self.task.features.basis:
             values += draws.flat("reference_error")
         unseen = self.outlook.mishaps(len(self.vectors), special.ndtr(-draws.flat("residual")))
         return np.maximum(values / self.unit(draws), unseen).reshape(draws.weights.shape[:2])
 
     def risk(self, measure: Risk, rows: Ints | slice = slice(None)) -> float:
         """The measure of the shortfall of these rollouts, were their mean known exactly."""
-        draws, vectors = self.posterior.draws, self.vectors[rows]
+        draws, vectors = self.task.draws, self.vectors[rows]
         costs = self._costs(draws.flat(), draws.flat("reference"), draws.flat("worst"), rows).mean
-        gap = self.posterior.centre - vectors.mean(axis=0)
+        gap = self.task.centre - vectors.mean(axis=0)
         values = draws.flat("reference") + costs + self._overshoot(gap)
-        values += np.sqrt(self.posterior.law.variance(gap)) * draws.flat("residual")
+        values += np.sqrt(self.task.law.variance(gap)) * draws.flat("residual")
         return float(measure.estimate(values / self.unit(draws)))
 
     def unit(self, draws: Draws) -> Floats:
         """In absolute units, features that are 0 in all these episodes only shrink the bound."""
-        if self.posterior.normalised:
+        if self.task.normalised:
             return np.ones(draws.count)
-        units = self.posterior.space.units_for(self.rollouts)
-        return np.maximum(np.abs(draws.flat()) @ ((units > 0) & (units < np.inf)), 1e-300)
+        return np.maximum(np.abs(draws.flat()) @ (self.task.units(self.rollouts) > 0), 1e-300)
 
     @cached_property
     def outlook(self) -> Outlook:
         """What the shortfall's mean and variance are made of."""
-        posterior, draws, size = self.posterior, self.posterior.draws, len(self.vectors)
+        task, draws, size = self.task, self.task.draws, len(self.vectors)
         values, costs = self._without_error(draws)
-        unit, count = self.unit(draws), int(posterior.trusted.sum())
+        unit, count = self.unit(draws), int(task.trusted.sum())
         values /= unit
         # Part of the gap is the sampling error of both sets. In absolute units, the rest of what
         # is unsure is for want of labels too.
         unsure = float(values.var())
         own = min(_ERRATIC * (self._noise - self._harmless) / size, unsure)
-        theirs = (SPREAD**2 + posterior.scatter + _ERRATIC * posterior.novelty) / count
-        lasting = max(unsure - own - theirs, 0) * posterior.normalised
-        if not posterior.space.basis:
+        theirs = (SPREAD**2 + task.scatter + _ERRATIC * task.novelty) / count
+        lasting = max(unsure - own - theirs, 0) * task.normalised
+        if not task.features.basis:
             unsure += np.median(np.square(draws.flat("reference_error") / unit)) / _MEDIAN_SQUARE
         return Outlook(
             float(values.mean()),
@@ -130,12 +129,12 @@ class Shortfall:
             size,
             self.level,
             self.candidates,
-            posterior.normalised,
+            task.normalised,
         )
 
     def worst_reward(self) -> Floats:
         """The mean of the rewards beyond the level, leaving sampling error aside."""
-        draws, law = self.posterior.draws, self.posterior.law
+        draws, law = self.task.draws, self.task.law
         unit, pull = self.unit(draws), law.covariance(self.gap)
         residual = draws.flat("residual") * np.sqrt(law.variance(self.gap))
         whole = (law.returns(draws.flat(), self.gap[None])[:, 0] + residual) / unit
@@ -145,20 +144,20 @@ class Shortfall:
 
     def _without_error(self, draws: Draws) -> tuple[Floats, Sample]:
         """The shortfalls but for the rollouts' sampling error, and the costs that it comes from."""
-        posterior, reference, worst = self.posterior, draws.flat("reference"), draws.flat("worst")
+        task, reference, worst = self.task, draws.flat("reference"), draws.flat("worst")
         costs = self._costs(draws.flat(), reference, worst)
-        values, variance = reference + costs.mean, float(posterior.law.variance(self.gap))
+        values, variance = reference + costs.mean, float(task.law.variance(self.gap))
         # The error of the demonstrations' mean, which fitting to them hides.
-        hidden = posterior.normalised * SPREAD**2
-        if posterior.space.basis:
-            whole = max(float(posterior.variance(self.gap)), 1e-300)
+        hidden = task.normalised * SPREAD**2
+        if task.features.basis:
+            whole = max(float(task.variance(self.gap)), 1e-300)
             kept = max(1 - self._harmless / len(self.vectors) / whole, 0)
             values += self._overshoot(self.gap)
             values = values.mean() + np.sqrt(kept) * (values - values.mean())
-            costs = self._costs(posterior.settled, reference.mean()[None], worst.mean()[None])
-            variance, hidden = kept * variance, hidden + posterior.scatter
-        erratic = max(self._noise - _ERRATIC * posterior.novelty, 0) / len(self.vectors)
-        sd = np.sqrt(variance + erratic + hidden / posterior.trusted.sum())
+            costs = self._costs(task.settled, reference.mean()[None], worst.mean()[None])
+            variance, hidden = kept * variance, hidden + task.scatter
+        erratic = max(self._noise - _ERRATIC * task.novelty, 0) / len(self.vectors)
+        sd = np.sqrt(variance + erratic + hidden / task.trusted.sum())
         return values + sd * draws.flat("residual"), costs
 
     def _overshoot(self, gap: Floats) -> float:
@@ -166,8 +165,8 @@ class Shortfall:
 
         Nothing says that this is better. Shaking, for one, is even less like standing still.
         """
-        own = slice(len(self.posterior.feature_names) + len(EXTRAS), None)
-        return max(-float(self.posterior.law.mean[own] @ gap[own]), 0)
+        own = slice(len(self.task.feature_names) + len(EXTRAS), None)
+        return max(-float(self.task.law.mean[own] @ gap[own]), 0)
 
     def _costs(
         self,
@@ -178,11 +177,11 @@ class Shortfall:
     ) -> Sample:
         """The rollouts' negated returns. A failure is never worth more than the worst success."""
         failed, parts = self.rollouts.failed[chosen], []
-        if self.posterior.normalised:
+        if self.task.normalised:
             # Where failing is the policy's own doing, a failure is no better than doing nothing.
             worst = np.minimum(worst, reference - (1 if self.fails_more else 2 * SPREAD))
         for rows in pieces(len(coordinates), len(failed)):
-            returns = self.posterior.law.returns(coordinates[rows], self.vectors[chosen])
+            returns = self.task.law.returns(coordinates[rows], self.vectors[chosen])
             returns[:, failed] = np.minimum(returns[:, failed], worst[rows, None])
             parts.append(Sample.of(-returns, np.ones(len(failed))))
         return Sample.joined(parts)
@@ -191,28 +190,28 @@ class Shortfall:
     def _noise(self) -> float:
         """How unsure one rollout's return is, beside the others', where sampling error omits it."""
         away = self.vectors - self.vectors.mean(axis=0)
-        unsure = self.posterior if self.posterior.space.basis else self.posterior.law
+        unsure = self.task if self.task.features.basis else self.task.law
         return float(unsure.variance(away).sum()) / (len(away) - 1)
 
     @property
     def _harmless(self) -> float:
-        return min(self._noise, self.posterior.novelty)
+        return min(self._noise, self.task.novelty)
 
 
-def _paired(vectors: Floats, rollouts: Runs, posterior: OutcomePosterior) -> Floats:
+def _paired(vectors: Floats, rollouts: Runs, task: RolloutTask) -> Floats:
     """Where a rollout has the start of one demonstration, that one is a control variate for it."""
-    own, raw = rollouts.raw, posterior.runs.raw
+    own, raw = rollouts.raw, task.runs.raw
     if not (own and raw):
         return vectors
     theirs, mine = (
         [row.tobytes() for row in episodes.states[episodes.offsets[:-1]].astype(np.float32)]
         for episodes in (raw, own)
     )
-    position = {start: i for i, start in enumerate(theirs) if posterior.trusted[i]}
+    position = {start: i for i, start in enumerate(theirs) if task.trusted[i]}
     shared = [i for i, start in enumerate(mine) if start in position]
-    if len(position) < posterior.trusted.sum() or len({mine[i] for i in shared}) < LEAST_SAMPLE:
+    if len(position) < task.trusted.sum() or len({mine[i] for i in shared}) < LEAST_SAMPLE:
         return vectors
-    luck = posterior.vectors[[position[mine[i]] for i in shared]] - posterior.centre
+    luck = task.vectors[[position[mine[i]] for i in shared]] - task.centre
     centred = luck - luck.mean(axis=0)
     slope = np.vdot(centred, vectors[shared]) / max(np.vdot(centred, centred), 1e-300)
     vectors[shared] -= np.clip(slope, 0, 1) * luck

@@ -13,14 +13,15 @@ import numpy as np
 
 from safelfd.assessment.assess import Assessment, rank_candidates
 from safelfd.assessment.gain import gain
-from safelfd.assessment.posterior import OutcomePosterior
 from safelfd.assessment.shortfall import Shortfall, checked_rollouts
+from safelfd.assessment.task import RolloutTask
 from safelfd.errors import check_fraction
 from safelfd.improvement.parametric import Family, cma_strategy
 from safelfd.model.arrays import Floats
 from safelfd.model.runs import Runs
 from safelfd.numerics.means import excess_p_value
 from safelfd.numerics.risk import CVaR, Risk
+from safelfd.posterior.posterior import Posterior
 from safelfd.runtime import progress, serial_blas
 
 Roll = Callable[[Any, Sequence[int]], Runs]
@@ -76,7 +77,7 @@ class TunedController:
 
 def tune_controller(
     family: Family,
-    posterior: OutcomePosterior,
+    posterior: Posterior,
     roll: Roll,
     rollouts: int,
     risk: Risk,
@@ -85,10 +86,11 @@ def tune_controller(
 ) -> TunedController:
     """`roll(policy, seeds)` gives one episode for each seed, and `rollouts` confirm the gain."""
     check_fraction("confidence", confidence)
+    task = RolloutTask.of(posterior)
     rng, size, goal = np.random.default_rng([seed, 5]), len(family.first_guess), CVaR(risk.level)
 
     def rolled(parameters: Floats, seeds: Sequence[int]) -> Runs:
-        return checked_rollouts(roll(family.build(parameters.copy()), seeds), posterior.runs)
+        return checked_rollouts(roll(family.build(parameters.copy()), seeds), task.runs)
 
     fresh = rng.integers(2**31, size=rollouts).tolist()
     before, used = rolled(family.first_guess, fresh), 0
@@ -98,9 +100,7 @@ def tune_controller(
         points, seeds = strategy.ask(), rng.integers(2**31, size=_SEARCH_ROLLOUTS).tolist()
         tried = [rolled(point[:size], seeds) for point in points]
         with serial_blas():
-            strategy.tell(
-                points, [Shortfall.of(r, posterior, goal.level).risk(goal) for r in tried]
-            )
+            strategy.tell(points, [Shortfall.of(r, task, goal.level).risk(goal) for r in tried])
         used += len(points)
     searched = np.array(strategy.result.xfavorite[:size])
     both = {"start": before, "tuned": rolled(searched, fresh)}

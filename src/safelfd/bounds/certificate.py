@@ -144,7 +144,7 @@ def assumptions(posterior: Posterior) -> list[str]:
             "With discount 1, random actions can wander almost for ever. So a normalised loss of 1 "
             "is at most the ideal's own cost: 0.1 is a route that costs a tenth more."
         )
-    if not mdp.goals and posterior.catastrophe:
+    if not mdp.goals and posterior.tabular.catastrophe:
         lines.append(
             "Random actions meet a catastrophe here, beside which any other fault would look "
             "small. So a normalised loss of 1 is twice the loss of random actions that avoid it."

@@ -15,8 +15,8 @@ from safelfd.errors import InputError
 from safelfd.io.files import is_posterior
 
 if TYPE_CHECKING:
-    from safelfd.assessment.posterior import OutcomePosterior
     from safelfd.model.runs import Runs
+    from safelfd.posterior.posterior import Posterior
 
 Demos = Annotated[
     Path,
@@ -45,7 +45,7 @@ class Knowledge:
 
     def posterior(
         self, path: Path, rollouts: list[Path], reading: EpisodeOptions, normalised: bool
-    ) -> tuple["OutcomePosterior", dict[str, "Runs"]]:
+    ) -> tuple["Posterior", dict[str, "Runs"]]:
         """The posterior, sampled or reopened, and each candidate's rollouts by its path."""
         from safelfd.assessment.assess import checked_candidates
         from safelfd.assessment.outcomes import sample_outcomes
@@ -53,13 +53,11 @@ class Knowledge:
         from safelfd.io.priors import parse_prior
         from safelfd.io.runs import mentioned, open_runs, prior_settings, with_preferences
 
-        saved = self._reopened(path, normalised) if is_posterior(path) else None
+        saved, demos = self._reopened(path, normalised) if is_posterior(path) else (None, None)
         stated, columns = prior_settings(self.prior) if self.prior else None, reading.columns
         chosen = Selection(reading.episodes, reading.exclude, reading.task, reading.mask)
         wanted = mentioned(stated.values) if stated else []
-        demos = (
-            saved.runs if saved else open_runs(path, columns, chosen, raw=normalised, wanted=wanted)
-        )
+        demos = demos or open_runs(path, columns, chosen, raw=normalised, wanted=wanted)
 
         def read(source: Path) -> "Runs":
             return open_runs(source, columns, Selection(task=reading.task), like=demos)
@@ -75,21 +73,27 @@ class Knowledge:
             rng=self.seed,
         ), named
 
-    def _reopened(self, path: Path, normalised: bool) -> "OutcomePosterior":
-        from safelfd.io.outcome_posteriors import read_outcome_posterior
+    def _reopened(self, path: Path, normalised: bool) -> tuple["Posterior", "Runs"]:
+        from safelfd.assessment.task import RolloutTask
+        from safelfd.io.posteriors import read_posterior
 
-        saved = read_outcome_posterior(path)
-        kept = {"discount": saved.discount, "draws": saved.effective_draws, "seed": saved.seed}
+        saved = read_posterior(path)
+        task = RolloutTask.of(saved)
+        kept = {
+            "discount": task.features.discount,
+            "draws": saved.effective_draws,
+            "seed": saved.seed,
+        }
         for name, value in vars(self).items():
             if value not in (getattr(Knowledge, name), kept.get(name)):
                 raise InputError(
                     f"{path}: this posterior is already sampled, so --{name} cannot take effect: "
                     "leave the option out, or give the demonstrations instead"
                 )
-        if saved.normalised != normalised:
-            option = "--normalised" if saved.normalised else "--absolute"
+        if task.normalised != normalised:
+            option = "--normalised" if task.normalised else "--absolute"
             raise InputError(f"{path}: this posterior was sampled with {option}: give that too")
-        return saved
+        return saved, task.runs
 
 
 def enough_episodes(

@@ -10,7 +10,7 @@ the runs succeed whatever w and b are, so the slope b, the threshold θ and the 
 independent in the posterior.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -93,11 +93,10 @@ class OutcomeLikelihood(Evidence):
     """log P(labels, preferences | weights, parameters).
 
     Attributes:
-        centred: (runs, k) feature totals less their mean.
+        covariance: of the runs' feature totals.
         labels: None if every run succeeded, when labels say nothing about the weights.
     """
 
-    centred: Floats
     covariance: Floats
     labels: Judgements | None
     preferences: Judgements | None
@@ -115,7 +114,7 @@ class OutcomeLikelihood(Evidence):
             better, worse = preferences.T
             columns = slice(3, 5) if labels else slice(0, 2)
             pairs = Judgements(centred[better] - centred[worse], np.zeros(len(better)), columns)
-        return cls(centred, centred.T @ centred / len(centred), labels, pairs)
+        return cls(centred.T @ centred / len(centred), labels, pairs)
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -159,7 +158,7 @@ class OutcomeLikelihood(Evidence):
             for part in (self.labels, self.preferences)
         )
         covariance = matrix.T @ self.covariance @ matrix
-        return OutcomeLikelihood(self.centred @ matrix, covariance, labels, preferences)
+        return OutcomeLikelihood(covariance, labels, preferences)
 
     def least_squares(self) -> Floats:
         """Weights, of any length, under which every judgement's margin is as near 1 as can be."""
@@ -200,23 +199,24 @@ class OutcomeLikelihood(Evidence):
         pairs = len(self.preferences.sign) if self.preferences else 0
         return float(betaln(1 + np.sum(signs > 0), 1 + np.sum(signs < 0)) - pairs * np.log(2))
 
-    def standard_returns(self, weights: Floats) -> Floats:
-        """(rows, runs): u under each row of weights."""
-        return (weights / self.spread(weights)[:, None]) @ self.centred.T
-
-    def truly_succeeded(self, weights: Floats, parameters: Floats) -> Floats:
-        """(rows, runs): each run's chance of having succeeded, given its return and its label."""
-        if not self.labels:
-            return np.ones((len(weights), len(self.centred)))
-        link = Link.of(parameters[:, self.labels.columns])
-        slope, wrong, threshold, reach = (column[:, None] for column in link)
-        against = threshold * reach - slope * self.standard_returns(weights)
-        against -= self.labels.sign * np.log(1 / wrong - 1)
-        return 1 / (1 + np.exp(np.minimum(against, 600)))
-
     @property
     def _parts(self) -> list[Judgements]:
         return [part for part in (self.labels, self.preferences) if part]
+
+
+def standardised(returns: Floats) -> Floats:
+    """u, from each row of the runs' returns. Rounding error counts as no difference."""
+    spread = np.maximum(returns.std(axis=-1), 1e-9 * np.abs(returns).max(axis=-1) + 1e-300)
+    return (returns - returns.mean(axis=-1, keepdims=True)) / spread[..., None]
+
+
+def truly_succeeded(returns: Floats, succeeded: Bools, traits: Mapping[str, Floats]) -> Floats:
+    """Each run's chance of having succeeded, given its label and each row of returns and traits."""
+    if "threshold" not in traits:
+        return np.ones(returns.shape)
+    slope, threshold, wrong = (traits[n][:, None] for n in ("slope", "threshold", "wrong_labels"))
+    said = np.where(succeeded, 1, -1) * np.log(1 / wrong - 1)
+    return expit(slope * (standardised(returns) - threshold) + said)
 
 
 def odds_against_chance(terms: Sequence[Evidence], log_evidence: float) -> float | None:

@@ -9,7 +9,7 @@ import numpy as np
 from safelfd.assessment.assess import Assessment, checked_candidates, rank_candidates
 from safelfd.assessment.enough import Enough, judge_enough
 from safelfd.assessment.outcomes import sample_outcomes
-from safelfd.assessment.posterior import OutcomePosterior
+from safelfd.assessment.task import RolloutTask
 from safelfd.assessment.tuning import TunedController, tune_controller
 from safelfd.bounds.bound import DEFAULT_RISK, shared_confidence
 from safelfd.errors import InputError
@@ -85,11 +85,11 @@ def assess(
         >>> found.best.name, found.candidates["stall"].certifies(0.5)
         ('pump', False)
     """
-    given, seed = runs if isinstance(runs, OutcomePosterior) else None, resolve_seed(rng)
+    given, seed = runs if isinstance(runs, Posterior) else None, resolve_seed(rng)
     if given and (baseline is not None or prior or discount != 1):
         raise InputError("the posterior is already sampled: leave out baseline, prior and discount")
     wanted = mentioned([vars(part) for part in prior.parts]) if prior else []
-    demos = given.runs if given else _opened(runs, raw=normalised, wanted=wanted)
+    demos = RolloutTask.of(given).runs if given else _opened(runs, raw=normalised, wanted=wanted)
     named = _by_name(candidates)
     shared_confidence(confidence, len(named))  # Refuse bad settings before the long work.
     with _rolling(env, demos, features, succeeded) as roll:
@@ -152,8 +152,9 @@ def enough(
         (True, False)
     """
     posterior, named = _posterior(demos, rng), None
+    runs = RolloutTask.of(posterior).runs
     if candidates is not None:
-        named = {n: _opened(c, like=posterior.runs) for n, c in _by_name(candidates).items()}
+        named = {n: _opened(c, like=runs) for n, c in _by_name(candidates).items()}
     return judge_enough(posterior, tolerance, named, len(_seeds(rollouts, 0)), risk, confidence)
 
 
@@ -200,13 +201,13 @@ def tune(
         >>> sl.tune(family, demos, env="MountainCarContinuous-v0", rollouts=6, rng=0).improved
         True
     """
-    if isinstance(posterior, Posterior) != (env is None):
+    if env is None and not isinstance(posterior, Posterior):
         raise InputError("give either a posterior from sample_rewards, or demonstrations and env=")
     if env is None:
         return parametric.tune(family, posterior, risk, confidence, normalised=normalised, rng=rng)
     found = _posterior(posterior, rng)
     seed, count = found.seed if rng is None else resolve_seed(rng), len(_seeds(rollouts, 0))
-    with _rolling(env, found.runs, features, succeeded) as roll:
+    with _rolling(env, RolloutTask.of(found).runs, features, succeeded) as roll:
         assert roll
         return tune_controller(family, found, roll, count, risk, confidence, seed)
 
@@ -215,8 +216,8 @@ def _opened(source: Any, **how: Any) -> Runs:
     return open_runs(source, LogColumns(), Selection(), **how)
 
 
-def _posterior(demos: Any, rng: Seed) -> OutcomePosterior:
-    if isinstance(demos, OutcomePosterior):
+def _posterior(demos: Any, rng: Seed) -> Posterior:
+    if isinstance(demos, Posterior):
         return demos
     return sample_outcomes(_opened(demos), normalised=True, rng=rng)
 

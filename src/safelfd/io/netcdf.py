@@ -7,8 +7,6 @@ first, because HDF5 can loop for ever on a damaged file.
 import hashlib
 import io
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -23,29 +21,41 @@ from safelfd.io.files import atomic
 from safelfd.io.saved_settings import plain
 from safelfd.sampler.stream import Draws
 
+Group = dict[str, np.ndarray]
+_FORMAT = "safelfd posterior"
 _CHECKSUM_BYTES = 32
 _AXES = "chain", "draw", "feature"
 
 
-@contextmanager
-def saving(
-    path: str | PathLike[str], kind: str, version: int, settings: dict[str, Any]
-) -> Iterator[h5netcdf.File]:
-    """A netCDF file to fill, which is then written whole with its checksum."""
+def write_groups(
+    path: str | PathLike[str],
+    version: int,
+    attributes: dict[str, str],
+    settings: dict[str, Any],
+    draws: dict[str, tuple[Draws, tuple[str, ...]]],
+    others: dict[str, Group],
+) -> None:
+    """Write groups of draws, each with its features' names, and other groups of flat arrays."""
     image = io.BytesIO()
     with h5netcdf.File(image, "w") as file:
-        header = {"format": kind, "format_version": version, "safelfd_version": __version__}
-        file.attrs.update(header, settings=json.dumps(settings, default=plain))
-        yield file
+        header = {"format": _FORMAT, "format_version": version, "safelfd_version": __version__}
+        file.attrs.update(header | attributes, settings=json.dumps(settings, default=plain))
+        for name, (own, features) in draws.items():
+            _write_draws(file.create_group(name), own, features)
+        for name, arrays in others.items():
+            group, tabular = file.create_group(name), len({*map(len, arrays.values())}) == 1
+            for key, values in arrays.items():
+                if (axis := "row" if tabular else f"{key}_entry") not in group.dimensions:
+                    group.dimensions[axis] = len(values)
+                group.create_variable(key, (axis,), data=values)
     with atomic(path) as temporary:
         temporary.write_bytes(image.getvalue() + hashlib.sha256(image.getbuffer()).digest())
 
 
-@contextmanager
-def opened(
-    path: str | PathLike[str], kind: str, version: int
-) -> Iterator[tuple[h5netcdf.File, dict[str, Any]]]:
-    """A file from `saving`, and its settings, if it is whole and of this format."""
+def read_groups(
+    path: str | PathLike[str], version: int
+) -> tuple[dict[str, Any], dict[str, Any], dict[str, Group]]:
+    """The attributes, the settings and the groups of a file that is whole and not too new."""
     try:
         content = Path(path).read_bytes()
     except OSError as error:
@@ -54,16 +64,14 @@ def opened(
     if hashlib.sha256(image).digest() != checksum:
         raise InputError(f"{path}: this is not a whole, unchanged saved posterior: save it again")
     with h5netcdf.File(io.BytesIO(image), "r") as file:
-        if file.attrs["format"] != kind:
-            raise InputError(f"{path}: this is a {file.attrs['format']}, and not a {kind}")
         if file.attrs["format_version"] > version:
             raise InputError(f"{path}: this was saved in a newer format: upgrade safelfd")
-        yield file, json.loads(file.attrs["settings"])
+        groups = {g: {name: v[...] for name, v in file[g].variables.items()} for g in file.groups}
+        return dict(file.attrs), json.loads(file.attrs["settings"]), groups
 
 
-def write_draws(file: h5netcdf.File, name: str, draws: Draws, features: tuple[str, ...]) -> None:
-    """One group of draws, with coordinates for ArviZ."""
-    group = file.create_group(name)
+def _write_draws(group: h5netcdf.Group, draws: Draws, features: tuple[str, ...]) -> None:
+    """Draws, with coordinates for ArviZ."""
     group.dimensions = dict(zip(_AXES, draws.weights.shape, strict=True))
     for axis, size in zip(_AXES[:2], draws.weights.shape, strict=False):
         group.create_variable(axis, (axis,), data=np.arange(size))
@@ -73,7 +81,7 @@ def write_draws(file: h5netcdf.File, name: str, draws: Draws, features: tuple[st
         group.create_variable(key, _AXES[: values.ndim], data=values)
 
 
-def as_draws(arrays: dict[str, np.ndarray]) -> Draws:
+def as_draws(arrays: Group) -> Draws:
     """The draws in a group's arrays."""
     extras = {name: values for name, values in arrays.items() if name not in _AXES}
     return Draws(extras.pop("weights"), extras)

@@ -198,11 +198,9 @@ class Runs:
         """Each feature's largest magnitude in any step."""
         return np.maximum(self.features.max(axis=0), -self.features.min(axis=0))
 
-    def totals(self, discount: float = 1, scale: Floats | float = 1) -> Floats:
-        """(episodes, k): the discounted sums of the features, each divided by its `scale`."""
-        steps = self.features / scale
-        steps *= (discount**self.step)[:, None]
-        return np.add.reduceat(steps, self.offsets[:-1])
+    def totals(self, discount: float = 1) -> Floats:
+        """(episodes, k): the discounted sums of the features."""
+        return np.add.reduceat(self.features * (discount**self.step)[:, None], self.offsets[:-1])
 
     def __repr__(self) -> str:
         parts = [f"{len(self.feature_names)} features"] * bool(self.feature_names)

@@ -10,17 +10,17 @@ weight on ending that stands for all of the later steps. Otherwise the feature k
 divided by its magnitude.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 from scipy import sparse
 
-from safelfd.errors import InputError
 from safelfd.model.arrays import Floats, Ints
 from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP
+from safelfd.numerics.gaussian import GaussianLaw
 from safelfd.planning.survey import Survey
 
 #: An offset of this many times a feature's range leaves it little more than a count of steps.
@@ -37,6 +37,8 @@ class RewardSpace:
         set_aside: the features that cannot change any choice. They have no coordinate.
         copies: each feature that only repeats another, and that other. They share one coordinate.
         blind: whether no feature can change a choice. None is set aside then.
+        unscaled: features that recorded runs never showed. Each task gives them its own scale.
+        law: where v is too long to draw, its normal law. Draws are then of the law's coordinates.
     """
 
     features: Labels
@@ -45,13 +47,22 @@ class RewardSpace:
     set_aside: tuple[str, ...] = ()
     copies: dict[str, str] = field(default_factory=dict)
     blind: bool = False
+    unscaled: tuple[str, ...] = ()
+    law: GaussianLaw | None = None
 
     @classmethod
     def scaled(cls, mdps: Sequence[MDP]) -> Self:
         """Brown and Niekum's space: every feature, divided by its largest magnitude."""
         features = _all_features(mdps)
         scale = np.max([_spread_out(features, mdp, mdp.feature_scale) for mdp in mdps], axis=0)
-        return cls(features, features, sparse.diags_array(1 / scale).tocsr())
+        return cls.diagonal(features, 1 / scale)
+
+    @classmethod
+    def diagonal(cls, features: Labels, weights: Floats, unscaled: Iterable[str] = ()) -> Self:
+        """One coordinate for each feature, of which a unit is worth that many of the user's."""
+        return cls(
+            features, features, sparse.diags_array(weights).tocsr(), unscaled=tuple(unscaled)
+        )
 
     @classmethod
     def standard(cls, surveys: Sequence[Survey], named: Collection[str] = ()) -> Self:
@@ -76,13 +87,7 @@ class RewardSpace:
 
     def onto(self, mdp: MDP) -> sparse.csr_array:
         """(k, coordinates): from coordinates to weights on the MDP's scaled features."""
-        return (_selection(self.features, mdp).T @ self.basis).tocsr()
-
-    def column(self, mdp: MDP, name: str) -> int:
-        """Where a feature that has a weight stands among the MDP's."""
-        if name in self.set_aside:
-            raise InputError(f"{name!r} cannot change any choice, so it has no weight: use another")
-        return Labels(mdp.feature_names).position(name, "feature")
+        return (_selection(self.features, mdp, self.unscaled).T @ self.basis).tocsr()
 
     def standardise(self, mdp: MDP, features: Floats) -> Floats:
         """Rows of the MDP's scaled features, such as episodes' counts, in these coordinates."""
@@ -120,6 +125,7 @@ class RewardSpace:
             sparse.hstack([basis, added], format="csr"),
             tuple(name for name in self.set_aside if name not in new),
             {name: first for name, first in own.items() if name not in new},
+            unscaled=self.unscaled,
         )
 
     def _entry(self, name: str) -> tuple[int | None, float]:
@@ -166,12 +172,12 @@ def _all_features(mdps: Sequence[MDP]) -> Labels:
     return Labels(dict.fromkeys(name for mdp in mdps for name in mdp.feature_names))
 
 
-def _selection(features: Labels, mdp: MDP) -> sparse.csr_array:
+def _selection(features: Labels, mdp: MDP, unscaled: Collection[str] = ()) -> sparse.csr_array:
     """(features, k): from the MDP's scaled features to those in the user's units."""
     own = [j for j, name in enumerate(mdp.feature_names) if name in features.positions]
     rows = [features.positions[mdp.feature_names[j]] for j in own]
-    shape = len(features), mdp.n_features
-    return sparse.csr_array((mdp.feature_scale[own], (rows, own)), shape=shape)
+    scale = [1.0 if mdp.feature_names[j] in unscaled else mdp.feature_scale[j] for j in own]
+    return sparse.csr_array((scale, (rows, own)), shape=(len(features), mdp.n_features))
 
 
 def _spread_out(features: Labels, mdp: MDP, values: np.ndarray) -> np.ndarray:
@@ -184,7 +190,7 @@ def _spread_out(features: Labels, mdp: MDP, values: np.ndarray) -> np.ndarray:
 def _standardised(
     features: Labels, surveys: Sequence[Survey], fixed: np.ndarray
 ) -> sparse.csr_array:
-    """Each feature's column of `RewardSpace.columns`."""
+    """Each feature's column of `RewardSpace.basis`, before copies share theirs."""
 
     def in_units(survey: Survey, values: Floats) -> Floats:
         return _spread_out(features, survey.mdp, values * survey.mdp.feature_scale)

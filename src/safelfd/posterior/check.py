@@ -1,7 +1,7 @@
-"""How well the model explains the demonstrations, and what they leave open."""
+"""How well the model explains the evidence, and what they leave open."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -30,7 +30,11 @@ _NOISY, _FAR = "noisy", "far from optimal"
 #: steps only if the odds against random habits reach the number beside it.
 _AS_RANDOM = 0.85
 _LEAST_ODDS = (0.25, 1 / 20), (0.5, 1.0), (_AS_RANDOM, np.inf)
-_TRAITS = "slip", "concentration", "drift", "wrong_labels", "wrong_preferences"
+_TRAITS = (
+    *("slip", "concentration", "drift"),
+    *("slope", "threshold", "wrong_labels", "preference_slope", "wrong_preferences"),
+)
+_MOST_LISTED = 8
 _VERDICTS = (
     (0.02, _CLOSE),
     (0.15, "mostly optimal, with some mistakes"),
@@ -68,13 +72,13 @@ class Skill:
 
 @dataclass(frozen=True, repr=False)
 class ModelCheck:
-    """What the posterior says about the demonstrator and the features.
+    """What the posterior says about the evidence and the features.
 
     Attributes:
         mistake_rate: the expected share of the successful steps that were not the best action.
         chance_rate: the same share for random actions in the same states.
         regret: what the steps gave away, from 0 (optimal) to 1 (as much as random actions).
-        traits: the posterior median of each of the demonstrator's parameters.
+        traits: the posterior median of each of the evidence's parameters.
         unexplained: decisions that under 1% of the plausible rewards make best, commonest first.
         undetermined: features whose weights are about as uncertain as before the demonstrations.
         flawless: the share of the plausible rewards under which every step is the best action.
@@ -87,14 +91,19 @@ class ModelCheck:
         swamped: features whose offset, where episodes can end, hides how they vary.
         steps: how many successful steps offered a choice.
         new: features that matter in this problem, and did not where the evidence comes from.
+        agreement: the share of the runs' labels that a threshold on the mean reward's returns
+            gives; None if no run failed.
+        suspect: the runs whose label is more likely wrong than right, the likeliest first.
+        doubted: the runs that were set aside as outliers, each with the reason.
+        clocks: the runs' columns that were left out as counters or clocks.
     """
 
-    mistake_rate: float
-    chance_rate: float
-    regret: float
     traits: dict[str, float]
-    unexplained: tuple[Surprise, ...]
     undetermined: tuple[str, ...]
+    mistake_rate: float = 0.0
+    chance_rate: float = 0.0
+    regret: float = 0.0
+    unexplained: tuple[Surprise, ...] = ()
     flawless: float = 0.0
     best_regret: float = 0.0
     log_odds: float | None = None
@@ -106,6 +115,10 @@ class ModelCheck:
     blind: bool = False
     swamped: tuple[str, ...] = ()
     steps: int = 0
+    agreement: float | None = None
+    suspect: tuple[Label, ...] = ()
+    doubted: dict[Label, str] = field(default_factory=dict)
+    clocks: tuple[str, ...] = ()
 
     @property
     def objection(self) -> str | None:
@@ -148,8 +161,19 @@ class ModelCheck:
         return _FAR if found == _NOISY and erratic else found
 
     def sentences(self) -> list[str]:
-        """The check in plain words."""
-        return [*(self._on_steps() if self.chance_rate else []), *self._on_features()]
+        """The check in plain words, but for its `warnings`."""
+        steps = self._on_steps() if self.chance_rate else []
+        return [*steps, *self._on_judgements(), *self._on_features()]
+
+    def warnings(self) -> list[str]:
+        """What was left out of the user's data."""
+        lines = []
+        if self.doubted:
+            listed = _first([f"{name} ({why})" for name, why in self.doubted.items()], _MOST_LISTED)
+            lines.append(f"These demonstrations are unlike the rest, and were set aside: {listed}.")
+        if self.clocks:
+            lines.append(f"Left out as counters or clocks: {Labels(self.clocks).preview(12)}.")
+        return lines
 
     def _on_steps(self) -> list[str]:
         reason = (
@@ -161,11 +185,7 @@ class ModelCheck:
         )
         lines = [f"The demonstrator looks {self.verdict}: {reason}."]
         if self.unexplained:
-            more = len(self.unexplained) - 3
-            listed = "; ".join(map(str, self.unexplained[:3])) + (
-                f"; and {more} more" if more > 0 else ""
-            )
-            lines.append(f"No plausible reward explains: {listed}.")
+            lines.append(f"No plausible reward explains: {_first(self.unexplained, 3)}.")
         elif self.verdict != _CONSISTENT:
             lines.append("Every demonstrated step is the best one under some plausible reward.")
         if self.skills:
@@ -173,9 +193,22 @@ class ModelCheck:
             lines.append(f"Skill, from 1 for optimal to 0 for random: {listed}.")
         return lines
 
+    def _on_judgements(self) -> list[str]:
+        lines = [
+            f"About {self.traits[f'wrong_{kind}']:.0%} of the {kind} look wrong."
+            for kind in ("labels", "preferences")
+            if f"wrong_{kind}" in self.traits
+        ]
+        if self.agreement is not None:
+            lines.insert(0, f"A threshold on the return gives {self.agreement:.0%} of the labels.")
+        if self.suspect:
+            lines.append(f"Check the labels of these episodes: {Labels(self.suspect).preview()}.")
+        return lines
+
     def _on_features(self) -> list[str]:
+        source = "demonstrations" if self.chance_rate else "runs"
         notes = {
-            "The demonstrations leave these features undetermined": self.undetermined,
+            f"The {source} leave these features undetermined": self.undetermined,
             "These features are new here, so they keep their prior and widen the bound": self.new,
             "These features cannot change any choice, and are set aside": self.set_aside,
             "These features are copies, and share one weight": [
@@ -185,12 +218,24 @@ class ModelCheck:
             "move together": self.shifting,
         }
         lines = [f"{note}: {Labels(names).preview(12)}." for note, names in notes.items() if names]
-        if not (self.undetermined or self.new or self.set_aside or self.shifting):
+        if self.chance_rate and not (
+            self.undetermined or self.new or self.set_aside or self.shifting
+        ):
             lines.insert(0, "The demonstrations say something about every feature.")
         return lines
 
     def __repr__(self) -> str:
-        return "\n".join(self.sentences())
+        return "\n".join(self.warnings() + self.sentences())
+
+
+def _first(items: Sequence[object], most: int) -> str:
+    more = len(items) - most
+    return "; ".join([*map(str, items[:most]), *[f"and {more:,} more"] * (more > 0)])
+
+
+def medians(draws: Draws, names: Iterable[str] = _TRAITS) -> dict[str, float]:
+    """The posterior median of each of these traits that the draws have."""
+    return {name: float(np.median(draws.extras[name])) for name in names if name in draws.extras}
 
 
 def acted_weights(draws: Draws) -> Floats:
@@ -210,11 +255,7 @@ def check_model(
     share = np.vecdot(idle, idle)  # It is 1 for a feature that changes no choice by itself.
     shifting = (share > 1e-9) & (share < 1 - 1e-9)
     check = ModelCheck(
-        0.0,
-        0.0,
-        0.0,
-        {name: float(np.median(draws.extras[name])) for name in _TRAITS if name in draws.extras},
-        (),
+        medians(draws),
         undetermined_features(draws.flat(), prior, space.names),
         set_aside=space.set_aside,
         copies=tuple(space.copies.items()),

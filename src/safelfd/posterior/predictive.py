@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from safelfd.numerics.lanes import LANES
 from safelfd.planning.solver import solver_for
-from safelfd.posterior.posterior import Posterior, acted_weights
+from safelfd.posterior.check import acted_weights
+from safelfd.posterior.posterior import Posterior
 from safelfd.posterior.rewards import pairs_chosen
 from safelfd.runtime import spread
 from safelfd.sampler.stream import Draws

@@ -30,6 +30,11 @@ def transferred(rewards: Rewards, mdp: MDP, survey: Survey | None) -> tuple[Rewa
     What the problem's own prior says of those features applies to them.
     """
     known, names, stated = rewards.space, Labels(mdp.feature_names), mdp.prior or Product()
+    if known.law:
+        raise InputError(
+            "rewards in normalised units are not sums of a problem's features: sample from the "
+            "runs with normalised=False (--absolute)"
+        )
     if not set(names) & set(known.features):
         raise InputError(
             f"this problem's features ({names.preview()}) are none of those that the reward was "

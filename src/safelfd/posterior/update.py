@@ -52,11 +52,17 @@ def revised_posterior(posterior: Posterior, demos: Demos, *, rng: Seed = None) -
         sets = [_without(own, demos) for own in sets] + [demos]
     data = replace(rewards.data, demos=tuple(sets))
     if _same(old.failures, demos.failures) and _same(old.successes, demos.successes):
-        return replace(posterior, demos=demos, rewards=replace(rewards, data=data))
+        task = replace(
+            posterior.tabular,
+            demos=demos,
+            rewards=replace(rewards, data=data),
+            solved=posterior.stream,
+        )
+        return Posterior(task)
     if not rewards.whole:
         raise InputError(
-            "this saved posterior rests on other problems or evidence too, which its file does not "
-            "hold: sample again from all of them"
+            "this posterior rests on other problems or evidence too, which it does not hold: "
+            "sample again from all of them"
         )
     stated = mdp.prior.parts if mdp.prior and len(sets) > len(rewards.data.demos) else ()
     if new := tuple(part for part in stated if part not in data.prior.parts):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from safelfd.bounds.bound import Bound
+from safelfd.posterior.posterior import Posterior
 from safelfd.report.style import BLUE, GREY, INK, ORANGE, PALE, SKY, VERMILION, axes, plain
 
 if TYPE_CHECKING:
@@ -108,7 +109,7 @@ def plot_loss(
     return ax
 
 
-def plot_weights(posterior: Any, ax: "Axes | None" = None) -> "Axes":
+def plot_weights(posterior: Posterior, ax: "Axes | None" = None) -> "Axes":
     """Each feature's mean weight, with 50% and 90% intervals. Of very many, the 60 largest.
 
     Args:

@@ -22,15 +22,27 @@ _TRAITS = {
     "concentration": "Concentration (near 0, a state's first choice is repeated)",
     "discount": "Discount that they plan with",
     "drift": "Drift of the reward that they act on",
+    "slope": "How steeply success follows the standardised return",
+    "threshold": "Standardised return at which half succeed",
+    "preference_slope": "How steeply preferences follow the standardised return",
     "wrong_labels": "Chance that an outcome is wrong",
     "wrong_preferences": "Chance that a preference is wrong",
 }
 
 
-def posterior_fields(posterior: Posterior) -> dict[str, Any]:
-    """A posterior, for JSON."""
+def draws_fields(posterior: Posterior) -> dict[str, Any]:
+    """The mean weights and how they were sampled, for JSON."""
     return {
         "weights": dict(zip(posterior.feature_names, posterior.mean_weights, strict=True)),
+        "diagnostics": posterior.diagnostics,
+        "seed": posterior.seed,
+    }
+
+
+def posterior_fields(posterior: Posterior) -> dict[str, Any]:
+    """What a result on a problem rests on, for JSON."""
+    return {
+        **draws_fields(posterior),
         "dropped_features": posterior.mdp.dropped_features,
         "new_features": posterior.new_features,
         "set_aside_features": posterior.check.set_aside,
@@ -42,8 +54,6 @@ def posterior_fields(posterior: Posterior) -> dict[str, Any]:
         "failures": asdict(posterior.failures) | {"reading": str(posterior.failures)},
         "estimated_dynamics": posterior.mdp.estimated,
         "assumptions": assumptions(posterior),
-        "diagnostics": posterior.diagnostics,
-        "seed": posterior.seed,
     }
 
 
@@ -57,7 +67,7 @@ def posterior_sections(posterior: Posterior) -> list[Section]:
     ]
 
 
-def weights(posterior: Any) -> Iterator[Block]:
+def weights(posterior: Posterior) -> Iterator[Block]:
     """Each feature's weight with its uncertainty, the largest first."""
     names, mean = posterior.feature_names, posterior.mean_weights
     scale = posterior.feature_scale
@@ -78,7 +88,7 @@ def weights(posterior: Any) -> Iterator[Block]:
 
 
 def settings(
-    posterior: Any, bound: Bound, tolerance: float | None, hashes: Mapping[str, str]
+    posterior: Posterior, bound: Bound, tolerance: float | None, hashes: Mapping[str, str]
 ) -> Iterator[Block]:
     """What decides a bound, how well it was sampled, and the data's hashes."""
     checks = posterior.diagnostics

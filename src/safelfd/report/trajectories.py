@@ -45,7 +45,7 @@ def plot_trajectories(
         >>> sl.plot_trajectories(sl.assess(demos, demos, rng=0), column="state_0").get_ylabel()
         'state_0'
     """
-    raw, theirs = assessment.posterior.runs.raw, assessment.posterior.sketch
+    raw, theirs = assessment.task.runs.raw, assessment.task.sketch
     every = list(assessment.candidates.values())
     found = every[Labels(assessment.candidates).position(candidate or every[0].name, "candidate")]
     if raw is None or theirs is None or found.sketch is None:

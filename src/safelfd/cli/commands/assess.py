@@ -43,7 +43,7 @@ def command(
         posterior, named = knowledge.posterior(demos, rollouts, reading, judging.normalised)
         found = rank_candidates(named, posterior, risk, judging.confidence)
         if save:
-            from safelfd.io.outcome_posteriors import write_outcome_posterior
+            from safelfd.io.posteriors import write_posterior
 
-            write_outcome_posterior(posterior, save)
+            write_posterior(posterior, save)
     output.deliver(assessment_findings(found, Given(tolerance=tolerance)))

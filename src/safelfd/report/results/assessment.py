@@ -12,16 +12,18 @@ from safelfd.assessment.basis import column_names
 from safelfd.assessment.candidate import Candidate
 from safelfd.assessment.enough import Enough
 from safelfd.assessment.gain import share_starts
-from safelfd.assessment.posterior import OutcomePosterior
 from safelfd.assessment.tuning import TunedController
+from safelfd.model.runs import Runs
+from safelfd.posterior.posterior import Posterior
 from safelfd.report.bounds import MOST_DETAILED, bound_fields, certified, judgement, losses
 from safelfd.report.document import Block, Figure, Findings, Heading, Points, Section, Table
 from safelfd.report.loss_sources import by_feature, signed
 from safelfd.report.plots import plot_ranking, rows_size
-from safelfd.report.posteriors import array_hash, settings, weights
+from safelfd.report.posteriors import array_hash, draws_fields, settings, weights
 from safelfd.report.results import Given, findings_of
 from safelfd.report.trajectories import plot_trajectories
 
+_CHECKED = "agreement", "traits", "suspect", "undetermined", "doubted", "clocks"
 _PLOTTED_COLUMNS = 2
 #: A bound within this multiple of the floor is mostly noise, whose causes are not worth telling.
 _NEAR_FLOOR = 2
@@ -57,7 +59,7 @@ def assessment_findings(found: Assessment, given: Given) -> Findings:
         Section("Assumptions", lambda: [Points([*found.assumptions, found.blind_spot])], True),
         Section(
             "Settings and convergence",
-            lambda: settings(posterior, found.best.bound, tolerance, _hashes(posterior)),
+            lambda: settings(posterior, found.best.bound, tolerance, _hashes(found.task.runs)),
         ),
     ]
     return Findings(
@@ -76,7 +78,7 @@ def assessment_findings(found: Assessment, given: Given) -> Findings:
             "meaning": found.meaning,
             "blind_spot": found.blind_spot,
             "candidates": entries,
-            **_posterior_fields(posterior),
+            **_posterior_fields(found),
         },
     )
 
@@ -90,7 +92,7 @@ def enough_findings(found: Enough, given: Given) -> Findings:
         "bound": found.bound,
         "floor": found.floor,
         "tolerance": found.tolerance,
-        "demonstrations": int(posterior.trusted.sum()),
+        "demonstrations": int(found.task.trusted.sum()),
         "advice": found.advice,
     }
     if found.assessment:
@@ -103,10 +105,10 @@ def enough_findings(found: Enough, given: Given) -> Findings:
         summary=[
             "The bound is about what held-out demonstrations would get. 0 is as good as the "
             "demonstrations, and 1 no better than doing nothing.",
-            f"Demonstrations: {posterior.runs}.",
+            f"Demonstrations: {found.task.runs}.",
         ],
         warnings=posterior.check.warnings(),
-        fields={**own, "rollouts": found.rollouts, **_posterior_fields(posterior)},
+        fields={**own, "rollouts": found.rollouts, **_posterior_fields(found)},
     )
 
 
@@ -140,16 +142,16 @@ def _entry(candidate: Candidate, passed: bool | None, tolerance: float | None) -
     }
 
 
-def _posterior_fields(posterior: OutcomePosterior) -> dict[str, Any]:
-    doubts = posterior.doubts.items()
+def _posterior_fields(found: Assessment | Enough) -> dict[str, Any]:
+    check = found.posterior.check
     return {
-        "discount": posterior.discount,
-        "weights": dict(zip(posterior.feature_names, posterior.mean_weights, strict=True)),
-        "doubted": [{"episode": episode, "reason": reason} for episode, reason in doubts],
-        "left_out": posterior.check.clocks,
-        "model_check": posterior.check,
-        "diagnostics": posterior.diagnostics,
-        "seed": posterior.seed,
+        **draws_fields(found.posterior),
+        "discount": found.task.features.discount,
+        "doubted": [
+            {"episode": episode, "reason": reason} for episode, reason in check.doubted.items()
+        ],
+        "left_out": check.clocks,
+        "model_check": {name: getattr(check, name) for name in _CHECKED},
     }
 
 
@@ -168,7 +170,7 @@ def _summary(found: Assessment, passed: dict[str, bool | None]) -> Iterator[Bloc
         draw = partial(plot_ranking, found)
         yield Figure("The bounds on one scale; lower is safer", draw, rows_size(len(every)))
     yield (
-        f"From {found.posterior.runs}. The floor is about {found.best.floor:.2g}: the bound that "
+        f"From {found.task.runs}. The floor is about {found.best.floor:.2g}: the bound that "
         f"{found.best.rollouts:,} held-out demonstrations would get."
     )
     first, second, *_ = *every, None
@@ -200,8 +202,7 @@ def _next_step(every: list[Candidate], tolerance: float | None) -> list[Block]:
     return [Points(lines)]
 
 
-def _hashes(posterior: OutcomePosterior) -> dict[str, str]:
-    runs = posterior.runs
+def _hashes(runs: Runs) -> dict[str, str]:
     raw = (runs.raw.states, runs.raw.actions) if runs.raw else ()
     columns = runs.episode, runs.step, runs.features, ~runs.failed, runs.preferences
     return {"The runs": array_hash(*columns, *raw)}
@@ -209,7 +210,7 @@ def _hashes(posterior: OutcomePosterior) -> dict[str, str]:
 
 def _causes(found: Assessment, candidate: Candidate) -> Iterator[Block]:
     """The columns in order of what they add to the shortfall, and the first few through time."""
-    added, raw = candidate.contributions, found.posterior.runs.raw
+    added, raw = candidate.contributions, found.task.runs.raw
     parts = np.array(list(added.values()))
     yield from by_feature(list(added), {"Adds to shortfall": signed(parts)}, parts)
     key = "The band holds 90% of the demonstrations, and the thick line is their median."
@@ -221,7 +222,7 @@ def _causes(found: Assessment, candidate: Candidate) -> Iterator[Block]:
         key = ""
 
 
-def _worst(posterior: OutcomePosterior, candidate: Candidate) -> Iterator[Block]:
+def _worst(posterior: Posterior, candidate: Candidate) -> Iterator[Block]:
     """The draw with the largest shortfall, beside the mean reward."""
     shortfalls = candidate.bound.losses[:, : posterior.draws.weights.shape[1]].ravel()
     worst, mean = posterior.weights[shortfalls.argmax()], posterior.mean_weights

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from safelfd.assessment.agreement import SPREAD, agree
-from safelfd.assessment.gaussian import GaussianLaw
+from safelfd.numerics.gaussian import GaussianLaw
 
 
 def covariance(law):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from safelfd.model.arrays import Floats
+from safelfd.numerics.diagnostics import Draws as Floats
 
 
 class Directions(NamedTuple):
@@ -32,6 +32,16 @@ class GaussianLaw:
     @classmethod
     def isotropic(cls, size: int, sd: float) -> "GaussianLaw":
         return cls(np.zeros(size), np.zeros((size, 0)), sd, np.zeros((0, size)))
+
+    @classmethod
+    def identity(cls, size: int) -> "GaussianLaw":
+        """w = z."""
+        return replace(cls.isotropic(size, 0), factor=np.eye(size))
+
+    @property
+    def affine(self) -> Floats:
+        """The matrix from (1, z) to w − u."""
+        return np.column_stack([self.mean, self.factor])
 
     def returns(self, coordinates: Floats, vectors: Floats) -> Floats:
         """(draws, vectors): (mean + factor z) · x."""
