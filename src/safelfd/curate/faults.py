@@ -8,7 +8,7 @@ follows Johnson's S_U law. An episode's score is the largest of its faults' scor
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from safelfd.curate import consensus, statistics
 from safelfd.curate.motion import Motion
@@ -22,6 +22,8 @@ _SHARP, _MILD, _VAGUE = 8.0, 2.0, 1.2
 _BULK, _LEAST_BULK = 3.3, 0.72
 #: The tail of clean episodes' scores in a large set, as Student's degrees of freedom.
 _DEGREES = 14
+#: The six scores of an ending are so correlated that they raise false alarms as this many would.
+_ENDING_TESTS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +54,7 @@ class Faults:
 
     def threshold(self, false_alarm_rate: float) -> float:
         """Bonferroni's limit on the largest score, with a wider tail where episodes are few."""
-        degrees = 1 / (1 / _DEGREES + 1 / (len(self.worst) - 1))
-        return -float(stdtrit(degrees, false_alarm_rate / len(self.scores)))
+        return -float(stdtrit(_degrees(len(self.worst)), false_alarm_rate / len(self.scores)))
 
 
 def find_faults(motion: Motion, eligible: Bools, rng: np.random.Generator) -> Faults:
@@ -118,13 +119,24 @@ def _combined(z: dict[str, Floats], bulk: Bools) -> dict[str, Floats]:
         "stall": _drawn_in(z["stall"], _MILD),
         "long": _drawn_in(z["long"], _SHARP),
         "clumsy": together("long", "much travel", "dynamics"),
-        "ending": np.max(ending, axis=0),
+        "ending": _largest(ending),
         "column jerk": _drawn_in(z["column jerk"], _MILD),
         "jump": _drawn_in(z["jump"], _MILD),
         "stuck": _drawn_in(z["stuck"], _VAGUE),
         "idle": _drawn_in(z["idle"], _VAGUE),
         "path": np.maximum(_drawn_in(z["path"], _VAGUE), _drawn_in(z["far path"], 5)),
     } | {name: _drawn_in(z[name], _VAGUE) for name in vague if name in z}
+
+
+def _largest(scores: list[Floats]) -> Floats:
+    """The largest of the ending's scores as one test: beyond the bulk, by Bonferroni's rule."""
+    top, degrees = np.max(scores, axis=0), _degrees(len(scores[0]))
+    tail = np.clip(_ENDING_TESTS * stdtr(degrees, -top), 1e-300, 0.5)
+    return np.minimum(top, np.maximum(-stdtrit(degrees, tail), _BULK))
+
+
+def _degrees(episodes: int) -> float:
+    return 1 / (1 / _DEGREES + 1 / (episodes - 1))
 
 
 def _standardised(statistic: Statistic, bulk: Bools) -> Floats:

@@ -100,8 +100,12 @@ class Reasons:
                     return f"{name} hardly moved"
                 return f"{name} never {'opened or closed' if _GRIPPER.search(name) else 'moved'}"
             case "ending":
-                side = "high" if self._ends[i, column] > 0 else "low"
-                return f"ended unlike the others: {name} was {side}"
+                high = self._ends[i, column] > 0
+                how = "was high" if high else "was low"
+                # Some columns are measured from their start, and may end on the other side.
+                if high != (motion.path[i, -1, column] > self._path[-1, column]):
+                    how = f"{how} for where it began"
+                return f"ended unlike the others: {name} {how}"
             case "idle":
                 return f"was idle in {motion.idle[i]:.0%} of its frames, not {self._idle:.0%}"
         return {
