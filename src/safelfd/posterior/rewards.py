@@ -50,7 +50,7 @@ class Data:
     @cached_property
     def by_task(self) -> list[Demos]:
         """The demonstrations of each problem, or of each goal of a map."""
-        return split_goals([demos.mdp for demos in self.demos], self.demos)
+        return [own for demos in self.demos for own in split_goals([demos.mdp], [demos])]
 
     @cached_property
     def surveys(self) -> list[Survey]:
