@@ -95,3 +95,10 @@ def test_a_posterior_with_evidence_reopens_whole(signed, tmp_path):
     again = sl.read_posterior(tmp_path / "saved.nc")
     assert again.check.doubted == {3: "froze"} and again.check.traits == signed.check.traits
     assert np.array_equal(again.weights, signed.weights)
+
+
+def test_one_event_outweighs_long_costs_under_signs_in_absolute_units(signed):
+    """The failures save 115 of height and 150 of fuel, so only the events can explain them."""
+    posterior = sl.sample_outcomes(signed.task.runs, SIGNS, rng=0)
+    assert (posterior.check.agreement, posterior.check.suspect) == (1, ())
+    assert np.abs(posterior.mean_weights[:2]).max() < 1 / 115

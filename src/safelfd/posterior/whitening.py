@@ -13,7 +13,7 @@ import numpy as np
 from safelfd.evidence.judgements import OutcomeLikelihood
 from safelfd.model.arrays import Floats
 from safelfd.numerics.sphere import on_sphere
-from safelfd.posterior.priors import UNIFORM
+from safelfd.posterior.priors import UNIFORM, Product, Signs
 from safelfd.posterior.target import RewardTarget
 from safelfd.sampler.chains import State
 from safelfd.sampler.tempering import Stratum, temper
@@ -35,25 +35,37 @@ def retempered(
     if best < direct.state.log_likelihood.max() + size / 2 + 3:
         return strata
     variance, directions = np.linalg.eigh(likelihood.covariance)
+    attempts = [(directions / _deviations(variance) @ directions.T, UNIFORM)]
+    # Whitening mixes the features, so it cannot keep to signs. Scaling each feature alone can.
+    if signs := tuple(part for part in target.prior.parts if isinstance(part, Signs)):
+        attempts.append((np.diag(1 / _deviations(np.diag(likelihood.covariance))), Product(signs)))
+    chosen, most = direct, _log_mass(direct.state)
+    for matrix, prior in attempts:
+        whitened = RewardTarget(target.names, prior, (likelihood.transformed(matrix),))
+        found = temper(whitened, count, rng)[0].chains
+        state = _carried_back(found.state.position, matrix, target)
+        if state is not None and (mass := _log_mass(state)) > most:
+            chosen, most = replace(found, target=target, state=state), mass
+    if chosen is direct:
+        return strata
+    log_evidence = strata[0].log_evidence + most - _log_mass(direct.state)
+    return (Stratum(fitted(chosen, chosen.state, count, 3, rng), log_evidence),)
+
+
+def _deviations(variance: Floats) -> Floats:
+    """Standard deviations. One that is 0 borrows the median of the others."""
     seen = variance > 1e-12 * variance.max()
-    whiten = (
-        directions / np.sqrt(np.where(seen, variance, np.median(variance[seen]))) @ directions.T
-    )
-    whitened = RewardTarget(target.names, UNIFORM, (likelihood.transformed(whiten),))
-    again = temper(whitened, count, rng)[0]
-    found = again.chains
-    white, parameters = np.hsplit(found.state.position, [size])
-    weights = target.prior.arrange(on_sphere(white @ whiten), target.names)
+    return np.sqrt(np.where(seen, variance, np.median(variance[seen])))
+
+
+def _carried_back(position: Floats, matrix: Floats, target: RewardTarget) -> State | None:
+    """Whitened positions as the target's, or None if its prior rules them all out."""
+    white, parameters = np.hsplit(position, [len(matrix)])
+    weights = target.prior.arrange(on_sphere(white @ matrix), target.names)
     length = np.linalg.norm(white, axis=1) / np.linalg.norm(weights, axis=1)
-    position = np.hstack([weights * length[:, None], parameters])
-    position = position[target.evaluate(position)[0] > -np.inf]
-    if not len(position):
-        return strata
-    state = State.at(target, np.resize(position, found.state.position.shape))
-    if _log_mass(state) < _log_mass(direct.state):
-        return strata
-    chains = fitted(replace(found, target=target, state=state), state, count, 3, rng)
-    return (replace(again, chains=chains),)
+    moved = np.hstack([weights * length[:, None], parameters])
+    moved = moved[target.evaluate(moved)[0] > -np.inf]
+    return State.at(target, np.resize(moved, position.shape)) if len(moved) else None
 
 
 def _log_mass(state: State) -> float:
