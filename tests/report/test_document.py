@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from safelfd.report.document import (
+    Bullets,
     Command,
     Figure,
     Findings,
     Heading,
-    Points,
     Section,
     Table,
     Terms,
@@ -33,7 +33,7 @@ class Census:
 @findings_of.register
 def _census_findings(found: Census, given) -> Findings:
     name = found.name
-    blocks = [name, Heading(name), Command(name), Points([name]), Terms({name: name})]
+    blocks = [name, Heading(name), Command(name), Bullets([name]), Terms({name: name})]
     blocks += [Table([name], [[name]]), Table([name], [])]
     sections = [Section("Every block", lambda: blocks)]
     return Findings("A census", name, warnings=[name], sections=sections, fields={"name": name})

@@ -49,13 +49,14 @@ class Enough:
 
     def __repr__(self) -> str:
         count = int(self.task.trusted.sum())
-        subject = f"{self.rollouts:,} rollouts of a policy that acts like them would get about"
+        subject = f"{self.rollouts:,} rollouts of a policy that acts like them would get"
         if self.assessment:
             subject = f"{self.assessment.best.name} gets"
         reason = self.assessment.best.reason if self.assessment else None
+        about = "" if self.assessment else "about "
         return (
             f"The {count:,} demonstrations are {'enough' if self.enough else 'not enough'} at the "
-            f"tolerance of {self.tolerance:g}: {subject} a bound of {self.bound:.3g}."
+            f"tolerance of {self.tolerance:g}: {subject} a bound of {about}{self.bound:.3g}."
         ) + f" {reason or self.advice}" * (not self.enough)
 
 

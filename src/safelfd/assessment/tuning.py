@@ -70,8 +70,8 @@ class TunedController:
             )
         return (
             f"Improved: on {tuned.rollouts} fresh rollouts the bound went from {bounds}, and the "
-            f"CVaR of the shortfall fell by at least {self.least_gain:.3g} with "
-            f"{100 * self.confidence:.4g}% confidence."
+            f"CVaR of the shortfall, which is what was tuned, fell by at least "
+            f"{self.least_gain:.3g} with {100 * self.confidence:.4g}% confidence."
         )
 
 

@@ -23,5 +23,9 @@ class Interval:
         median, low, high = np.quantile(draws, [0.5, (1 - level) / 2, (1 + level) / 2]).tolist()
         return cls(median, low, high, level)
 
+    def cells(self, form: str) -> tuple[str, str]:
+        """The median and the interval, in this number format."""
+        return f"{self.median:{form}}", f"{self.low:{form}} to {self.high:{form}}"
+
     def __repr__(self) -> str:
         return f"{self.median:.3g} ({100 * self.level:g}% within {self.low:.3g} to {self.high:.3g})"

@@ -1,12 +1,12 @@
 """The parts of findings that any bound has, whatever its evidence."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from safelfd.bounds.bound import Bound
 from safelfd.bounds.certificate import meaning
-from safelfd.report.document import Block, Figure, Table
+from safelfd.report.document import Block, Figure, Heading, Table
 from safelfd.report.plots import plot_loss, plot_ranking, rows_size
 
 #: The most policies that get their own plots and tables.
@@ -86,17 +86,26 @@ def ranking(
         yield Figure("The bounds on one scale; lower is safer", draw, rows_size(len(rows)))
 
 
+def each_detailed(names: Sequence[str], part: Callable[[str], Iterable[Block]]) -> Iterator[Block]:
+    """A part for each of the first few names, under its own heading if there are several."""
+    for name in names[:MOST_DETAILED]:
+        yield from [Heading(name)] * (len(names) > 1)
+        yield from part(name)
+
+
 def losses(
     bounds: Mapping[str, Bound],
     tolerance: float | None,
     quantity: str = "loss",
     baseline: float | None = None,
+    note: str = "",
 ) -> Iterator[Block]:
     """The distribution behind each of the first few bounds."""
     key = (
         f"Many rewards fit the evidence, and each gives a different {quantity}. The bars show how "
         "they spread. Orange bars are beyond the bound: it does not rule them out."
     )
+    key += f" {note}" * bool(note)
     for name, found in list(bounds.items())[:MOST_DETAILED]:
         draw = partial(plot_loss, found, tolerance=tolerance, baseline=baseline, quantity=quantity)
         yield Figure(f"{name}: {quantity} under each reward", draw, key=key)

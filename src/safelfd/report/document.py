@@ -19,6 +19,10 @@ class Table:
     rows: Sequence[Sequence[object]]
     folded: str = ""
 
+    @classmethod
+    def of(cls, columns: Mapping[str, Iterable[object]], folded: str = "") -> "Table":
+        return cls(list(columns), list(zip(*columns.values(), strict=True)), folded)
+
     def cells(self) -> list[list[str]]:
         return [[number(c) if isinstance(c, Real | None) else str(c) for c in r] for r in self.rows]
 
@@ -39,7 +43,7 @@ class Figure:
 
 
 @dataclass(frozen=True)
-class Points:
+class Bullets:
     lines: Sequence[str]
 
 
@@ -64,7 +68,7 @@ class Command:
 
 
 #: A string is a paragraph.
-Block = str | Table | Figure | Points | Terms | Heading | Command
+Block = str | Table | Figure | Bullets | Terms | Heading | Command
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import numpy as np
 from safelfd.curate.motion import spaced
 from safelfd.curate.ranking import RankedEpisode, Ranking
 from safelfd.model.episodes import Episodes, Frames
+from safelfd.report.plots import legend_above
 from safelfd.report.style import BLUE, GREY, INK, VERMILION, plain
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def draw_episode(ranking: Ranking, ranked: RankedEpisode, ax: "Axes") -> None:
     if ranked.frame is not None:
         ax.axvline(ranked.frame, color=INK, linewidth=0.8, linestyle=":")
     ax.set(xlabel="Frame", ylabel=plain(column, 36))
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
+    legend_above(ax)
 
 
 def draw_scores(episodes: Sequence[RankedEpisode], threshold: float | None, ax: "Axes") -> None:
@@ -54,7 +55,7 @@ def draw_scores(episodes: Sequence[RankedEpisode], threshold: float | None, ax: 
         ax.axhline(threshold, color=INK, linewidth=0.8, linestyle="--", label="Threshold")
     ax.set(xlabel="Place, from the worst", ylabel="Score")
     ax.locator_params(axis="x", integer=True)
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0)
+    legend_above(ax)
 
 
 def _trace(data: Episodes, ranked: RankedEpisode, column: str) -> Frames:

@@ -14,8 +14,8 @@ from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP, GridMap
 from safelfd.model.policy import Policy, in_words
 from safelfd.posterior.posterior import Posterior
-from safelfd.report.bounds import MOST_DETAILED, losses
-from safelfd.report.document import Block, Figure, Heading, Section, Table, counted
+from safelfd.report.bounds import each_detailed, losses
+from safelfd.report.document import Block, Figure, Section, Table, counted
 from safelfd.report.maps import LEGIBLE, draw_map, map_size
 from safelfd.report.posteriors import array_hash, posterior_sections, settings
 
@@ -44,9 +44,7 @@ def policy_sections(
         yield from measures or [Table(("Policy", "Bound", "Estimate", "Effective draws"), rows)]
 
     def each(part: Callable[[Policy, Posterior, Bound], Iterator[Block]]) -> Iterator[Block]:
-        for name in list(bounds)[:MOST_DETAILED]:
-            yield from [Heading(name)] * (len(bounds) > 1)
-            yield from part(policies[name], posterior, bounds[name])
+        return each_detailed(list(bounds), lambda n: part(policies[n], posterior, bounds[n]))
 
     def record() -> Iterator[Block]:
         sets = posterior.rewards.data.demos

@@ -78,6 +78,6 @@ def _record(inputs: Sequence[PathLike], command: str | None) -> Iterator[Block]:
 
 def _file_hash(path: PathLike) -> str:
     if not Path(path).is_file():
-        return "none: this is no single, ordinary file"
+        return "not computed for a folder or a pipe"
     with Path(path).open("rb") as content:
         return hashlib.file_digest(content, "sha256").hexdigest()

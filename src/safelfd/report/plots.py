@@ -273,10 +273,11 @@ def _cut_tallest(ax: "Axes", heights: np.ndarray, edges: np.ndarray) -> None:
     if first > 4 * second > 0:
         ax.set_ylim(0, 2 * second)
         ax.annotate(
-            f"← {first:.0f}%, cut short",
+            f"← {first:.0f}%, off the scale",
             (edges[heights.argmax() + 1], 1.85 * second),
             (4, 0),
             textcoords="offset points",
             va="center",
+            zorder=5,
             bbox={"facecolor": "white", "edgecolor": "none", "pad": 1},
         )

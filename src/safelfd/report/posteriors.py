@@ -12,7 +12,7 @@ from safelfd.bounds.bound import Bound
 from safelfd.bounds.certificate import assumptions
 from safelfd.model.demos import Demos
 from safelfd.posterior.posterior import Posterior
-from safelfd.report.document import Block, Figure, Heading, Points, Section, Table, Terms, counted
+from safelfd.report.document import Block, Bullets, Figure, Heading, Section, Table, Terms, counted
 from safelfd.report.plots import MOST_ROWS, plot_weights, rows_size
 
 _MOST_SURPRISES = 100
@@ -62,7 +62,7 @@ def posterior_sections(posterior: Posterior) -> list[Section]:
     return [
         Section("What is wanted", partial(weights, posterior), True),
         Section("Model check", partial(_model_check, posterior), True),
-        Section("Assumptions", lambda: [Points(assumptions(posterior))], True),
+        Section("Assumptions", lambda: [Bullets(assumptions(posterior))], True),
         Section("The evidence", partial(_evidence, posterior)),
     ]
 
@@ -116,16 +116,9 @@ def array_hash(*arrays: object) -> str:
 
 def _model_check(posterior: Posterior) -> Iterator[Block]:
     failures, skills = posterior.failures, posterior.check.skills
-    yield Points(posterior.check.sentences() + [str(failures)] * bool(failures.runs))
-    if rows := [
-        (
-            str(s.demonstrator),
-            f"{s.skill.median:.2f}",
-            f"{s.skill.low:.2f} to {s.skill.high:.2f}",
-            s.steps,
-        )
-        for s in skills
-    ]:
+    yield Bullets(posterior.check.sentences() + [str(failures)] * bool(failures.runs))
+    rows = [(str(s.demonstrator), *s.skill.cells(".2f"), s.steps) for s in skills]
+    if rows:
         yield Table(("Demonstrator", "Skill", "90% interval", "Steps"), rows, "Each one's skill")
 
 

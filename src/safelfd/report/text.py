@@ -12,10 +12,10 @@ from rich.text import Text
 
 from safelfd.report.document import (
     Block,
+    Bullets,
     Command,
     Findings,
     Heading,
-    Points,
     Table,
     Terms,
     printable,
@@ -69,7 +69,7 @@ def _parts(block: Block) -> Iterator[Text | table.Table]:
             yield _text(text, "bold")
         case Command(text):
             yield _text(f"  {text}")
-        case Points(lines):
+        case Bullets(lines):
             yield _pairs(("-", line) for line in lines)
         case Terms(entries):
             yield _pairs((f"{name}:", value) for name, value in entries.items())

@@ -15,8 +15,8 @@ from safelfd.assessment.gain import share_starts
 from safelfd.assessment.tuning import TunedController
 from safelfd.model.runs import Runs
 from safelfd.posterior.posterior import Posterior
-from safelfd.report.bounds import MOST_DETAILED, bound_fields, certified, judgement, losses
-from safelfd.report.document import Block, Figure, Findings, Heading, Points, Section, Table
+from safelfd.report.bounds import bound_fields, certified, each_detailed, judgement, losses
+from safelfd.report.document import Block, Bullets, Figure, Findings, Section, Table
 from safelfd.report.loss_sources import by_feature, signed
 from safelfd.report.plots import plot_ranking, rows_size
 from safelfd.report.posteriors import array_hash, draws_fields, settings, weights
@@ -24,22 +24,25 @@ from safelfd.report.results import Given, findings_of
 from safelfd.report.trajectories import plot_trajectories
 
 _CHECKED = "agreement", "traits", "suspect", "undetermined", "doubted", "clocks"
+_MISHAPS = (
+    "The bound allows for mishaps that no rollout showed, so no shortfall is drawn below the mean "
+    "in the table."
+)
 _PLOTTED_COLUMNS = 2
 #: A bound within this multiple of the floor is mostly noise, whose causes are not worth telling.
 _NEAR_FLOOR = 2
 
 
 @findings_of.register
-def assessment_findings(found: Assessment, given: Given) -> Findings:
+def assessment_findings(found: Assessment, given: Given, lead: bool = True) -> Findings:
+    """`lead` says how much safer the best candidate is than the next, where they share starts."""
     posterior, tolerance, every = found.posterior, given.tolerance, list(found.candidates.values())
     bounds = {candidate.name: candidate.bound for candidate in every}
     passed = {c.name: certified(c.bound, tolerance, c.reason) for c in every}
     entries = [_entry(candidate, passed[candidate.name], tolerance) for candidate in every]
 
     def each(part: Callable[[Candidate], Iterator[Block]]) -> Iterator[Block]:
-        for candidate in every[:MOST_DETAILED]:
-            yield from [Heading(candidate.name)] * (len(every) > 1)
-            yield from part(candidate)
+        return each_detailed(list(bounds), lambda name: part(found.candidates[name]))
 
     key = (
         "This is what each column adds to the shortfall, on average under the worst "
@@ -48,15 +51,18 @@ def assessment_findings(found: Assessment, given: Given) -> Findings:
     )
     check, named = posterior.check.sentences(), bool(posterior.feature_names)
     sections = [
-        Section("How large the shortfall may be", partial(losses, bounds, tolerance, "shortfall")),
+        Section(
+            "How large the shortfall may be",
+            partial(losses, bounds, tolerance, "shortfall", note=_MISHAPS * found.task.normalised),
+        ),
         Section("Where the risk lies", lambda: [key, *each(partial(_causes, found))]),
         *[
             Section("The worst plausible reward", lambda: each(partial(_worst, posterior))),
             Section("What is wanted", partial(weights, posterior), True),
         ]
         * named,
-        *[Section("Model check", lambda: [Points(check)], True)] * bool(check),
-        Section("Assumptions", lambda: [Points([*found.assumptions, found.blind_spot])], True),
+        *[Section("Model check", lambda: [Bullets(check)], True)] * bool(check),
+        Section("Assumptions", lambda: [Bullets([*found.assumptions, found.blind_spot])], True),
         Section(
             "Settings and convergence",
             lambda: settings(posterior, found.best.bound, tolerance, _hashes(found.task.runs)),
@@ -67,7 +73,7 @@ def assessment_findings(found: Assessment, given: Given) -> Findings:
         judgement(passed, tolerance) + found.verdict,
         None if tolerance is None else any(passed.values()),
         found.best.reason,
-        summary=[found.meaning, *_summary(found, passed)],
+        summary=[found.meaning, *_summary(found, passed, lead)],
         warnings=[line for line in found.warnings() if line != found.best.reason],
         next_step=_next_step(every, tolerance),
         sections=sections,
@@ -114,7 +120,7 @@ def enough_findings(found: Enough, given: Given) -> Findings:
 
 @findings_of.register
 def tuned_findings(found: TunedController, given: Given) -> Findings:
-    base = assessment_findings(found.assessment, given)
+    base = assessment_findings(found.assessment, given, lead=False)
     names = "improved", "parameters", "searched", "gain", "least_gain", "evaluations"
     listed = ",".join(f"{value:.6g}" for value in found.parameters)
     return replace(
@@ -155,7 +161,7 @@ def _posterior_fields(found: Assessment | Enough) -> dict[str, Any]:
     }
 
 
-def _summary(found: Assessment, passed: dict[str, bool | None]) -> Iterator[Block]:
+def _summary(found: Assessment, passed: dict[str, bool | None], lead: bool) -> Iterator[Block]:
     every, words = found.candidates.values(), {True: "certified", False: "not certified", None: ""}
     columns: dict[str, list[Any]] = {
         "Candidate": [c.name for c in every],
@@ -164,8 +170,7 @@ def _summary(found: Assessment, passed: dict[str, bool | None]) -> Iterator[Bloc
         "Failures": list(map(_failures, every)),
         "Verdict": [words[passed[c.name]] for c in every],
     }
-    columns = {name: cells for name, cells in columns.items() if set(cells) != {""}}
-    yield Table(list(columns), list(zip(*columns.values(), strict=True)))
+    yield Table.of({name: cells for name, cells in columns.items() if set(cells) != {""}})
     if len(every) > 1:
         draw = partial(plot_ranking, found)
         yield Figure("The bounds on one scale; lower is safer", draw, rows_size(len(every)))
@@ -174,16 +179,16 @@ def _summary(found: Assessment, passed: dict[str, bool | None]) -> Iterator[Bloc
         f"{found.best.rollouts:,} held-out demonstrations would get."
     )
     first, second, *_ = *every, None
-    if first and second and share_starts(first.shortfall, second.shortfall):
-        lead = found.gain(first.name, second.name)
+    if lead and first and second and share_starts(first.shortfall, second.shortfall):
+        least = found.gain(first.name, second.name).least
         yield (
             f"On their shared starts, {first.name} is safer than {second.name} by at least "
-            f"{lead.least:.2g}."
-            if lead.least > 0
+            f"{least:.2g}."
+            if least > 0
             else f"Their shared starts do not tell {first.name} from {second.name}."
         )
     if risky := [c for c in every if c.causes and c.bound.value > _NEAR_FLOOR * c.floor]:
-        yield Points([f"The risk of {c.name}: {'; '.join(map(str, c.causes))}." for c in risky])
+        yield Bullets([f"The risk of {c.name}: {'; '.join(map(str, c.causes))}." for c in risky])
 
 
 def _failures(candidate: Candidate) -> str:
@@ -199,7 +204,7 @@ def _next_step(every: list[Candidate], tolerance: float | None) -> list[Block]:
     lines = [f"{c.name}: {c.advice(tolerance)}" for c in every if not c.certifies(tolerance)]
     if len(lines) < len(every):
         lines.insert(0, "Check the assumptions against your system before you rely on a policy.")
-    return [Points(lines)]
+    return [Bullets(lines)]
 
 
 def _hashes(runs: Runs) -> dict[str, str]:

@@ -15,13 +15,9 @@ def certificate_findings(found: Certificate, given: Given) -> Findings:
     check_source(bound, posterior, policy)
     passed, reason, learned = found.certified, found.reason, policy is posterior.policy
     scales = {b.normalised: b for b in (bound, found.other)}
+    words = {True: "normalised", False: "absolute"}
     rows: list[tuple[object, ...]] = [
-        (
-            f"{b.risk} of the {'normalised' if b.normalised else 'absolute'} loss",
-            b.value,
-            b.estimate,
-        )
-        for b in scales.values()
+        (f"{b.risk} of the {words[n]} loss", b.value, b.estimate) for n, b in scales.items()
     ]
     baselines = {"feature counts": found.feature_count_bound, "Hoeffding": found.hoeffding_bound}
     rows += [(f"Baseline: {name}", b, None) for name, b in baselines.items() if b is not None]

@@ -37,6 +37,7 @@ def comparison_findings(found: Mapping[str, Bound], given: Given) -> Findings:
     )
     together = round(1 - sum(1 - bound.confidence for bound in bounds.values()), 12)
     overall = None if tolerance is None else any(passed.values())
+    meaning = explanation(lowest, withheld.get(best))
     said = f" All the bounds hold together with {100 * together:.4g}% confidence."
     return Findings(
         "Safety report: policies compared",
@@ -44,7 +45,7 @@ def comparison_findings(found: Mapping[str, Bound], given: Given) -> Findings:
         overall,
         reason,
         [
-            f"For {best}: {explanation(lowest, withheld.get(best))}{said * (not withheld)}",
+            f"For {best}: {meaning[0].lower()}{meaning[1:]}{said * (not withheld)}",
             *ranking(bounds, tolerance),
         ],
         warnings=[

@@ -12,7 +12,7 @@ from safelfd.infer.failure import FailureFit
 from safelfd.infer.fit import STEP, EntropyFit
 from safelfd.infer.intervals import FEW_CLUSTERS, Estimate
 from safelfd.model.labels import Labels
-from safelfd.report.document import Block, Findings, Points, Section, Table, Terms, counted
+from safelfd.report.document import Block, Bullets, Findings, Section, Table, Terms, counted
 from safelfd.report.results import Given, findings_of
 
 #: Up to this many labels in the `demonstrator` column are compared without being asked for.
@@ -100,7 +100,9 @@ def with_counterfactual(found: Findings, changed: Counterfactual) -> Findings:
 
 
 def _adding(found: Findings, title: str, blocks: list[Block], fields: dict[str, Any]) -> Findings:
-    sections = [*found.sections[:-1], Section(title, lambda: blocks, True), found.sections[-1]]
+    sections = sorted(
+        [*found.sections, Section(title, lambda: blocks, True)], key=lambda s: not s.brief
+    )
     return replace(found, sections=sections, fields={**found.fields, **fields})
 
 
@@ -142,13 +144,13 @@ def _table_findings(fit: EntropyFit) -> Findings:
 
 def _point_findings(fit: EntropyFit) -> Findings:
     """A fit with no standard errors: failures moved it, or it has too many features."""
-    columns = {"Weight": list(fit.estimates.values())}
+    columns = {
+        "Feature": list(fit.estimates),
+        "Weight": [f"{x:+.4g}" for x in fit.estimates.values()],
+    }
     if isinstance(fit, FailureFit) and fit.push.any():
-        columns["Push from failures"] = list(fit.push / fit.problem.feature_scale)
-    rows = list(
-        zip(fit.estimates, *([f"{x:+.4g}" for x in c] for c in columns.values()), strict=True)
-    )
-    summary: list[Block] = [Table(("Feature", *columns), rows, "Every weight" * (len(rows) > 60))]
+        columns["Push from failures"] = [f"{x:+.4g}" for x in fit.push / fit.problem.feature_scale]
+    summary: list[Block] = [Table.of(columns, "Every weight" * (len(fit.estimates) > 60))]
     if fit.step_reward:
         summary.append(
             f"Every step also earns {fit.step_reward:+.2f}, which sets how soon episodes end."
@@ -172,7 +174,7 @@ def _assumptions(fit: EntropyFit) -> Iterator[Block]:
     ]
     if any(task.mdp.estimated for task in fit.estimator.tasks):
         lines.append("They include the sampling error of the counted dynamics and features.")
-    yield Points(lines)
+    yield Bullets(lines)
 
 
 def _extent(fit: EntropyFit) -> str:

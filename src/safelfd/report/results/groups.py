@@ -12,7 +12,7 @@ from safelfd.report.results import Given, findings_of
 def group_findings(found: GroupComparison, given: Given) -> Findings:
     tolerance, bounds = given.tolerance, {str(name): b for name, b in found.bounds.items()}
     rows = [
-        (f"{a} less {b}", feature, f"{gap.median:+.3f}", f"{gap.low:+.3f} to {gap.high:+.3f}")
+        (f"{a} less {b}", feature, *gap.cells("+.3f"))
         for (a, b), gaps in found.differences.items()
         for feature, gap in sorted(gaps.items(), key=lambda item: -abs(item[1].median))
     ]

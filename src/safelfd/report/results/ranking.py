@@ -79,7 +79,7 @@ def _table(found: Ranking, episodes: Sequence[RankedEpisode], folded: str = "") 
     if len(set(found.data.tasks or ())) > 1:
         columns["Task"] = [None if e.task is None else str(e.task) for e in episodes]
     columns["Reason"] = [e.reason for e in episodes]
-    return Table(list(columns), list(zip(*columns.values(), strict=True)), folded)
+    return Table.of(columns, folded)
 
 
 def _operators(found: Ranking) -> Iterator[Block]:
@@ -96,7 +96,7 @@ def _plots(found: Ranking) -> Iterator[Block]:
     scores = partial(draw_scores, found.episodes, None if others else threshold)
     yield Figure("Every episode's score.", scores)
     for ranked in found.episodes[: min(max(len(found.outliers), _PLOTTED), _MOST_PLOTTED)]:
-        caption = f"Episode {ranked.episode}{'' if ranked.outlier else ', no outlier'}"
+        caption = f"Episode {ranked.episode}{'' if ranked.outlier else ' (not an outlier)'}"
         yield Figure(f"{caption}: {ranked.reason}.", partial(draw_episode, found, ranked))
 
 
