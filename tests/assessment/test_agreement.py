@@ -25,7 +25,7 @@ def test_an_observation_matches_the_dense_formula_and_lifting_changes_nothing(co
 @pytest.mark.parametrize("count", [30, 600])
 def test_the_baseline_is_one_short_and_the_returns_keep_their_spread(count):
     vectors = np.random.default_rng(1).normal(0, 0.1, (count, 40)) + np.eye(40)[0]
-    law = agree(vectors, vectors[:0], vectors.mean(axis=0)).law
+    law = agree(vectors, vectors[:0], vectors.mean(axis=0))[0]
     gap, away = vectors.mean(axis=0), vectors - vectors.mean(axis=0)
     assert (gap @ law.mean, law.variance(gap)) == pytest.approx((1, 0), abs=1e-9)
     squares = law.variance(away).sum() + np.square(away @ law.mean).sum()

@@ -82,3 +82,16 @@ def test_a_feature_that_no_decision_touches_is_set_aside_or_undetermined():
     assert check.set_aside == ("closet",)
     assert "wet" not in check.undetermined
     assert "closet" in sl.sample_rewards(mdp, demos, sl.Softmax(100), rng=0).check.undetermined
+
+
+@pytest.mark.parametrize("truthful", [True, False])
+def test_preferences_that_chance_explains_withhold_the_verdict(truthful):
+    mdp, rng = sl.random_grid(4, 3, rng=0), np.random.default_rng(1)
+    runs = sl.simulate(sl.Policy.uniform(mdp), 120, 10, rng=0)
+    worth = runs.feature_counts() @ [0.6, -0.3, 0.1] if truthful else rng.random(120)
+    pairs = [sorted((i, i + 60), key=lambda j: -worth[j]) for i in range(60)]
+    posterior = sl.sample_rewards(mdp, evidence=[sl.Preferences(runs, pairs)], rng=0)
+    found = sl.certify(posterior.policy, posterior, 100)
+    assert found.certified == truthful == ("than chance" not in found.verdict)
+    named = sl.Runs.of(runs.feature_counts()[:, None], "abc").preferring(pairs)
+    assert sl.assess(named, named, normalised=False, rng=0).best.certifies(100) == truthful

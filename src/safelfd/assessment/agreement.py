@@ -10,8 +10,6 @@ Directions in which they never vary keep their prior: a policy that goes there g
 Failed runs narrow those directions, by a loose observation of how bad each is.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from safelfd.model.arrays import Floats
@@ -28,15 +26,11 @@ _FAILURE, _FAILURE_SD = 0.7, 0.4
 _DIRECTIONS = 10
 
 
-class Agreement(NamedTuple):
-    """The law, and what turns each demonstration's fitted deviation into its held-out one."""
+def agree(successes: Floats, failures: Floats, gap: Floats) -> tuple[GaussianLaw, Floats]:
+    """From the vectors of successful and of failed episodes, and the gap to the baseline.
 
-    law: GaussianLaw
-    inflation: Floats
-
-
-def agree(successes: Floats, failures: Floats, gap: Floats) -> Agreement:
-    """From the vectors of successful and of failed episodes, and the gap to the baseline."""
+    Beside the law comes what turns each success's fitted deviation into its held-out one.
+    """
     count, centre = len(successes), successes.mean(axis=0)
     away = successes - centre
     law = GaussianLaw.isotropic(len(gap), _REACH / float(np.linalg.norm(gap)))
@@ -57,4 +51,4 @@ def agree(successes: Floats, failures: Floats, gap: Floats) -> Agreement:
         rows = rows / sd[:, None]
         law = law.observed(law.directions(rows), _FAILURE / sd - rows @ law.mean, 1)
     leverage = found.left**2 @ (1 - kept[best]) + 1 / count
-    return Agreement(law, 1 / np.maximum(1 - leverage, 1e-12))
+    return law, 1 / np.maximum(1 - leverage, 1e-12)

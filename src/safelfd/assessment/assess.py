@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from safelfd.assessment.agreement import SPREAD
 from safelfd.assessment.basis import column_names
 from safelfd.assessment.candidate import Candidate, judge_candidate
-from safelfd.assessment.gain import Gain, gain
+from safelfd.assessment.gain import Lead, gain
 from safelfd.assessment.outcomes import as_runs
 from safelfd.assessment.shortfall import Shortfall, checked_rollouts
 from safelfd.assessment.task import RolloutTask
@@ -50,7 +50,7 @@ class Assessment:
         """The first candidate."""
         return next(iter(self.candidates.values()))
 
-    def gain(self, better: str, worse: str) -> Gain:
+    def gain(self, better: str, worse: str) -> Lead:
         """How much lower one candidate's risk is than another's. Shared starts make it surer."""
         names, every = Labels(self.candidates), list(self.candidates.values())
         a, b = (every[names.position(name, "candidate")] for name in (better, worse))

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from safelfd.assessment.clocks import find_clocks
+from safelfd.curate.clocks import find_clocks
 from safelfd.errors import InputError
 from safelfd.model.arrays import Bools, Floats, Ints
 from safelfd.model.episodes import Episodes, Frames

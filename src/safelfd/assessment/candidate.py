@@ -1,28 +1,29 @@
 """One policy's bound, what lies behind it, and any reason to withhold its verdict."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from scipy import special
 
 from safelfd.assessment.agreement import SPREAD
 from safelfd.assessment.causes import Cause, Causes
-from safelfd.assessment.clocks import ticking
 from safelfd.assessment.outlook import Advice, Outlook
 from safelfd.assessment.shortfall import Shortfall
 from safelfd.assessment.task import RolloutTask
 from safelfd.bounds.bound import Bound, bound_loss, check_tolerance
+from safelfd.curate.clocks import ticking_columns
 from safelfd.model.episodes import Frames
 from safelfd.model.labels import Labels
-from safelfd.model.runs import Runs
 from safelfd.numerics.means import rate_limit
 from safelfd.numerics.risk import Risk
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Candidate:
-    """One policy's result. Its `bound` is on the shortfall, and negative if it is surely better.
+    """One policy's result. Its `bound` is on the shortfall.
+
+    In absolute units the bound is negative if the policy is surely better than the runs. In
+    normalised units it also allows for mishaps that no rollout showed, so that takes many rollouts.
 
     Attributes:
         reason: why it is certified at no tolerance, and what to do; usually None.
@@ -144,7 +145,7 @@ def judge_candidate(
     return Candidate(
         name,
         len(rollouts),
-        replace(bound, objection=partial(_stated, reason)),
+        replace(bound, objection=lambda margin: reason),
         reason,
         failures,
         rate_limit(*failures, confidence) if failures[1] else None,
@@ -159,13 +160,11 @@ def judge_candidate(
     )
 
 
-def _stated(reason: str | None, margin: float) -> str | None:
-    return reason
-
-
 def _reason(name: str, shortfall: Shortfall) -> str | None:
     """Why the bound cannot be taken at its word, if there is a reason."""
     task, own, runs = shortfall.task, shortfall.rollouts, shortfall.task.runs
+    if objection := task.check.objection:
+        return f"{name} is not certified at any tolerance. {objection}"
     if shortfall.fails_more:
         return (
             f"{name} is not certified at any tolerance: it failed in {own.failed.sum():,} of "
@@ -180,19 +179,12 @@ def _reason(name: str, shortfall: Shortfall) -> str | None:
             "the rollouts' outcomes, or leave --absolute out."
         )
     clocks = set(task.check.clocks)
-    if clocks and (stopped := Labels(sorted(clocks & _ticking(runs) - _ticking(own)))):
+    if clocks and (
+        stopped := Labels(sorted(clocks & ticking_columns(runs) - ticking_columns(own)))
+    ):
         return (
             f"{name} is not certified at any tolerance: {stopped.preview()} runs like a clock in "
             "the demonstrations, and was left out, but does not in these rollouts. If it is a "
             "clock, remove it from both; if not, the policy fails to move it."
         )
     return None
-
-
-def _ticking(runs: Runs) -> set[str]:
-    tables: list[tuple[Frames, tuple[str, ...]]] = [(runs.features, runs.feature_names)]
-    if raw := runs.raw:
-        tables += [(raw.states, raw.state_names), (raw.actions, raw.action_names)]
-    return {
-        names[i] for values, names in tables for i in ticking(values, runs.offsets).nonzero()[0]
-    }

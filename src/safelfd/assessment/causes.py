@@ -12,6 +12,13 @@ from safelfd.model.arrays import Floats
 from safelfd.model.episodes import Frames
 
 _PHASES = "at the start", "early on", "midway", "late on", "at the end"
+#: How a column's mean, spread and movement differ, and how the extras do: for less, and for more.
+_WORDS = ("is lower", "is higher"), ("varies less", "varies more"), ("moves less", "moves more")
+_EXTRA_WORDS = {
+    EXTRAS[0]: ("is shorter", "is longer"),
+    EXTRAS[1]: ("is rarer", "is commoner"),
+    EXTRAS[2]: ("leaves work undone",) * 2,
+}
 #: A total that differs by less than this, in steps' worth, differs by rounding error.
 _ROUNDING = 1e-6
 #: An undetermined weight is named if it alone gives this share of the shortfall's spread.
@@ -127,15 +134,8 @@ class Causes:
         task, gap = self.shortfall.task, self.shortfall.gap
         columns = column_names(task.runs.raw) if task.runs.raw else ()
         if name not in columns:
-            more = int(gap[(*task.feature_names, *EXTRAS).index(name)] < 0)
-            words = (
-                ("is shorter", "is longer"),
-                ("is rarer", "is commoner"),
-                ("leaves work undone",) * 2,
-            )
-            return None, dict(zip(EXTRAS, words, strict=True)).get(name, ("is lower", "is higher"))[
-                more
-            ]
+            more = gap[(*task.feature_names, *EXTRAS).index(name)] < 0
+            return None, _EXTRA_WORDS.get(name, _WORDS[0])[int(more)]
         column, measures = columns.index(name), []
         moves = task.runs.raw and column < len(task.runs.raw.state_names)
         for frames in self._standard:
@@ -149,11 +149,6 @@ class Causes:
             measures.append([[p.mean() for p in np.array_split(c, len(_PHASES))] for c in curves])
         excess = np.subtract(measures[1], measures[0])
         kind, phase = np.unravel_index(np.abs(excess).argmax(), excess.shape)
-        words = (
-            ("is lower", "is higher"),
-            ("varies less", "varies more"),
-            ("moves less", "moves more"),
-        )
         steady = (excess[kind] / excess[kind, phase] > 0.5).all() if excess.any() else True
         when = "throughout" if steady else _PHASES[phase]
-        return when, words[kind][int(excess[kind, phase] > 0)]
+        return when, _WORDS[kind][int(excess[kind, phase] > 0)]

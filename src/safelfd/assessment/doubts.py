@@ -22,18 +22,7 @@ _ODD = 0.7
 
 def find_doubts(runs: Runs) -> tuple[dict[Label, str], Bools]:
     """The outliers among the successes, the worst first, with reasons; and the typical runs."""
-    successes, count = ~runs.failed, len(runs)
-    episodes = runs.raw or Episodes(
-        runs.names,
-        runs.offsets,
-        runs.features,
-        runs.features[:, :0],
-        runs.feature_names,
-        (),
-        np.full((count, len(runs.feature_names)), np.nan),
-        successes,
-        runs.failed,
-    )
+    successes, episodes = ~runs.failed, runs.raw or _features_as_states(runs)
     moves = (np.ptp(p, axis=0).any() for e in episodes for p in (e.states, e.actions))
     if successes.sum() < _LEAST or np.median(runs.lengths) < _LEAST or not any(moves):
         return {}, successes
@@ -43,3 +32,9 @@ def find_doubts(runs: Runs) -> tuple[dict[Label, str], Bools]:
     odd = odd[: int(_MOST_SHARE * successes.sum())]
     successes[[runs.names.position(e.episode, "episode") for e in odd]] = False
     return {e.episode: e.reason for e in odd if e.outlier}, successes
+
+
+def _features_as_states(runs: Runs) -> Episodes:
+    columns = runs.features, runs.features[:, :0], runs.feature_names, ()
+    final = np.full((len(runs), len(runs.feature_names)), np.nan)
+    return Episodes(runs.names, runs.offsets, *columns, final, ~runs.failed, runs.failed)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from safelfd.assessment.basis import Basis, column_names, frozen
-from safelfd.assessment.clocks import find_clocks
+from safelfd.curate.clocks import find_clocks
 from safelfd.errors import InputError
 from safelfd.model.arrays import Bools, Floats
 from safelfd.model.labels import Labels

@@ -13,7 +13,7 @@ from safelfd.numerics.risk import Risk
 _RESAMPLES = 200
 
 
-class Gain(NamedTuple):
+class Lead(NamedTuple):
     """A fall in the risk of the shortfall: an estimate, and a lower confidence limit."""
 
     estimate: float
@@ -29,7 +29,7 @@ def share_starts(one: Shortfall, other: Shortfall) -> bool:
 
 def gain(
     better: Shortfall, worse: Shortfall, risk: Risk, confidence: float, paired: bool = False
-) -> Gain:
+) -> Lead:
     """With `paired`, the rollouts are known to share their seeds."""
     rng, paired = (
         np.random.default_rng([better.task.rewards.seed, 6]),
@@ -43,6 +43,6 @@ def gain(
         worse.risk(risk, a if paired else b) - better.risk(risk, a)
         for a, b in zip(own, other, strict=True)
     ]
-    return Gain(
+    return Lead(
         worse.risk(risk) - better.risk(risk), float(np.quantile(gains, 1 - confidence)), paired
     )

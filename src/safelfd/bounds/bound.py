@@ -49,11 +49,8 @@ class Bound:
     def reason(self, tolerance: float | None = None) -> str | None:
         """Why a verdict at this tolerance is withheld, with the remedy."""
         margin = 0.0 if tolerance is None else tolerance - self.value
-        return (
-            self.objection(margin if self.normalised else min(margin, 0))
-            if self.objection
-            else None
-        )
+        margin = margin if self.normalised else min(margin, 0)
+        return self.objection(margin) if self.objection else None
 
     def __repr__(self) -> str:
         return (

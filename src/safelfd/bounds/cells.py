@@ -40,7 +40,7 @@ _REMEDY = (
 
 
 @dataclass(frozen=True)
-class Trial:
+class Followed:
     """A policy's feature counts over a logged episode's length: discounted, then not.
 
     `by_cells` is (2, k) on the problem's own dynamics, and `by_run` (2, runs, k) in the simulator.
@@ -87,7 +87,7 @@ def discrepancy(
         if baseline:
             other = trial(baseline)
             by_cells, by_run = found.by_cells - other.by_cells, found.by_run - other.by_run
-            found = Trial(by_cells, by_run, found.ended, max(found.lost, other.lost))
+            found = Followed(by_cells, by_run, found.ended, max(found.lost, other.lost))
         cells, raw, error = (values[0] for values in found.values(weights))
         if abs(raw - cells) > allowed + 2 * error + _TINY:
             return f"the value over a logged episode is {raw:.4g}, where the cells say {cells:.4g}"
@@ -123,7 +123,7 @@ def _fitted(mdp: MDP) -> "RawDynamics":
 
 
 @lru_cache(maxsize=8)
-def trial(policy: Policy) -> Trial:
+def trial(policy: Policy) -> Followed:
     """Follow a policy by the cells' counts and in the simulator, from the same starts."""
     mdp, dynamics = policy.mdp, _fitted(policy.mdp)
     with serial_blas():
@@ -136,7 +136,7 @@ def trial(policy: Policy) -> Trial:
         collected[:, dynamics.raw] = runs.features[step]
         by_run += discounts[:, step, None, None] * collected
     ended, lost = float((runs.ending >= 0).mean()), float(runs.lost.mean())
-    return Trial(_by_cells(policy), by_run, ended, lost)
+    return Followed(_by_cells(policy), by_run, ended, lost)
 
 
 def _by_cells(policy: Policy) -> Floats:
@@ -171,7 +171,7 @@ def _strays(policy: Policy) -> str | None:
     return _lost(found)
 
 
-def _lost(found: Trial) -> str | None:
+def _lost(found: Followed) -> str | None:
     if found.lost > _SLACK / 2:
         return f"{found.lost:.0%} of the policy's runs leave the range that was logged"
     return None
@@ -208,9 +208,8 @@ def _range(policy: Policy, weights: Floats) -> tuple[Floats, tuple[Floats, Float
     """The best values that the cells promise, and a random policy's by them and simulated."""
     mdp = policy.mdp
     best = _by_cells(plan(mdp, weights).policy) @ weights
-    return np.maximum(best, trial(policy).by_cells @ weights), trial(_random(mdp)).values(weights)[
-        :2
-    ]
+    by_cells, simulated, _ = trial(_random(mdp)).values(weights)
+    return np.maximum(best, trial(policy).by_cells @ weights), (by_cells, simulated)
 
 
 @lru_cache(maxsize=2)

@@ -99,14 +99,12 @@ def compare_groups(
         name: _shape(rng.choice(p.rewards.stream.first.flat(), size), idle)
         for name, p in posteriors.items()
     }
+    names = rewards.space.names
     differences = {
-        (a, b): dict(
-            zip(
-                map(str, rewards.space.names),
-                map(Interval.of, (shapes[a] - shapes[b]).T),
-                strict=True,
-            )
-        )
+        (a, b): {
+            str(n): Interval.of(gap)
+            for n, gap in zip(names, (shapes[a] - shapes[b]).T, strict=True)
+        }
         for a, b in combinations(groups, 2)
     }
     bounds, each = {}, shared_confidence(confidence, len(groups))

@@ -32,7 +32,7 @@ _STEPS, _FEWEST_RUNS, _MOST_RUNS = 50_000, 100, 1000
 
 
 @dataclass(frozen=True)
-class Runs:
+class SimulatedRuns:
     """Simulated runs: (steps, runs) pairs, −1 after the end, and the terminal state reached or −1.
 
     `features` is (steps, runs, those of `RawDynamics.raw`). A run that is `lost` left the logged
@@ -93,7 +93,7 @@ class RawDynamics:
         self.hidden = self._hidden(missed, known, half)
         self.remembered = self._remembered(change, missed, known, half)
 
-    def run(self, policy: Policy) -> Runs:
+    def run(self, policy: Policy) -> SimulatedRuns:
         """Follow a policy from the starts. Every policy meets the same random numbers."""
         mdp, steps, policy = self.mdp, self.steps, policy.completed()
         generator, begin = np.random.default_rng(0), self.starts
@@ -123,7 +123,7 @@ class RawDynamics:
             if len(live := live[~lost[live]]):
                 state[live] = steps.locate(x[live], context[live])
                 ending[live] = np.where(mdp.terminal[state[live]], state[live], -1)
-        return Runs(pairs, features, ending, lost)
+        return SimulatedRuns(pairs, features, ending, lost)
 
     def _step(self, x: Floats, context: Ints, action: Ints, pick: Floats) -> tuple[Floats, Ints]:
         """The changes beside the features, and the logged steps that they were modelled on."""

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from safelfd.curate.clocks import steady
 from safelfd.errors import InputError
 from safelfd.model.arrays import Bools, Floats, Ints
 from safelfd.model.episodes import Episodes, Frames
@@ -96,7 +97,8 @@ def measure(episodes: Episodes) -> Motion:
     resting = _resting(path, following - frames, reach / scale, in_state)
     importance *= np.where(resting, 0.1, 1)
     weights = np.zeros(len(names))
-    timed = in_state & ~_clocks(variance, reach, speed * (lengths[:, None] - 1))
+    # A clock keeps moving, and would hide a frozen robot.
+    timed = in_state & ~steady(variance, reach, speed * (lengths[:, None] - 1))
     weights[used] = importance / scale * (timed if timed.any() else in_state)
     steps = _step_sizes(episodes, weights)
     usual = np.median([step.mean() for step in steps if len(step)])
@@ -182,12 +184,6 @@ def _resting(path: Singles, change: Singles, reach: Floats, in_state: Bools) -> 
     own /= own.std(1, keepdims=True) + 1e-6
     # Between unrelated episodes, the mean of n such paths has the variance 1 / n.
     return twitches & (own.mean(0).var(0) < 0.1 + 1 / len(path))
-
-
-def _clocks(variance: Floats, reach: Floats, travel: Floats) -> Bools:
-    """Columns that mostly run one way at an even rate. They would hide a frozen robot."""
-    steady = (travel <= 1.001 * reach) & (np.abs(12 * variance - reach**2) < 0.1 * reach**2)
-    return steady.mean(0) > 0.9
 
 
 def _step_sizes(episodes: Episodes, weights: Floats) -> list[Floats]:

@@ -12,6 +12,7 @@ from safelfd.evidence.judgements import OutcomeLikelihood
 from safelfd.model.arrays import Bools, Floats, Ints, Label
 from safelfd.model.demos import Demos
 from safelfd.model.labels import Labels
+from safelfd.model.runs import preference_rows
 from safelfd.planning.reward_space import RewardSpace
 from safelfd.planning.survey import Survey
 
@@ -101,8 +102,7 @@ class Preferences(_Judged):
         self.judgements()
 
     def judgements(self) -> tuple[Bools, Ints]:
+        if not self.pairs:
+            raise InputError("give at least one preference")
         names = Labels(self.episodes.names)
-        index = [[names.position(name, "episode") for name in pair] for pair in self.pairs]
-        if not index or any(len(pair) != 2 or pair[0] == pair[1] for pair in index):
-            raise InputError("give at least one preference, each naming two different episodes")
-        return np.ones(len(names), dtype=bool), np.array(index)
+        return np.ones(len(names), dtype=bool), preference_rows(names, self.pairs)

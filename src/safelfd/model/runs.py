@@ -133,11 +133,7 @@ class Runs:
 
     def preferring(self, pairs: Iterable[tuple[Label, Label]]) -> Self:
         """These runs with preferences: pairs of a better and a worse episode's name."""
-        index = [[self.names.position(name, "episode") for name in pair] for pair in pairs]
-        if wrong := [pair for pair in index if len(pair) != 2 or pair[0] == pair[1]]:
-            named = [self.names[i] for i in wrong[0]]
-            raise InputError(f"the preference {named} must name two different episodes")
-        return replace(self, preferences=np.array(index, dtype=np.int64).reshape(-1, 2))
+        return replace(self, preferences=preference_rows(self.names, pairs))
 
     def matched(self, other: "Runs") -> Self:
         """These runs with the other's columns, in the other's order."""
@@ -213,3 +209,12 @@ class Runs:
         if self.succeeded is None:
             return f"{len(self):,} episodes of {features}{pairs}"
         return f"{len(self):,} runs of {features} ({self.succeeded.sum():,} successful{pairs})"
+
+
+def preference_rows(names: Labels, pairs: Iterable[tuple[Label, Label]]) -> Ints:
+    """(pairs, 2) positions of the episodes that each pair names."""
+    index = [[names.position(name, "episode") for name in pair] for pair in pairs]
+    if wrong := [pair for pair in index if len(pair) != 2 or pair[0] == pair[1]]:
+        named = [names[i] for i in wrong[0]]
+        raise InputError(f"the preference {named} must name two different episodes")
+    return np.array(index, dtype=np.int64).reshape(-1, 2)

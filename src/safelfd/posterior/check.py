@@ -34,6 +34,9 @@ _TRAITS = (
     *("slip", "concentration", "drift"),
     *("slope", "threshold", "wrong_labels", "preference_slope", "wrong_preferences"),
 )
+#: The Bayes factor that judgements alone need against chance. Random ones reach it at most a third
+#: of the time (Markov's inequality), and in practice far less often.
+_LEAST_JUDGED_ODDS = 3
 _MOST_LISTED = 8
 _VERDICTS = (
     (0.02, _CLOSE),
@@ -56,9 +59,8 @@ class Surprise:
 
     def __str__(self) -> str:
         often = f", {self.times} times in all" if self.times > 1 else ""
-        return (
-            f"{self.action} in state {self.state} (episode {self.episode}, step {self.step}{often})"
-        )
+        where = f"episode {self.episode}, step {self.step}{often}"
+        return f"action {self.action} in state {self.state} ({where})"
 
 
 @dataclass(frozen=True)
@@ -80,10 +82,12 @@ class ModelCheck:
         regret: what the steps gave away, from 0 (optimal) to 1 (as much as random actions).
         traits: the posterior median of each of the evidence's parameters.
         unexplained: decisions that under 1% of the plausible rewards make best, commonest first.
-        undetermined: features whose weights are about as uncertain as before the demonstrations.
+        undetermined: features whose weights keep three quarters of their prior spread, and about
+            their prior mean.
         flawless: the share of the plausible rewards under which every step is the best action.
         best_regret: the regret of the best third of the demonstrators.
         log_odds: of the default model against people who act at random but keep their habits.
+            With only labels or preferences, it is against their being given at random.
         skills: each demonstrator's, the best first, if there are several.
         set_aside: features that cannot change any choice; `blind` if that is all of them.
         copies: each feature that only repeats another, and that other.
@@ -135,6 +139,12 @@ class ModelCheck:
                 "constant feature of their own."
             )
         odds = np.inf if self.log_odds is None else self.log_odds
+        judged = not self.steps and self.traits.keys() & {"wrong_labels", "wrong_preferences"}
+        if judged and odds < np.log(_LEAST_JUDGED_ODDS):
+            return (
+                "No reward on these features explains the labels or preferences clearly better "
+                "than chance does. Give more of them, or add features for what they judge."
+            )
         # Among many people with few steps each, some third fits any reward by chance.
         regret = self.best_regret if odds > 0 else self.regret
         if all(regret < limit or odds > np.log(least) for limit, least in _LEAST_ODDS):
@@ -149,10 +159,12 @@ class ModelCheck:
     def verdict(self) -> str:
         """The regret in words, except where it misleads.
 
-        A vague posterior raises the regret and the mistake rate of anyone, so steps that many
-        plausible rewards make all best are only called consistent. Avoiding a few ruinous actions
-        makes the regret small however the rest are chosen, so it is called worse if some mistakes
-        are certain and they are over half as common as by chance.
+        It is close to optimal below 2%, mostly optimal below 15%, noisy below 40%, and then far
+        from optimal. A vague posterior raises anyone's regret, so steps that a tenth of the
+        plausible rewards make all best are called consistent, unless at least five of them are
+        close to optimal. Avoiding a few ruinous actions makes the regret small however the rest
+        are chosen, so noisy becomes far from optimal if some mistakes are certain and they are
+        over half as common as by chance.
         """
         found = next(words for limit, words in _VERDICTS if self.regret < limit)
         if (found != _CLOSE or self.steps < _FEW_STEPS) and self.flawless >= _FLAWLESS:
