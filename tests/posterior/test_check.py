@@ -94,4 +94,5 @@ def test_preferences_that_chance_explains_withhold_the_verdict(truthful):
     found = sl.certify(posterior.policy, posterior, 100)
     assert found.certified == truthful == ("than chance" not in found.verdict)
     named = sl.Runs.of(runs.feature_counts()[:, None], "abc").preferring(pairs)
-    assert sl.assess(named, named, normalised=False, rng=0).best.certifies(100) == truthful
+    warnings = sl.assess(named, named, normalised=False, rng=0).warnings()
+    assert any("than chance" in line for line in warnings) != truthful

@@ -121,9 +121,10 @@ class Assessment:
         return [line for line, applies in lines.items() if applies]
 
     def warnings(self) -> list[str]:
-        """What was left out of the runs, and each candidate's warnings."""
+        """What was left out of the runs or is not explained, and each candidate's warnings."""
+        check = self.posterior.check
         own = (line for found in self.candidates.values() for line in found.warnings())
-        return [*self.posterior.check.warnings(), *own]
+        return [*check.warnings(), *filter(None, [check.objection]), *own]
 
     def __repr__(self) -> str:
         return "\n".join([*map(str, self.candidates.values()), *self.warnings(), self.meaning])

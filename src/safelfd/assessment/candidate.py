@@ -163,8 +163,6 @@ def judge_candidate(
 def _reason(name: str, shortfall: Shortfall) -> str | None:
     """Why the bound cannot be taken at its word, if there is a reason."""
     task, own, runs = shortfall.task, shortfall.rollouts, shortfall.task.runs
-    if objection := task.check.objection:
-        return f"{name} is not certified at any tolerance. {objection}"
     if shortfall.fails_more:
         return (
             f"{name} is not certified at any tolerance: it failed in {own.failed.sum():,} of "
