@@ -41,7 +41,7 @@ def match(mdp, taken):
     decision = np.flatnonzero(taken)
     target = ChoiceShares.from_counts(mdp, decision, taken[decision])
     learner = Learner(SoftModel(mdp), target, regularisation=1e-9, tolerance=ERROR / HORIZON)
-    return learner.policy(learner.minimise())
+    return soft_policy(mdp, learner.minimise().weights[-1])
 
 
 def imitate(mdp, weights, expert):

@@ -4,26 +4,14 @@ python benchmarks/reading.py [--steps 1000000]
 """
 
 import argparse
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from commands import process
 
-# A child's own peak: the figure from wait4 would start at this process's size.
-MEASURED = """
-import re, sys, time
-from safelfd.cli.app import main
-import safelfd as sl
-try:
-    {}
-finally:
-    peak = re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1]
-    print(time.process_time(), int(peak) / 1024, file=sys.stderr)
-"""
+ROW = "{:44}{:6.2f} s CPU {:6} MB"
 
 
 def write_logs(folder: Path, steps: int) -> None:
@@ -47,16 +35,6 @@ def write_logs(folder: Path, steps: int) -> None:
     pl.DataFrame(common | sensors).write_csv(folder / "sensors.csv", float_precision=4)
 
 
-def measure(title: str, statement: str, folder: Path) -> None:
-    began = time.perf_counter()
-    command = [sys.executable, "-c", MEASURED.format(statement)]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    cpu, peak = map(float, done.stderr.split()[-2:])
-    print(f"{title:44}{time.perf_counter() - began:6.2f} s {cpu:6.2f} s CPU {peak:6.0f} MB")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=1_000_000)
@@ -69,10 +47,11 @@ def main() -> None:
             "5,000 states, shuffled CSV": "shuffled.csv --features cost,far",
             "5,000 states, CSV": "labels.csv --features cost,far",
         }.items():
-            command = ["model", *arguments.split(), "--out", "out", "--overwrite"]
-            measure(f"safelfd model: {title}", f"main({command})", folder)
+            used = process(f"model {arguments} --out out --overwrite", folder)
+            print(ROW.format(f"safelfd model: {title}", *used))
         statement = "sl.read_demos('out/demos.csv', sl.read_problem('out/problem.toml'))"
-        measure("Reading that problem and its demonstrations", statement, folder)
+        used = process("", folder, statement=statement)
+        print(ROW.format("Reading that problem and its demonstrations", *used))
 
 
 if __name__ == "__main__":

@@ -1,31 +1,33 @@
 """Time and peak memory of every feature, through Python and through the command.
 
-    python benchmarks/speed.py    # everything: about half an hour
+    python benchmarks/speed.py features    # or with no part, everything
     python benchmarks/speed.py bounds --only grid taxi
 
+- features: each case of features.py, small and large, through Python and as a whole process,
+  beside a baseline. Figures are CPU seconds on one thread.
 - bounds: a default posterior and bound on each problem, in a warm process of its own. The baseline
   is what the paper's walk would need: 10,000 solves by SciPy value iteration to 1e-4.
 - cores: the same on one thread and on two, for runs of over a second.
-- features: every other function on a small and a larger problem.
-- commands: whole processes, on the same two problems.
-- peers: the scripts that set one feature beside its own peer or baseline.
+- peers: the scripts that set one feature beside another library.
 """
 
 import argparse
+import contextlib
 import os
 import resource
 import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-from commands import LINES, process, write_inputs
+from commands import process
 
 HERE = Path(__file__).resolve().parent
-SMALL_AND_LARGE = ["grid", "900-states"]
+ONE_THREAD = {f"{x}_THREADS": "1" for x in ("NUMBA_NUM", "OMP_NUM", "OPENBLAS_NUM", "POLARS_MAX")}
 LONG_RUNS = [("grid", 20_000)] + [
     (name, 1000)
     for name in (
@@ -44,6 +46,8 @@ PEERS = (
     "improvement.py speed",
     "assess_study.py speed",
     "reading.py",
+    "formats.py",
+    "estimates.py --replicates 0",
 )
 
 
@@ -145,61 +149,35 @@ def problem_names():
     return list(PROBLEMS)
 
 
-def feature_times(name, seed, folder):
-    from problems import build
-
-    import safelfd as sl
-
-    demos, weights = build(name, seed)
-    mdp, files = demos.mdp, Path(folder)
-    random = sl.Policy.uniform(mdp)
-    mixed = demos + sl.simulate(sl.plan(mdp, -weights).policy, 5, 20, failed=True, rng=seed)
-    posterior = sl.sample_rewards(mdp, demos, rng=seed)
-    policy, certificate = posterior.policy, sl.certify(posterior.policy, posterior)
-    work = {
-        "plan": lambda: sl.plan(mdp, weights),
-        "evaluate": lambda: sl.evaluate(random, weights),
-        "simulate 1,000 episodes": lambda: sl.simulate(random, 1000, 100, rng=seed),
-        "bound a further policy": lambda: sl.bound(random, posterior),
-        "CVaR of it": lambda: sl.bound(random, posterior, sl.CVaR()),
-        "sample_rewards with failures": lambda: sl.sample_rewards(mdp, mixed, rng=seed),
-        "update_posterior": lambda: sl.update_posterior(posterior, demos[0], rng=seed),
-        "max_entropy": lambda: sl.max_entropy(mdp, demos),
-        "learn_from_failure": lambda: sl.learn_from_failure(mdp, mixed),
-        "sufficiency": lambda: sl.sufficiency(policy, posterior, 100),
-        "improve": lambda: sl.improve(policy, posterior),
-        "next_query": lambda: sl.next_query(policy, posterior),
-        "write and read a problem": lambda: sl.read_problem(sl.write_problem(mdp, files / name)),
-        "write_posterior": lambda: sl.write_posterior(posterior, files / "saved.nc"),
-        "read_posterior": lambda: sl.read_posterior(files / "saved.nc", mdp),
-        "write_report": lambda: sl.write_report(certificate, files / "r.html", posterior, policy),
-    }
-    times = {}
-    for title, job in work.items():
-        first = timed(job)[1]
-        times[title] = timed(job)[1] if first < 2 else first  # A first call may import a library.
-    return times
-
-
 def features(options):
-    names = options.only or SMALL_AND_LARGE
-    with tempfile.TemporaryDirectory() as folder:
-        columns = [apart(feature_times, name, options.seed, folder) for name in names]
-    heading("Feature", *(f"{name}, seconds" for name in names))
-    for title in columns[0]:
-        row(title, *(column[title] for column in columns))
+    apart(feature_rows, options)
 
 
-def commands(options):
-    names, columns = options.only or SMALL_AND_LARGE, []
-    for name in names:
-        with tempfile.TemporaryDirectory() as folder:
-            apart(write_inputs, name, options.seed, Path(folder))
-            columns.append([process(line, folder) for line in LINES])
-            columns[-1].append(process(LINES[1], folder, NUMBA_CACHE_DIR=folder))
-    heading("Command", *(f"{name}, {unit}" for name in names for unit in ("seconds", "MB")))
-    for line, *cells in zip([*LINES, "certify, compiling"], *columns, strict=True):
-        row(line, *(figure for cell in cells for figure in cell))
+def feature_rows(options):
+    os.environ.update(ONE_THREAD)
+    from features import CASES
+
+    heading("Feature", "Size", "Python", "Command", "Baseline", "Command, MB", "The baseline is")
+    for name in options.only or CASES:
+        case, sizes = CASES[name]
+        for size in sizes[: 1 if options.small else 2]:
+            with tempfile.TemporaryDirectory() as folder:
+                cells = one_feature(case, size, size == sizes[0], options.seed, folder)
+            row(name, f"{size:,}", *cells)
+
+
+def one_feature(case, size, small, seed, folder):
+    """Warm CPU seconds on one thread."""
+
+    def warm(job):
+        first = timed(job)[2]  # It may import a library, or load or compile a kernel.
+        return timed(job)[2] if small or first < 1 else first
+
+    with contextlib.chdir(folder), warnings.catch_warnings(action="ignore"):
+        work, line, baseline, *typed = case(size, seed)
+        ours, theirs = warm(work), warm(baseline)
+    seconds, peak = process(line, folder, *typed)
+    return ours, seconds, theirs, peak, case.__doc__.split("Baseline: ")[1]
 
 
 def peers(options):
@@ -209,10 +187,11 @@ def peers(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (bounds, cores, features, commands, peers)}
+    parts = {part.__name__: part for part in (features, bounds, cores, peers)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", nargs="?", choices=parts)
-    parser.add_argument("--only", nargs="+", metavar="PROBLEM", help="see problems.py")
+    parser.add_argument("--only", nargs="+", metavar="NAME", help="see problems.py or features.py")
+    parser.add_argument("--small", action="store_true", help="only each feature's small size")
     parser.add_argument("--icu", type=os.path.abspath, metavar="ASSETS", help="see icu_sepsis.py")
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--worlds", type=int, default=8, help="of each quick problem")

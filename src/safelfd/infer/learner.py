@@ -14,7 +14,6 @@ from safelfd import runtime
 from safelfd.errors import ConvergenceError
 from safelfd.infer.soft_loss import ChoiceShares, SoftModel
 from safelfd.model.arrays import Floats
-from safelfd.model.policy import Policy
 
 _ITERATIONS = 1000
 _RESTARTS = 8
@@ -60,10 +59,6 @@ class Learner:
     target: ChoiceShares
     regularisation: float
     tolerance: float
-
-    def policy(self, curve: Curve) -> Policy:
-        """The policy at the end of a curve."""
-        return self.model.plan(curve.parameters[-1]).policy
 
     def minimise(
         self,

@@ -15,7 +15,7 @@ import numpy as np
 from safelfd.model.arrays import Floats, Ints, ranges
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
-from safelfd.planning.soft import SoftPlan, SoftPlanner
+from safelfd.planning.soft import SoftPlanner
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,12 +91,10 @@ class SoftModel:
         self._ratio = ratio
         self._last: Floats | None = None
 
-    def plan(self, parameters: Floats) -> SoftPlan:
-        return self._planner.solve(self._rewards(parameters))
-
     def loss(self, parameters: Floats, target: ChoiceShares) -> tuple[float, Floats]:
         """The mean loss of a decision, and its gradient: expected less demonstrated features."""
-        rewards = self._rewards(parameters)
+        weights = parameters * self._ratio
+        rewards = self.mdp.features @ weights[:-1] + weights[-1]
         if not self._ends:  # A constant changes no choice, and small values round less.
             rewards -= target.taken @ rewards
         plan = self._planner.solve(rewards, self._last)
@@ -105,7 +103,3 @@ class SoftModel:
         loss = np.vdot(target.mass, plan.state_values) - target.taken @ rewards
         gradient = np.append(excess @ self.mdp.features, excess.sum() * self._ends)
         return float(loss), gradient * self._ratio
-
-    def _rewards(self, parameters: Floats) -> Floats:
-        weights = parameters * self._ratio
-        return self.mdp.features @ weights[:-1] + weights[-1]

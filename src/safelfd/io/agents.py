@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from safelfd.errors import InputError
-from safelfd.io.coding import Coding, LogMapping
+from safelfd.io.coding import Coding, LogMapping, positions
 from safelfd.io.spaces import structured
 from safelfd.io.spelling import label_key
 from safelfd.io.trajectories import flattened
@@ -51,8 +51,8 @@ class Agent:
         self.policy, self.mapping, self.space, self.outside = policy, mapping, space, 0
         self._generator, mdp = np.random.default_rng(rng), policy.mdp
         if mapping:
-            self._states = _positions(mdp, mapping)
-            self._covered = (mdp.by_state @ policy.probabilities.T > 0).T[:, self._states]
+            states = positions(mapping.states.labels, mdp.states, "state")
+            self._covered = (mdp.by_state @ policy.probabilities.T > 0).T[:, states]
 
     def __call__(self, observation: Any, step: int | None = None, space: Any = None) -> Any:
         """`step` counts from 0, and is needed only if the policy depends on it."""
@@ -131,15 +131,6 @@ def policy_from_function(
     return Policy(mdp, np.bincount(pair, shares, mdp.n_pairs).astype(np.float64))
 
 
-def _positions(mdp: MDP, mapping: LogMapping) -> list[int]:
-    if unknown := set(mapping.states.labels.positions) - set(mdp.states.positions):
-        raise InputError(
-            f"the mapping has state {min(unknown)!r} and the problem does not: use the mapping "
-            "that was written with this problem"
-        )
-    return [mdp.states.positions[text] for text in mapping.states.labels.positions]
-
-
 def _raw(coding: Coding, name: str, cell: int, numbers: Floats | None, space: Any) -> Any:
     if space is None:
         return coding.raw(cell, numbers)
@@ -149,7 +140,8 @@ def _raw(coding: Coding, name: str, cell: int, numbers: Floats | None, space: An
 def _observations(
     mdp: MDP, mapping: LogMapping | None, space: Any
 ) -> Iterator[tuple[int, list[Any]]]:
-    for cell, state in enumerate(_positions(mdp, mapping) if mapping else range(mdp.n_states)):
+    states = positions(mapping.states.labels if mapping else mdp.states, mdp.states, "state")
+    for cell, state in enumerate(states.tolist()):
         if mdp.terminal[state]:
             continue
         if mapping:

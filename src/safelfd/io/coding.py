@@ -77,15 +77,23 @@ class Coding:
         cuts, values = self.cuts, self._by_column(raw)
         levels = [self._level(column, values[column]) for column in cuts.levels]
         numbers = floats([[values[column] for column in cuts.measured]], "the observation")
-        cell = cuts.cells([np.array([level]) for level in levels], numbers)[0]
-        found = self._index.get(tuple(cell.tolist()))
-        if found is not None and (among is None or among[found]):
+        found = int(self.find(cuts.cells([np.array([level]) for level in levels], numbers))[0])
+        if found >= 0 and (among is None or among[found]):
             return found, True
         alike = (self.cells[:, : len(levels)] == levels).all(axis=1)
         candidates = np.flatnonzero(alike if among is None else alike & among)
         if not len(candidates):
             raise InputError(f"the log has no decision for anything like {raw!r}: log some there")
         return int(candidates[nearest(numbers, self.typical[candidates], cuts.scale)[0]]), False
+
+    def find(self, parts: Ints) -> Ints:
+        """The cell of each row that `Cuts.cells` gives, or −1 if the log never had it."""
+        return np.array([self._index.get(tuple(row), -1) for row in parts.tolist()])
+
+    def contexts(self, fixed: Bools | slice) -> Ints:
+        """A number for each cell, the same for those that agree in these parts."""
+        parts = np.pad(self.cells[:, fixed], ((0, 0), (0, 1)))
+        return np.unique(parts, axis=0, return_inverse=True)[1]
 
     def values(self, cell: int, numbers: Floats | None = None) -> dict[str, Any]:
         """A raw value in a cell, by column. Measurements are `numbers`, or the typical ones."""
@@ -162,6 +170,16 @@ class LogMapping:
 
     def __repr__(self) -> str:
         return f"LogMapping(states from {self.states.cuts}; actions from {self.actions.cuts})"
+
+
+def positions(labels: Labels, among: Labels, kind: str) -> Ints:
+    """Where each of a mapping's labels is among a problem's, or the reverse."""
+    if unknown := set(labels.positions) - set(among.positions):
+        raise InputError(
+            f"the problem and its mapping differ in {kind} {min(unknown)!r}: use the mapping that "
+            "was written with this problem, or write both again with `safelfd model`"
+        )
+    return np.array([among.positions[text] for text in labels.positions])
 
 
 def _text(value: Any) -> str:

@@ -49,10 +49,11 @@ class LogCoverage:
             lines[0] += " If some ended by themselves, use --terminated or --all-ended."
         if self.untried:
             gaps = Labels(f"{action!r} in {n:,}" for action, n in self.untried.items())
-            lines.append(
-                f"Never seen: action {gaps.preview(5)} of the states. If an action cannot be "
-                "taken where it was never seen, use --only-seen."
-            )
+            lines.append(f"Never seen: action {gaps.preview(5)} of the states.")
+            if max(self.untried.values()) > len(self.unexplored):  # Those have every action.
+                lines[-1] += (
+                    " If an action cannot be taken where it was never seen, use --only-seen."
+                )
         if self.unexplored:
             lines.append(
                 f"Reached but never left: state {Labels(self.unexplored).preview(5)}. If such a "

@@ -62,10 +62,8 @@ class Space:
             if len(clustered) > 1:
                 raise InputError("--along must name all of the clustered columns, or none")
             moved += clustered
-        fixed = cells[:, ~np.array(moved)]
-        self.context = np.unique(np.pad(fixed, ((0, 0), (0, 1))), axis=0, return_inverse=True)[1]
-        self._index = {tuple(parts): cell for cell, parts in enumerate(cells.tolist())}
         self._moved = np.array(moved)
+        self.context = self.coding.contexts(~self._moved)
         self.points = self._points() if set(self.along) & set(cuts.measured) else None
 
     def amounts(self, steps: Ints) -> Floats:
@@ -147,7 +145,7 @@ class Space:
                 numbers[:, cuts.measured.index(name)] = points[:, column]
         parts = np.where(self._moved, cuts.cells([*near.T[: len(cuts.levels)]], numbers), near)
         distinct, which = np.unique(parts, axis=0, return_inverse=True)
-        found = np.array([self._index.get(tuple(row), -1) for row in distinct.tolist()])[which]
+        found = self.coding.find(distinct)[which]
         return np.where(found < 0, closest, found)
 
     def _points(self) -> Floats:

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from safelfd.errors import InputError
-from safelfd.io.coding import Coding, LogMapping
+from safelfd.io.coding import Coding, LogMapping, positions
 from safelfd.io.forks import fork_safe
 from safelfd.io.logs.features import LogFeatures, feature_name
 from safelfd.io.logs.moves import Moves
@@ -16,7 +15,6 @@ from safelfd.io.mappings import read_mapping
 from safelfd.io.tables import Table, label_column, read_table
 from safelfd.model.arrays import Bools, Floats, Ints, offsets_of, ranges
 from safelfd.model.discretise import nearest
-from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP
 from safelfd.model.raw_steps import RawSteps
 
@@ -47,26 +45,26 @@ class Cells:
     def raw_steps(self, mdp: MDP) -> RawSteps:
         """The steps, in this problem's indices."""
         states, actions, table = self.mapping.states, self.mapping.actions, self.table
-        state_of = _positions(states.labels, mdp.states, "state")
-        action_cell = _positions(mdp.actions, actions.labels, "action")
+        state_of = positions(states.labels, mdp.states, "state")
+        action_cell = positions(mdp.actions, actions.labels, "action")
         state, action = table.indices("state", mdp.states), table.indices("action", mdp.actions)
         arrived = table.indices("next_state", mdp.states, optional=True)
         context = np.full(mdp.n_states + 1, -1)
-        context[state_of], choices = _contexts(states), _contexts(actions)[action_cell]
+        context[state_of], choices = (
+            c.contexts(slice(len(c.cuts.levels))) for c in (states, actions)
+        )
+        choices = choices[action_cell]
 
         def numbers(stem: str, coding: Coding, needed: bool = True) -> Floats:
             columns = [table.numbers(f"{stem}_{i}", needed) for i in range(coding.typical.shape[1])]
             return np.reshape(columns, (-1, len(table))).T
 
         # A feature that the user has edited since is taken as the problem gives it.
-        features, pair = (
-            np.full((len(table), mdp.n_features), np.nan),
-            mdp.pair_index(state, action),
-        )
-        for column, (name, scale) in enumerate(
-            zip(mdp.feature_names, mdp.feature_scale, strict=True)
-        ):
+        features = np.full((len(table), mdp.n_features), np.nan)
+        pair = mdp.pair_index(state, action)
+        for column, name in enumerate(mdp.feature_names):
             if f"raw {name}" in table.frame.columns:
+                scale = mdp.feature_scale[column]
                 raw, mean = (table.numbers(f"{kind} {name}") / scale for kind in ("raw", "mean"))
                 if np.allclose(mean, mdp.step_features[pair, column]):
                     features[:, column] = raw
@@ -131,29 +129,13 @@ def sample_cells(
     return Cells(mapping, columns)
 
 
-def _positions(labels: Labels, among: Labels, kind: str) -> Ints:
-    if unknown := set(labels.positions) - set(among.positions):
-        raise InputError(
-            f"the problem and its mapping differ in {kind} {min(unknown)!r}, so its cells cannot "
-            "be tested: write both again with `safelfd model`"
-        )
-    return np.array([among.positions[text] for text in labels.positions])
-
-
-def _contexts(coding: Coding) -> Ints:
-    """Cells have the same context if they agree in the columns that are not measured."""
-    levels = np.pad(coding.cells[:, : len(coding.cuts.levels)], ((0, 0), (0, 1)))
-    return np.unique(levels, axis=0, return_inverse=True)[1]
-
-
 def _locate(
     coding: Coding, state_of: Ints, context: Ints, acts: Bools, points: Floats, contexts: Ints
 ) -> Ints:
     """`Coding.locate` for many points, as states. Only a point inside a terminal cell finds it."""
     cuts, like = coding.cuts, np.empty(context.max() + 1, dtype=np.int64)
     like[context] = np.arange(len(context))
-    parts = cuts.cells([*coding.cells[like[contexts], : len(cuts.levels)].T], points)
-    cell = np.array([coding._index.get(tuple(row), -1) for row in parts.tolist()])
+    cell = coding.find(cuts.cells([*coding.cells[like[contexts], : len(cuts.levels)].T], points))
     if (outside := cell < 0).any():
         among, scale = np.flatnonzero(acts), np.append(cuts.scale, 1 / _APART)
         centres = np.column_stack([coding.typical, context])[among]
