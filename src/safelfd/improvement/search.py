@@ -84,13 +84,13 @@ class Search:
         mdp = posterior.mdp
         if given:
             mdp.check_same(given.mdp, "the policy")
-        trusted = trust(mdp, posterior.mean_reward, given, min_count, posterior.chosen)
+        trusted = trust(mdp, posterior.mean_reward, given, min_count, posterior.tabular.chosen)
         draws = draws or posterior.stream.split()[0]
         features, weights, optimal = mdp.features, draws.flat(), draws.flat("optimal_value")
         targets = optimal - weights @ (mdp.start @ mdp.arrival_features)
         scale = np.ones(draws.count)
         if normalised:
-            normaliser = posterior.normaliser(draws).ravel()
+            normaliser = posterior.tabular.normaliser(draws).ravel()
             scale = (normaliser > 1e-6 * np.median(normaliser)) / normaliser
         if mdp.estimated:
             features = np.column_stack([features, trusted.penalty])
