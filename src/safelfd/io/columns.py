@@ -18,7 +18,7 @@ COUNTS = "count", "counts", "frequency_weight", "fweight"
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
-class Table(Columns):
+class InputTable(Columns):
     """What `read_table` returns. A cell that cannot be read is refused, with its line."""
 
     def refuse_lookalikes(self, column: str) -> None:

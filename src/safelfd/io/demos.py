@@ -9,7 +9,7 @@ from safelfd.errors import naming, warn
 from safelfd.io.episodes.sources import steps_source
 from safelfd.io.files import PathLike
 from safelfd.io.forks import fork_safe
-from safelfd.io.tables import Source, Table, label_column, read_table, write_table
+from safelfd.io.tables import InputTable, Source, label_column, read_table, write_table
 from safelfd.model.arrays import Ints, Label
 from safelfd.model.demos import Demos
 from safelfd.model.labels import Labels
@@ -70,7 +70,9 @@ def read_demos(source: Source, mdp: MDP) -> Demos:
         return demos if counts is None else demos.repeated(counts[kept])
 
 
-def _episodes(table: Table, step: Ints | None) -> tuple[Ints | None, Ints | None, Sequence[Label]]:
+def _episodes(
+    table: InputTable, step: Ints | None
+) -> tuple[Ints | None, Ints | None, Sequence[Label]]:
     """Each row's run, its episode, and the episodes' names.
 
     An episode has one demonstrator and one task. Where several share an id, either each numbered

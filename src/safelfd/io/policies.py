@@ -5,7 +5,7 @@ import numpy as np
 from safelfd.errors import InputError
 from safelfd.io.files import PathLike
 from safelfd.io.forks import fork_safe
-from safelfd.io.tables import Source, Table, label_column, read_table, write_table
+from safelfd.io.tables import InputTable, Source, label_column, read_table, write_table
 from safelfd.model.arrays import Ints, first
 from safelfd.model.faults import Fault
 from safelfd.model.mdp import MDP
@@ -94,7 +94,7 @@ def write_policy(policy: Policy, path: PathLike) -> None:
     write_table(columns if policy.stationary else {**columns, "step": step}, path)
 
 
-def _steps(table: Table, mdp: MDP) -> Ints:
+def _steps(table: InputTable, mdp: MDP) -> Ints:
     if "step" not in table:
         return np.zeros(len(table), dtype=np.int64)
     if mdp.horizon is None:

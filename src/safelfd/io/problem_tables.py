@@ -11,7 +11,7 @@ import polars as pl
 from safelfd.errors import InputError, naming, warn
 from safelfd.io.settings import NUMBER, Settings
 from safelfd.io.spelling import column_key, lookalikes, vocabulary
-from safelfd.io.tables import Table, label_column, read_table
+from safelfd.io.tables import InputTable, label_column, read_table
 from safelfd.model.arrays import Floats, Ints, Label, first
 from safelfd.model.faults import Fault
 from safelfd.model.labels import Labels
@@ -117,7 +117,7 @@ def _listed(settings: Settings, key: str) -> Labels:
         return Labels.checked(labels, len(labels), key.removesuffix("s"))
 
 
-def _transition_rows(table: Table, states: Labels, actions: Labels) -> TransitionRows:
+def _transition_rows(table: InputTable, states: Labels, actions: Labels) -> TransitionRows:
     counted = "count" in table
     if counted == ("probability" in table):
         raise InputError(
@@ -134,7 +134,7 @@ def _transition_rows(table: Table, states: Labels, actions: Labels) -> Transitio
     return TransitionRows(state, action, next_state, weight, ended, *sizes, counted, shared)
 
 
-def _shared_rows(table: Table) -> SharedRows:
+def _shared_rows(table: InputTable) -> SharedRows:
     source, labels = table.distinct("shared")
     count, seen = table.numbers("shared_count", source >= 0), np.ones(len(labels) + 1)
     table.refuse((source >= 0) & ~(count > 0), "shared_count", "give a number above 0")
@@ -179,7 +179,9 @@ def _correlation(settings: Settings, names: list[str]) -> Floats:
     return matrix
 
 
-def _feature_rows(table: Table, states: Labels, actions: Labels) -> tuple[FeatureRows, list[str]]:
+def _feature_rows(
+    table: InputTable, states: Labels, actions: Labels
+) -> tuple[FeatureRows, list[str]]:
     def is_text(name: str) -> bool:
         return table[name].dtype == pl.String and bool(np.isnan(table.parsed(name)).all())
 
@@ -202,9 +204,9 @@ def _feature_rows(table: Table, states: Labels, actions: Labels) -> tuple[Featur
 
 
 def _check_described(
-    moves: Table,
+    moves: InputTable,
     rows: TransitionRows,
-    table: Table,
+    table: InputTable,
     features: FeatureRows,
     states: Sequence[Label],
     actions: Sequence[Label],

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from safelfd.errors import InputError, warn
-from safelfd.io.columns import Table
+from safelfd.io.columns import InputTable
 from safelfd.io.episodes.options import open_log
 from safelfd.io.episodes.read import read_episodes
 from safelfd.io.episodes.recording import Recording
@@ -97,7 +97,7 @@ def open_runs(
         raw, wanted = like.raw is not None, [name.partition("=")[0] for name in like.feature_names]
     name = "the runs" if like is None else "the rollouts"
 
-    def opened(chosen: Selection) -> tuple[Table, LogColumns]:
+    def opened(chosen: Selection) -> tuple[InputTable, LogColumns]:
         log, own = open_log(source, columns, chosen)
         return read_table(
             log, (), name=name, hints=(own.episode or "episode", "state", "action")
@@ -129,7 +129,7 @@ def open_runs(
     return Runs.from_episodes(read_episodes(table, columns, task=task))
 
 
-def _several_tasks(table: Table) -> bool:
+def _several_tasks(table: InputTable) -> bool:
     return "task" in table and table["task"].drop_nulls().n_unique() > 1
 
 
@@ -185,7 +185,7 @@ def write_runs(runs: Runs, path: PathLike) -> None:
     write_table(columns, path)
 
 
-def _named_runs(table: Table, columns: LogColumns, all_labelled: bool) -> Runs:
+def _named_runs(table: InputTable, columns: LogColumns, all_labelled: bool) -> Runs:
     """With `all_labelled`, a column of outcomes must give one for every episode."""
     roles = [getattr(columns, role) or role for role in RESERVED]
     chosen = [columns.features] if isinstance(columns.features, str) else list(columns.features)

@@ -11,7 +11,7 @@ import polars as pl
 
 from safelfd.errors import InputError, warn
 from safelfd.io import files, spelling
-from safelfd.io.columns import Table
+from safelfd.io.columns import InputTable
 from safelfd.io.delimited import RawTable, check_size, split
 from safelfd.io.files import ARROW, JSON_LINES, PARQUET, WORKBOOKS, PathLike
 from safelfd.io.forks import check_polars
@@ -19,7 +19,7 @@ from safelfd.io.frames import frame_cells
 from safelfd.io.numerals import decimal_marks
 from safelfd.model.arrays import Ints, Label
 
-__all__ = ["Source", "Table", "label_column", "read_table", "write_table"]
+__all__ = ["InputTable", "Source", "label_column", "read_table", "write_table"]
 
 #: A path, a pandas, Polars or Arrow frame, or a mapping from column names to arrays.
 Source = Any
@@ -43,7 +43,7 @@ def read_table(
     name: str = "the table",
     *,
     hints: Sequence[str] = (),
-) -> Table:
+) -> InputTable:
     """Read a table that has the `required` columns and at least one row.
 
     Titles, empty rows, repeats of the header and a column of row numbers are left out. A column
@@ -51,7 +51,7 @@ def read_table(
     frame in errors, and `hints` are further columns that help to find the header.
     """
     check_polars()
-    if isinstance(source, Table):
+    if isinstance(source, InputTable):
         source.check_columns(required, optional)
         return source
     if isinstance(source, str | os.PathLike):
@@ -60,7 +60,7 @@ def read_table(
     else:
         cells = frame_cells(name, source)
     frame = pl.DataFrame(_named(name, cells, [*required, *hints]))
-    table = Table(name, frame, cells.lines, cells.separator, decimal_marks(frame.head(100)))
+    table = InputTable(name, frame, cells.lines, cells.separator, decimal_marks(frame.head(100)))
     table.check_columns(required, optional)
     if not table.frame.width:
         raise InputError(f"{name} has no header: name its columns in the first line")

@@ -123,8 +123,9 @@ class MDP:
         self.transitions = self.outcomes.matrix(self.n_pairs, self.n_states)
         self.start = start_vector(start, self.states, self.terminal)
         given = feature_rows(features, rows.n_states, rows.n_actions)
-        names = self._given_names = Labels.checked(feature_names, given.values.shape[1], "feature")
-        self._check_size(len(names), f"{len(names):,} features", "use fewer features or states")
+        width = np.shape(given.values)[1]
+        names = self._given_names = Labels.checked(feature_names, width, "feature")
+        self._check_size(width, f"{width:,} features", "use fewer features or states")
         vars(self).update(feature_tables(self, given, names, sampling_error or SamplingError()))
         self._set_time(goals)
 

@@ -105,10 +105,8 @@ def next_query(
     mdp = posterior.mdp
     mdp.check_same(policy.mdp, "the policy")
     if steps is None:
-        lengths = np.concatenate(
-            [np.diff(d.successes.offsets) for d in posterior.rewards.data.demos]
-        )
-        steps = int(np.ceil(np.median(lengths))) if len(lengths) else MOST_STEPS
+        lengths = [n for d in posterior.rewards.data.demos for n in np.diff(d.successes.offsets)]
+        steps = int(np.ceil(np.median(lengths))) if lengths else MOST_STEPS
     if steps < 1:
         raise InputError(f"steps is {steps}: give 1 or more")
     if relearn is None:

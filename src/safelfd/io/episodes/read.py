@@ -12,7 +12,7 @@ from safelfd.io.episodes.recording import Recording
 from safelfd.io.episodes.selection import Ids, Selection
 from safelfd.io.forks import fork_safe
 from safelfd.io.logs.steps import LogColumns, Steps, read_steps
-from safelfd.io.tables import Source, Table, read_table
+from safelfd.io.tables import InputTable, Source, read_table
 from safelfd.model.arrays import Bools, Label, first, offsets_of
 from safelfd.model.episodes import Episodes, Frames
 
@@ -72,7 +72,7 @@ def read_episodes(
     )
 
 
-def _from_table(table: Table, columns: LogColumns) -> Episodes:
+def _from_table(table: InputTable, columns: LogColumns) -> Episodes:
     """A table of named features has them as its state, and no action columns."""
     if columns.action or any(name.lower().startswith("action") for name in table.others()):
         return _from_steps(read_steps(table, columns, _LABELS))
@@ -142,7 +142,7 @@ def _from_steps(steps: Steps) -> Episodes:
     )
 
 
-def _levels(table: Table, columns: LogColumns) -> dict[str, list[str]]:
+def _levels(table: InputTable, columns: LogColumns) -> dict[str, list[str]]:
     """The values of each column that holds labels and not numbers."""
     levels = {}
     for name in dict.fromkeys(
@@ -161,7 +161,7 @@ def _levels(table: Table, columns: LogColumns) -> dict[str, list[str]]:
 
 
 def _matrix(
-    table: Table, names: Sequence[str], levels: dict[str, list[str]], rows: Bools
+    table: InputTable, names: Sequence[str], levels: dict[str, list[str]], rows: Bools
 ) -> tuple[Frames, tuple[str, ...]]:
     """These rows of these columns, with an indicator for each label of a column in `levels`."""
     titles = [

@@ -13,7 +13,7 @@ import polars as pl
 
 from safelfd.errors import InputError, warn
 from safelfd.io.files import read_text
-from safelfd.io.tables import Table
+from safelfd.io.tables import InputTable
 from safelfd.model.episodes import refuse_several_tasks
 from safelfd.model.labels import Labels
 
@@ -22,7 +22,7 @@ _MALFORMED = OSError, LookupError, ValueError, TypeError, AttributeError, Recurs
 
 
 @dataclass(frozen=True, eq=False)
-class Recording(Table):
+class Recording(InputTable):
     """A data set as a log: `episode, step, state_*, action_*`, and where they are known
     `terminated, outcome, task, demonstrator, reward`.
 

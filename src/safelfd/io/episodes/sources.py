@@ -14,7 +14,7 @@ from safelfd.io.episodes import lerobot
 from safelfd.io.episodes.lerobot_meta import INFO
 from safelfd.io.episodes.recording import Recording, refuse_pointer
 from safelfd.io.episodes.selection import Selection
-from safelfd.io.tables import Source, Table, read_table
+from safelfd.io.tables import InputTable, Source, read_table
 from safelfd.io.trajectories import Trajectory, trajectory_log
 from safelfd.model.episodes import Episodes
 
@@ -34,15 +34,15 @@ def steps_source(source: Source) -> Source:
 
     A data set of several tasks is refused, as the caller would pool them.
     """
-    if isinstance(source, Table):
+    if isinstance(source, InputTable):
         return source
     table = open_source(source, Request(Selection()))
     return table.of_one_task() if isinstance(table, Recording) else table
 
 
 def open_source(source: Source, request: Request) -> Source:
-    """The selected episodes as a `Table`. One table with no selection is left as it is."""
-    if isinstance(source, Table):
+    """The selected episodes as an `InputTable`. One table with no selection is left as it is."""
+    if isinstance(source, InputTable):
         return _selected(source, request)
     if isinstance(source, Episodes):
         return _selected(_as_recording(source), request)
@@ -107,7 +107,7 @@ def _open_paths(name: str, paths: list[Path], request: Request) -> Source:
 class _Joined(Recording):
     """Several tables as one. A row is located in the file that it came from."""
 
-    parts: Sequence[Table] = ()
+    parts: Sequence[InputTable] = ()
 
     def locate(self, row: int) -> str:
         line = int(self.lines[row])
@@ -118,11 +118,11 @@ class _Joined(Recording):
         return part.locate(line)
 
 
-def _joined(name: str, paths: list[Path], request: Request) -> Table:
+def _joined(name: str, paths: list[Path], request: Request) -> InputTable:
     """The files' episodes. Where ids clash or are absent, the files' names tell them apart."""
     parts = [open_source(path, replace(request, selection=Selection())) for path in paths]
     hints = (*request.hints, request.episode)
-    parts = [p if isinstance(p, Table) else read_table(p, (), hints=hints) for p in parts]
+    parts = [p if isinstance(p, InputTable) else read_table(p, (), hints=hints) for p in parts]
     first = parts[0]
     for part in parts:
         if part.separator != first.separator or part.others(*first.frame.columns):
@@ -160,7 +160,7 @@ def _selected(source: Source, request: Request) -> Source:
     if not (selection := request.selection):
         return source
     table = source
-    if not isinstance(source, Table):
+    if not isinstance(source, InputTable):
         table = read_table(source, (request.episode,), name="the log", hints=request.hints)
     episode, ids = table.episodes(request.episode)
     masks = {}

@@ -11,7 +11,7 @@ import polars as pl
 from safelfd.errors import InputError, warn
 from safelfd.io.coding import Coding, Cuts
 from safelfd.io.spelling import label_key, vocabulary
-from safelfd.io.tables import Table
+from safelfd.io.tables import InputTable
 from safelfd.model.arrays import Bools, Floats, Ints, floats, offsets_of
 from safelfd.model.discretise import cluster_centres, group_means, quantile_edges
 from safelfd.model.labels import Labels
@@ -54,7 +54,7 @@ def is_identifier(column: str) -> bool:
 
 
 def encode(
-    table: Table, groups: Sequence[Sequence[str]], optional: Sequence[Bools], how: Resolution
+    table: InputTable, groups: Sequence[Sequence[str]], optional: Sequence[Bools], how: Resolution
 ) -> tuple[Coding, list[Ints], list[Floats]]:
     """One coding for groups of like columns, such as the state's and the next state's.
 
@@ -97,7 +97,9 @@ def encode(
     return coding, found, raw
 
 
-def _present(table: Table, group: Sequence[str], parsed: Mapping[str, Floats], may: Bools) -> Bools:
+def _present(
+    table: InputTable, group: Sequence[str], parsed: Mapping[str, Floats], may: Bools
+) -> Bools:
     """`NA` is a label among other text, and a missing value among numbers."""
     blanks = []
     for name in group:
@@ -119,7 +121,7 @@ def _present(table: Table, group: Sequence[str], parsed: Mapping[str, Floats], m
     return ~absent
 
 
-def _is_measured(table: Table, column: str, values: Floats, how: Resolution) -> bool:
+def _is_measured(table: InputTable, column: str, values: Floats, how: Resolution) -> bool:
     if column in how.bins:
         return not (isinstance(bins := how.bins[column], str) and bins == ALL)
     numbers = values[np.isfinite(values)]
@@ -138,7 +140,7 @@ def _is_measured(table: Table, column: str, values: Floats, how: Resolution) -> 
     return many
 
 
-def _are_coordinates(table: Table, column: str) -> bool:
+def _are_coordinates(table: InputTable, column: str) -> bool:
     """`1,1` and `1,10` are two places, where as decimals they would be one number."""
     texts = table[column]
     if (

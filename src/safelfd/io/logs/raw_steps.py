@@ -12,7 +12,7 @@ from safelfd.io.logs.features import LogFeatures, feature_name
 from safelfd.io.logs.moves import Moves
 from safelfd.io.logs.steps import Steps
 from safelfd.io.mappings import read_mapping
-from safelfd.io.tables import Table, label_column, read_table
+from safelfd.io.tables import InputTable, label_column, read_table
 from safelfd.model.arrays import Bools, Floats, Ints, offsets_of, ranges
 from safelfd.model.discretise import nearest
 from safelfd.model.mdp import MDP
@@ -38,7 +38,7 @@ class Cells:
         return read_mapping(given) if isinstance(given, Path) else given
 
     @property
-    def table(self) -> Table:
+    def table(self) -> InputTable:
         return read_table(self.given_steps, ("episode", "step", "state", "action", "next_state"))
 
     @fork_safe

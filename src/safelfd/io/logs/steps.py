@@ -8,7 +8,7 @@ import numpy as np
 
 from safelfd.errors import InputError
 from safelfd.io.episodes.sources import steps_source
-from safelfd.io.tables import Source, Table, read_table
+from safelfd.io.tables import InputTable, Source, read_table
 from safelfd.model.arrays import Bools, Floats, Ints
 from safelfd.model.labels import Labels
 
@@ -67,7 +67,7 @@ class Steps:
     the rows are loose transitions.
     """
 
-    table: Table
+    table: InputTable
     columns: LogColumns
     episode: Ints
     names: Labels | None
@@ -115,7 +115,7 @@ def read_steps(log: Source, columns: LogColumns, keep: Sequence[str] = ()) -> St
     )
 
 
-def _resolved(table: Table, given: dict[str, list[str]]) -> LogColumns:
+def _resolved(table: InputTable, given: dict[str, list[str]]) -> LogColumns:
     def matching(pattern: str) -> list[str]:
         return [name for name in table.others() if fnmatchcase(name.lower(), pattern.lower())]
 
@@ -145,7 +145,7 @@ def _resolved(table: Table, given: dict[str, list[str]]) -> LogColumns:
     return LogColumns(**single, **{role: tuple(found[role]) for role in _SEVERAL})  # type: ignore[arg-type]
 
 
-def _episodes(table: Table, columns: LogColumns) -> tuple[Ints, Labels | None]:
+def _episodes(table: InputTable, columns: LogColumns) -> tuple[Ints, Labels | None]:
     if columns.episode:
         return table.episodes(columns.episode)
     if columns.terminated and columns.truncated:
