@@ -116,16 +116,16 @@ def held_out(
     """
     spread = float(np.mean(task.draws.flat("spread") ** 2))
     outlook = Outlook(
-        0,
-        0,
-        task.novelty + task.scatter + task.normalised * SPREAD**2,
-        0,
-        task.scatter + spread / (rollouts - 1) + task.novelty * (not task.features.basis),
-        int(task.trusted.sum()),
-        rollouts,
-        risk.level,
-        candidates,
-        task.normalised,
+        mean=0,
+        policy=0,
+        demonstrations=task.novelty + task.scatter + task.normalised * SPREAD**2,
+        erratic=0,
+        sampling=task.scatter + spread / (rollouts - 1) + task.novelty * (not task.features.basis),
+        n_demonstrations=int(task.trusted.sum()),
+        n_rollouts=rollouts,
+        level=risk.level,
+        candidates=candidates,
+        sequential=task.normalised,
     )
     z = float(risk.estimate(task.draws.flat("residual")))
     unseen = outlook.mishaps(rollouts, special.ndtr(-z))

@@ -1,8 +1,8 @@
 """Which demonstrations to doubt, so that a few bad ones cannot excuse a bad policy.
 
 Kept in, they would lower the reference, and teach that their faults are harmless. Outliers are set
-aside. Episodes that are merely odd stay in the reference, since a sound policy has as many, but
-teach nothing.
+aside. Episodes that are merely odd stay in the reference, since a sound policy has as many, but the
+reward is not fitted to them.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ from safelfd.model.runs import Runs
 
 #: Among fewer successes, or in episodes of fewer steps, an outlier cannot be told from the spread.
 _LEAST = 8
-#: Doubts need a majority to stand against.
+#: At most this share is set aside, since outliers are judged against the majority.
 _MOST_SHARE = 0.4
 #: An episode is odd if its score is this share of an outlier's.
 _ODD = 0.7

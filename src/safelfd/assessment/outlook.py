@@ -63,8 +63,8 @@ class Outlook:
     def mishaps(self, rollouts: int, tail: Any) -> Any:
         """The shortfall, were rollouts to do nothing at the highest rate that these could all miss.
 
-        `tail` is the chance of that. A run of luck is no likelier for being watched, so this holds
-        at every look. Absolute units have no worth for doing nothing, and no such limit.
+        `tail` is the chance of missing them all. The limit holds however often one looks. Absolute
+        units give no value to doing nothing, and so have no such limit.
         """
         rate = 1 - tail ** (1 / rollouts)
         return self.mean + rate * max(1 - self.mean, 0) if self.sequential else -np.inf
@@ -82,7 +82,7 @@ class Outlook:
             return Advice("nothing")
         now = self.n_demonstrations, self.n_rollouts
         allowed = _AIM * self.sd(*now) * (tolerance - self.mean) / max(bound - self.mean, 1e-12)
-        if self.mishaps(now[1], 1 - self.level) > _AIM * bound:  # The bound says nothing of z.
+        if self.mishaps(now[1], 1 - self.level) > _AIM * bound:  # Then mishaps set the bound.
             allowed = max(
                 allowed, _AIM * (tolerance - self.mean) / special.ndtri(max(self.level, 0.75))
             )

@@ -154,7 +154,7 @@ class Shortfall:
             kept = max(1 - self._harmless / len(self.vectors) / whole, 0)
             values += self._overshoot(self.gap)
             values = values.mean() + np.sqrt(kept) * (values - values.mean())
-            costs = self._costs(task.settled, reference.mean()[None], worst.mean()[None])
+            costs = self._costs(task.mean_draw, reference.mean()[None], worst.mean()[None])
             variance, hidden = kept * variance, hidden + task.scatter
         erratic = max(self._noise - _ERRATIC * task.novelty, 0) / len(self.vectors)
         sd = np.sqrt(variance + erratic + hidden / task.trusted.sum())

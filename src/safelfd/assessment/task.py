@@ -102,7 +102,7 @@ class RolloutTask:
     def check(self) -> ModelCheck:
         check, succeeded, agreement = self.rewards.check, ~self.runs.failed, None
         if "threshold" in check.traits:
-            standard = standardised(self.law.returns(self.settled, self.vectors))
+            standard = standardised(self.law.returns(self.mean_draw, self.vectors))
             agreement = float(np.mean((standard > check.traits["threshold"]) == succeeded))
         doubt = np.abs(self.success_chance - succeeded)
         suspect = np.argsort(-doubt, kind="stable")[: np.count_nonzero(doubt > 0.5)]
@@ -144,7 +144,7 @@ class RolloutTask:
         return np.average(self.vectors, 0, self.trusted if self.normalised else self.success_chance)
 
     @cached_property
-    def settled(self) -> Floats:
+    def mean_draw(self) -> Floats:
         """The mean of the drawn coordinates, as one row."""
         return self.draws.flat().mean(axis=0, keepdims=True)
 
@@ -174,7 +174,7 @@ class RolloutTask:
     def scatter(self) -> float:
         """The variance of held-out demonstrations' returns under the mean reward."""
         fitted = self._away @ self.law.mean * self.inflation[self.trusted]
-        return float(np.mean(np.square(fitted + self._away @ self.law.factor @ self.settled[0])))
+        return float(np.mean(np.square(fitted + self._away @ self.law.factor @ self.mean_draw[0])))
 
     @property
     def _away(self) -> Floats:

@@ -193,7 +193,10 @@ def _falls_short(policy: Policy, weights: Floats, allowed: float) -> str | None:
 
 
 def _gains_nothing(new: Policy, old: Policy, weights: Floats) -> str | None:
-    """The old policy may stand for a controller that does see within cells, as its counts did."""
+    """Why the new policy is no better than the old one, simulated or by the cells' counts.
+
+    The counts are used too, since the old policy may be the logged one, which saw within cells.
+    """
     best, (_, random_raw) = _range(new, weights)
     gains = (trial(new).by_run - trial(old).by_run) @ weights
     gain = gains.mean(axis=1) + gains.std(axis=1) / len(gains.T) ** 0.5

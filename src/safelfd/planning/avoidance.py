@@ -56,7 +56,7 @@ class Avoidance:
     def slip(self) -> Floats:
         """Each pair's likelihood ratio, up to 1, for its being meant and passed over by chance.
 
-        It is 0 for an avoided pair. A few visits also speak, if choices repeat in other states: the
+        It is 0 for an avoided pair. A few visits also count, if choices repeat in other states: the
         share p of the meant action is solved from a lower bound on the chance that two visits
         agree.
         """
@@ -115,7 +115,7 @@ class Avoidance:
         """The pairs whose being passed over says nothing of the reward, as their effect is a guess.
 
         Left among the options, each would tie with the usual pair, and make a demonstrator who
-        keeps to that look like a creature of habit. One that has features of its own is left there
+        keeps to that seem to repeat choices by habit. One that has features of its own is left there
         while the log has few better comparisons, since nothing else would show what those cost.
         """
         mdp, guessed = self.mdp, (self.mdp.seen == 0) & (self.chosen == 0)

@@ -153,7 +153,7 @@ class TabularTask:
         """Random actions that avoid a catastrophe, if one would hide every lesser fault."""
         if not self.wary or (wary := wary_policy(self.survey, self.mean_reward)) is None:
             return None
-        # If the evidence is silent on the lesser things, nobody is known to care for them.
+        # The baseline changes only if the evidence shows that the lesser faults matter.
         learned, careless = (self.loss_function(p)(self.stream.first) for p in (self.policy, wary))
         return wary if np.mean(learned < 0.1 * careless) > 0.5 else None
 
