@@ -1,23 +1,25 @@
-"""CPU seconds for one bound, beside another release in the same run.
+"""CPU seconds for one bound, beside another release on the same machine.
 
     python benchmarks/against_release.py RELEASE/src grid paper update 10000-states --worlds 5
 
 The names are those of problems.py. `paper` is the grid under Softmax(100) on distinct pairs, and
 `update` adds one demonstration to the grid's posterior. Both sides aim at 1,000 tail effective
-draws, on one thread, in a warm process.
+draws, on one thread, in a warm process. A run that reaches the limit counts as the limit.
 """
 
 import argparse
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
 
-def one(name, seed):
+def one(name, seed, limit):
     """CPU seconds, and the bound's tail effective draws."""
     from problems import build
 
@@ -26,6 +28,7 @@ def one(name, seed):
     demos = build("grid" if name in ("paper", "update") else name, seed)[0]
     model = (demos.distinct(), sl.Softmax(100)) if name == "paper" else (demos,)
     earlier = name == "update" and sl.sample_rewards(demos.mdp, demos[:-1], rng=seed)
+    signal.setitimer(signal.ITIMER_PROF, limit)
     began = time.process_time()
     if earlier:
         posterior = sl.update_posterior(earlier, demos[-1])
@@ -35,11 +38,17 @@ def one(name, seed):
     return time.process_time() - began, found.effective_draws
 
 
-def measured(name, options, source):
+def measured(name, seed, options, source):
+    kept = options.keep and source and options.keep / f"{name}-{seed}.json"
+    if kept and kept.exists():
+        return json.loads(kept.read_text())
     settings = os.environ | {"NUMBA_NUM_THREADS": "1"} | ({"PYTHONPATH": source} if source else {})
-    command = [sys.executable, __file__, "", name, f"--worlds={options.worlds}"]
-    command += [f"--seed={options.seed}"]
-    return np.array(json.loads(subprocess.check_output(command, env=settings))).T
+    command = [sys.executable, __file__, "", name, f"--seed={seed}", f"--limit={options.limit}"]
+    done = subprocess.run(command, env=settings, stdout=subprocess.PIPE, check=False)
+    found = [options.limit, 0] if done.returncode == -signal.SIGPROF else json.loads(done.stdout)
+    if kept:
+        kept.write_text(json.dumps(found))
+    return found
 
 
 def main():
@@ -48,21 +57,26 @@ def main():
     parser.add_argument("names", nargs="+")
     parser.add_argument("--worlds", type=int, default=5)
     parser.add_argument("--seed", type=int, default=2031)
+    parser.add_argument("--limit", type=float, default=120, help="CPU seconds for one run")
+    parser.add_argument("--keep", type=Path, help="a folder for the release's times")
     options = parser.parse_args()
     if not options.release:
-        one("1-demo", 0)
-        seeds = range(options.seed, options.seed + options.worlds)
-        print(json.dumps([one(options.names[0], seed) for seed in seeds]))
+        for warming in ("1-demo", "paper"):
+            one(warming, 0, 0)
+        print(json.dumps(one(options.names[0], options.seed, options.limit)))
         return
-    print("| Problem | CPU s | ms a draw | Release, CPU s | Times faster | Worst world |")
-    print("|---" * 6 + "|")
+    print("| Problem | CPU s | Draws | Release, CPU s | Draws | Stopped | Times faster | Worst |")
+    print("|---" * 8 + "|")
+    seeds = range(options.seed, options.seed + options.worlds)
     for name in options.names:
-        (ours, draws), (theirs, _) = (measured(name, options, s) for s in (None, options.release))
-        cells = (
-            *np.median([ours, 1000 * ours / draws, theirs, theirs / ours], 1),
-            min(theirs / ours),
+        (ours, draws), (theirs, their_draws) = (
+            np.transpose([measured(name, seed, options, source) for seed in seeds])
+            for source in (None, options.release)
         )
-        print(f"| {name} |", " | ".join(f"{cell:.3g}" for cell in cells), "|", flush=True)
+        stopped = f"{(draws == 0).sum()} and {(their_draws == 0).sum()}"
+        times = (f"{x:.4g}" for x in np.median([ours, draws, theirs, their_draws], 1))
+        ratios = (f"{x:.3g}" for x in (np.median(theirs / ours), min(theirs / ours)))
+        print("|", " | ".join([name, *times, stopped, *ratios]), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -48,10 +48,15 @@ PROBLEMS = {
     "dense-1000": (lambda rng: dense(1000, rng), 9),
     "horizon-10000": (lambda rng: sl.random_grid(discount=1, horizon=10_000, rng=rng), 9),
     "30-features": (lambda rng: sl.random_grid(features=30, rng=rng), 9),
+    "60-features": (lambda rng: sl.random_grid(12, features=60, rng=rng), 9),
     "144-features": (lambda rng: per_state(12, rng), 9),
+    "1024-features": (lambda rng: per_state(32, rng), 9),
+    "2025-features": (lambda rng: per_state(45, rng), 9),
     "900-states": (lambda rng: sl.random_grid(30, discount=0.95, rng=rng), 9),
     "10000-states": (lambda rng: sl.random_grid(100, discount=0.95, rng=rng), 9),
+    "10000-covered": (lambda rng: sl.random_grid(100, discount=0.95, rng=rng), 2000),
     "100000-states": (lambda rng: sl.random_grid(317, discount=0.95, rng=rng), 9),
+    "1000000-states": (lambda rng: sl.random_grid(1000, discount=0.95, rng=rng), 9),
 }
 
 

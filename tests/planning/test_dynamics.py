@@ -16,7 +16,7 @@ from safelfd.planning.drawn_problems import DrawnProblems
 from safelfd.planning.drawn_values import ACCURACY, DrawnSolver
 from safelfd.planning.evaluation import evaluate
 from safelfd.planning.optimal import plan
-from safelfd.planning.scale import scale_of
+from safelfd.planning.scale import typical_gap
 from safelfd.planning.uncertain import PolicyValues, cautious_policy, draw_problems
 from safelfd.posterior.priors import Signs
 from safelfd.posterior.sampling import sample_rewards
@@ -112,8 +112,8 @@ def test_values_are_those_of_each_drawn_world(discount, horizon, eliminate, monk
     together = DrawnSolver(DrawnProblems(mdp), [None, *policies]).solve(weights, seeds, worst)
     alone = DrawnSolver(DrawnProblems(mdp), policies[-1:]).solve(weights, seeds, worst)
     drawn_values._elimination.cache_clear()
-    np.testing.assert_allclose(together.T, expected, atol=ACCURACY * scale_of(mdp).gap)
-    np.testing.assert_allclose(alone[0], together[-1], atol=ACCURACY * scale_of(mdp).gap)
+    np.testing.assert_allclose(together.T, expected, atol=ACCURACY * typical_gap(mdp))
+    np.testing.assert_allclose(alone[0], together[-1], atol=ACCURACY * typical_gap(mdp))
 
 
 @pytest.mark.parametrize(("discount", "horizon"), TIMES)
@@ -147,7 +147,7 @@ def test_huge_counts_give_the_losses_of_known_dynamics():
     posterior = sample_rewards(mdp, Demos.from_pairs(mdp, [(0, 1), (3, 0)]), rng=0)
     policy, weights = Policy.uniform(mdp), posterior.weights[:20]
     exact = [plan(mdp, w).value - evaluate(policy, w) for w in weights]
-    error = 2 * ACCURACY * scale_of(mdp).gap
+    error = 2 * ACCURACY * typical_gap(mdp)
     np.testing.assert_allclose(posterior.losses(policy)[:20], exact, atol=error)
 
 

@@ -143,7 +143,7 @@ def normalised_units(
     rest[:, size + 2] = 0
     divisors = _divisors(units, len(centre))
     gap, gains = (centre - rest.mean(axis=0)) / divisors, np.zeros(len(centre))
-    gains[:size] = _NAMED / max(np.count_nonzero(units), 1) ** 0.5
+    gains[:size] = _NAMED / max(int(np.count_nonzero(units)), 1) ** 0.5
     if basis:
         variance = rows[typical, own].var(axis=0) / basis.entry_scales**2
         gains[own] = 1 / np.sqrt(1 + _SHRINKAGE * variance)

@@ -136,7 +136,8 @@ class RolloutTask:
     @cached_property
     def success_chance(self) -> Floats:
         """Each run's posterior chance of having truly succeeded, by its label and its return."""
-        return sum(chance.sum(axis=0) for _, chance in self._returns(self.draws)) / self.draws.count
+        totals = [chance.sum(axis=0) for _, chance in self._returns(self.draws)]
+        return np.sum(totals, axis=0) / self.draws.count
 
     @cached_property
     def centre(self) -> Floats:
@@ -198,7 +199,8 @@ class RolloutTask:
         """Find the successful runs' returns: the trusted ones, or in absolute units the likely."""
         count, samples, worst, spreads = draws.count, [], [], []
         for returns, chance in self._returns(draws):
-            samples.append(Sample.of(returns, self.trusted * 1.0 if self.normalised else chance))
+            counted = self.trusted.astype(float) if self.normalised else chance
+            samples.append(Sample.of(returns, counted))
             spreads.append(
                 np.full(len(returns), SPREAD) if self.normalised else returns.std(axis=1)
             )

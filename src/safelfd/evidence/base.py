@@ -75,7 +75,11 @@ class Evidence(ABC):
         return self
 
     def near(self, weights: Floats, parameters: Floats, beta: float = 1.0) -> Self:
-        """The same function, made quicker for rows like these when it is raised to the power β."""
+        """Nearly the same function, quicker for rows like these when raised to the power β."""
+        return self
+
+    def exact(self) -> Self:
+        """The function that `near` stands in for. Every draw that is kept is checked by it."""
         return self
 
     def tracking(self, count: int) -> Self:

@@ -21,7 +21,7 @@ import numpy as np
 from safelfd.evidence.tally import Tally
 from safelfd.model.arrays import Floats
 from safelfd.numerics.jit import kernel, part
-from safelfd.numerics.lanes import at, exp, filled, load, log, maximum, store, where
+from safelfd.numerics.lanes import at, exp, filled, load, log, maximum, softmax, store, where
 
 #: A competent demonstrator's regret is seldom above the ceiling. Past it, the weight of a reward
 #: falls by a factor of e for each `FALL`.
@@ -161,18 +161,11 @@ def _person(
 ) -> Any:
     """A person's log-likelihood over the levels. Each level's share of it is left in `shares`."""
     excess = maximum(regret - CEILING, 0.0) * (1 / FALL)
-    top, total = filled(values, -np.inf), filled(values, 0)
     for level in range(len(shares)):
         c, slip, _ = _level(errors, level, noise, gap)
         found = _urn(counted, values, person, c, slip, load(noise, 2), odds)
         store(shares, level, found + errors.levels[level, 0] - excess * errors.levels[level, 3])
-        top = maximum(top, load(shares, level))
-    for level in range(len(shares)):
-        store(shares, level, exp(load(shares, level) - top))
-        total += load(shares, level)
-    for level in range(len(shares)):
-        store(shares, level, load(shares, level) / total)
-    return top + log(total)
+    return softmax(shares)
 
 
 @kernel

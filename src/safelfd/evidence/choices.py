@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Self
 
 import numpy as np
@@ -10,24 +11,19 @@ from scipy import special
 
 from safelfd.evidence import choice_kernels as kernels
 from safelfd.evidence.base import Evidence
-from safelfd.evidence.demonstrators import Demonstrator, Softmax, planned_discount
+from safelfd.evidence.demonstrators import TRAITS, Demonstrator, Softmax, planned_discount
 from safelfd.evidence.tally import Tally, people, tally
 from safelfd.model.arrays import Floats, Ints, Label
 from safelfd.model.demos import Demos
 from safelfd.numerics.lanes import LANES, block_of, from_blocks, rows, to_blocks
-from safelfd.planning.action_values import ActionValues
+from safelfd.planning.action_values import ActionValues, fitted
 from safelfd.planning.task import Task
 
 _NUDGE = 1e-6
 #: Q* is solved to this share of the typical gap, which the sharpest demonstrator can just tell.
 _ACCURACY = 4e-3
-#: The whole tasks are solved again whenever β has grown by this factor.
-_REFRESH = 10
-#: The first look at a large task's gaps needs only this accuracy.
+#: The first look at the gaps needs only this accuracy.
 _ROUGH = 1e-2
-#: Small problems are tried that aim at these multiples of that error. One stands in for the whole
-#: if its log-likelihood's error has a standard deviation within `_SLACK`.
-_COARSENESS, _SLACK = 4.0 ** np.arange(3, -4, -1), 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +34,6 @@ class Choices(Evidence):
         who: the people whose choices are counted apart.
         decisions: those of each task, in the order of its action `values`.
         short: the same values, for a demonstrator who plans with another discount.
-        checked: the β at which they were last tested against the whole tasks.
     """
 
     demonstrator: Demonstrator
@@ -48,7 +43,6 @@ class Choices(Evidence):
     decisions: list[Ints]
     values: tuple[ActionValues, ...]
     short: tuple[ActionValues, ...]
-    checked: float = 0.0
 
     @classmethod
     def of(
@@ -103,7 +97,7 @@ class Choices(Evidence):
         """Blocks of every task's Q*, as the demonstrator plans if their `foresight` is given."""
         own = self.values if foresight is None else self.short
         parts = [values(weights, self._discount(values, foresight)) for values in own]
-        return np.concatenate(parts, axis=1)
+        return np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.concatenate(parts, axis=1)
 
     def regrets(self, values: Floats, count: int) -> tuple[Floats, Floats, Floats]:
         """For each reward: its typical gap, and what each person and random actions gave away."""
@@ -121,29 +115,38 @@ class Choices(Evidence):
 
     def gradient(self, weights: Floats, parameters: Floats) -> Floats:
         """Regret is taken at the demonstrator's own discount here, which saves a solve."""
-        noise = self.demonstrator.noise(parameters)
-        by_weight, by_noise = self.noise_gradient(weights, noise)
         # Each trait depends on one parameter alone, so one nudge of all finds every derivative.
-        rates = (self.demonstrator.noise(parameters + _NUDGE) - noise) / _NUDGE
-        order = [
-            ("rationality", "slip", "concentration", "discount").index(n) for n in self.parameters
-        ]
-        return np.hstack([by_weight, (np.pad(by_noise, ((0, 0), (0, 1))) * rates)[:, order]])
+        both = self.demonstrator.noise(np.concatenate([parameters, parameters + _NUDGE]))
+        noise, nudged = both[: len(weights)], both[len(weights) :]
+        by_weight, by_noise = self.noise_gradient(weights, noise)
+        rates = np.zeros_like(noise)
+        rates[:, :3] = by_noise * (nudged - noise)[:, :3] / _NUDGE
+        return np.concatenate([by_weight, rates[:, self._inferred]], axis=1)
+
+    @cached_property
+    def _inferred(self) -> Ints:
+        return np.array([TRAITS.index(name) for name in self.parameters], int)
 
     def noise_gradient(self, weights: Floats, noise: Floats) -> tuple[Floats, Floats]:
         """The derivatives in the weights, and in the kernels' three numbers."""
-        foresight = noise[:, 3] if len(self._myopic(noise)) else None
+        myopic = self._myopic(noise)
+        if 0 < len(myopic) < len(noise) and any(own.envelope for own in self.values):
+            by_weight, by_noise = np.empty_like(weights), np.empty((len(noise), 3))
+            for own in (myopic, np.delete(np.arange(len(noise)), myopic)):
+                by_weight[own], by_noise[own] = self.noise_gradient(weights[own], noise[own])
+            return by_weight, by_noise
+        foresight = noise[:, 3] if len(myopic) else None
         acted, blocks = self.action_values(weights, foresight), to_blocks(noise[:, :3])
         by_value, by_noise = np.zeros_like(acted), np.zeros_like(blocks)
         kernels.gradient(self.counted, self.errors, acted, blocks, self._work(), by_value, by_noise)
-        seeds = np.split(by_value, np.cumsum(list(map(len, self.decisions)))[:-1], axis=1)
-        by_weight = sum(
+        seeds = (by_value[:, begin:end] for begin, end in pairwise(self._first_rows))
+        by_task = (
             values.pull_back(weights, self._discount(values, foresight), own)
             for values, own in zip(
                 self.values if foresight is None else self.short, seeds, strict=True
             )
         )
-        return np.asarray(by_weight), from_blocks(by_noise, len(weights))
+        return np.asarray(sum(by_task)), from_blocks(by_noise, len(weights))
 
     def traits(self, weights: Floats, parameters: Floats) -> dict[str, Floats]:
         model, noise = self.demonstrator, self.demonstrator.noise(parameters)
@@ -176,72 +179,42 @@ class Choices(Evidence):
     def near(self, weights: Floats, parameters: Floats, beta: float = 1.0) -> Self:
         return self.near_noise(weights, self.demonstrator.noise(parameters), beta)
 
+    def exact(self) -> Self:
+        if not any(own.envelope for own in (*self.values, *self.short)):
+            return self
+        values, short = (tuple(v.solved() for v in own) for own in (self.values, self.short))
+        return replace(self, values=values, short=short)
+
     def near_noise(self, weights: Floats, noise: Floats, beta: float) -> Self:
-        """Solve no more exactly than β · log-likelihood needs, on rewards and noise like these."""
-        sample, myopic = block_of(weights), self._myopic(noise)
-        rough = tuple(
-            v.within(_ROUGH) if v.reducible and not self.checked else v for v in self.values
-        )
-        gaps = self.regrets(replace(self, values=rough).action_values(sample), LANES)[0]
-        gap = np.sort(gaps)[LANES // 8]
-        accuracy = _ACCURACY * gap
+        """Find Q* no more exactly than β · log-likelihood needs, for rows like these."""
+        rough = replace(self, values=tuple(values.within(_ROUGH) for values in self.values))
+        gaps = self.regrets(rough.action_values(block_of(weights)), LANES)[0]
+        accuracy = _ACCURACY * np.sort(gaps)[LANES // 8]
         if rationality := self.demonstrator.rationality:
             accuracy = min(accuracy, 0.1 / rationality)
         # Many steps resolve Q* more finely than the noise in any one of them.
         accuracy /= max(1, beta * self.counted.chosen.sum() / 1000) ** 0.5
         accuracy /= max(beta, 0.01) ** 0.5
-        # While β is small an error only bends the path to the posterior.
-        afresh = beta == 1 or beta > _REFRESH * self.checked
-        whole = tuple(values.within(accuracy, afresh) for values in self.values)
-        if not any(values.reducible for values in whole):
-            whole = tuple(values.near(sample, None) for values in whole)
-            return replace(self, values=whole, short=whole)
-        reference = replace(
-            self, values=whole, short=whole, checked=beta if afresh else self.checked
-        )
-        # Where every row is myopic, the task's own discount serves only to judge competence.
+        myopic = self._myopic(noise)
         far = np.setdiff1d(np.arange(len(noise)), myopic)
-        far = far if len(far) else myopic
-        near = replace(
-            reference, values=reference._stand_in(weights[far], noise[far], False, accuracy, beta)
-        )
-        if not len(myopic):
-            return near
-        return replace(
-            near, short=reference._stand_in(weights[myopic], noise[myopic], True, accuracy, beta)
-        )
 
-    def _stand_in(
-        self, weights: Floats, noise: Floats, myopic: bool, accuracy: float, beta: float
-    ) -> tuple[ActionValues, ...]:
-        """The first small problems, built on half of the rows, that pass on the other half."""
-        half = len(weights) // 2
-        (fit, own), (test, other) = (
-            (block_of(weights[rows]), block_of(noise[rows]))
-            for rows in (np.s_[: half + 1], np.s_[half:])
-        )
-        judging = not myopic and len(self._myopic(other))
+        def fit(values: Sequence[ActionValues], own: Ints, short: bool) -> tuple[ActionValues, ...]:
+            def score(found: Floats, rows: Ints) -> Floats:
+                if short or len(far):
+                    return self._score(found, found, noise[own[rows]])[:, 0]
+                # Where every row is myopic, the task's own discount only judges competence.
+                return incompetence(*self.regrets(found, LANES)[1:])
 
-        def scores(values: tuple[ActionValues, ...]) -> Floats:
-            choices = replace(self, values=values, short=values)
-            found = choices.action_values(test, other[:, 3] if myopic else None)
-            if judging:
-                return incompetence(*choices.regrets(found, LANES)[1:])
-            return self._score(found, found, other)[:, 0]
+            values = tuple(v.within(accuracy) for v in values)
+            discounts = [self._discount(v, noise[own, 3] if short else None) for v in values]
+            return fitted(values, weights[own], discounts, score, beta) if len(own) else values
 
-        exact, errors = scores(self.values), accuracy * _COARSENESS
-        discounts = (self._discount(v, own[:, 3] if myopic else None) for v in self.values)
-        ladders = (v.stand_ins(fit, d, errors) for v, d in zip(self.values, discounts, strict=True))
-        for values in zip(*ladders, strict=True):
-            if _cost(values) > 0.8 * _cost(self.values):
-                break
-            if beta * np.std(scores(values) - exact) <= _SLACK * (1 if beta == 1 else 8):
-                return values
-        return tuple(values.near(fit, None) for values in self.values)
+        values = fit(self.values, far if len(far) else myopic, short=False)
+        return replace(self, values=values, short=fit(self.short, myopic, short=True))
 
     def _myopic(self, noise: Floats) -> Ints:
         """The rows in which the demonstrator plans with another discount than the task's."""
-        return np.flatnonzero((noise[:, 3] < 1) | (self._known_discount is not None))
+        return (noise[:, 3] < (1 if self._known_discount is None else np.inf)).nonzero()[0]
 
     @property
     def _known_discount(self) -> float | None:
@@ -264,6 +237,10 @@ class Choices(Evidence):
         return rows(len(self.counted.begin) - 1 + len(self.errors.levels) + 2 * self._widest)
 
     @cached_property
+    def _first_rows(self) -> list[int]:
+        return [0, *accumulate(map(len, self.decisions))]
+
+    @cached_property
     def _widest(self) -> int:
         return int(np.diff(self.counted.begin).max(initial=1))
 
@@ -274,7 +251,7 @@ def incompetence(lost: Floats, at_random: Floats) -> Floats:
 
 
 def _cost(values: Sequence[ActionValues]) -> float:
-    return sum(own.solver.cost for own in values)
+    return sum(own.cost for own in values)
 
 
 def best_regret(lost: Floats, at_random: Floats) -> Floats:

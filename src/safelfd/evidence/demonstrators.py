@@ -14,6 +14,7 @@ from safelfd.numerics.jit import kernel
 from safelfd.planning.solver import Solver
 
 Known = float | Literal[False] | None
+TRAITS = "rationality", "slip", "concentration", "discount"
 #: The chance that a demonstrator looks less far ahead than the problem does.
 _MYOPIC = 0.25
 #: The sampler takes apart look-aheads that differ by about this factor.
@@ -24,6 +25,8 @@ _LONG_LOG, _NO_SLIPS = 1000, -1.0
 _SHARPEST = 100.0
 #: A concentration at which the urn is as good as independent choices.
 _NO_HABITS = 1e8
+#: The sharpness, slip, concentration and foresight of traits that are switched off.
+_OFF = _SHARPEST, 1e-100, _NO_HABITS, 1
 #: One person is competent. Of several, each is at one of these levels of care, and the last acts at
 #: random. The columns are those of `Errors.levels`, with chances in place of their logarithms.
 _ALONE = ((1, 0, 0, 1),)
@@ -133,7 +136,7 @@ class Imperfect:
     @property
     def parameters(self) -> tuple[str, ...]:
         """The traits that are inferred."""
-        return tuple(f.name for f in fields(self)[:4] if getattr(self, f.name) is None)
+        return tuple(name for name in TRAITS if getattr(self, name) is None)
 
     def cuts(self, length: float, steps: float) -> dict[str, tuple[float, ...]]:
         """Where each parameter passes from one reading of so many steps to the next.
@@ -155,9 +158,10 @@ class Imperfect:
         The look-ahead is the problem's own to the power of the foresight.
         """
         given = self.rationality, self.slip, self.concentration, self.discount and False
-        off = _SHARPEST, 1e-100, _NO_HABITS, 1
-        known = [np.nan if v is None else v or o for v, o in zip(given, off, strict=True)]
-        return _noise(np.array(parameters, order="C"), np.array(known, dtype=float))
+        known = tuple(
+            np.nan if v is None else float(v or o) for v, o in zip(given, _OFF, strict=True)
+        )
+        return _noise(np.array(parameters, order="C"), known)
 
     def drift_size(
         self, sharpness: Floats, concentration: Floats, length: float, contexts: int
@@ -197,7 +201,7 @@ def planned_discount(foresight: Floats, known: Known, solver: Solver) -> Floats:
 
 
 @kernel
-def _noise(parameters: Floats, known: Floats) -> Floats:
+def _noise(parameters: Floats, known: tuple[float, ...]) -> Floats:
     """Each trait that is not `known`, from its standard normal parameter."""
     noise = np.empty((len(parameters), 4))
     for row in range(len(parameters)):

@@ -63,6 +63,10 @@ class Opposite(Evidence):
     def near(self, weights: Floats, parameters: Floats, beta: float = 1.0) -> Self:
         return replace(self, choices=self.choices.near_noise(-weights, _noise(len(weights)), beta))
 
+    def exact(self) -> Self:
+        choices = self.choices.exact()
+        return self if choices is self.choices else replace(self, choices=choices)
+
 
 @dataclass(frozen=True, eq=False)
 class Failures(Evidence):
@@ -101,6 +105,10 @@ class Failures(Evidence):
 
     def near(self, weights: Floats, parameters: Floats, beta: float = 1.0) -> Self:
         return replace(self, opposite=self.opposite.near(weights, parameters, beta))
+
+    def exact(self) -> Self:
+        opposite = self.opposite.exact()
+        return self if opposite is self.opposite else replace(self, opposite=opposite)
 
 
 def _noise(count: int) -> Floats:

@@ -210,6 +210,21 @@ def log(x: Any) -> Any:
     return power * _LOG_2 + s * (2 + t * (2 / 3 + t * (2 / 5 + t * (2 / 7 + t * high))))
 
 
+@part
+def softmax(values: np.ndarray) -> Any:
+    """Turn rows of logarithms into their shares, in place, and return the log of their sum."""
+    top, total = filled(values, -np.inf), filled(values, 0)
+    for row in range(len(values)):
+        top = maximum(top, load(values, row))
+    for row in range(len(values)):
+        store(values, row, exp(load(values, row) - top))
+        total += load(values, row)
+    inverse = 1 / total
+    for row in range(len(values)):
+        store(values, row, load(values, row) * inverse)
+    return top + log(total)
+
+
 def rows(count: int, dtype: Any = np.float64) -> np.ndarray:
     """An uninitialised (count, LANES) array that starts on a cache line."""
     raw = np.empty((count + 1) * LANES, dtype)
@@ -217,16 +232,16 @@ def rows(count: int, dtype: Any = np.float64) -> np.ndarray:
     return raw[skip : skip + count * LANES].reshape(count, LANES)
 
 
-def block_of(values: np.ndarray) -> np.ndarray:
-    """One row for each lane, evenly spaced."""
-    return values[np.linspace(0, len(values) - 1, LANES).astype(int)]
+def block_of(values: np.ndarray, blocks: int = 1) -> np.ndarray:
+    """One row for each lane of so many blocks, evenly spaced."""
+    return values[np.arange(blocks * LANES) * (len(values) - 1) // (blocks * LANES - 1)]
 
 
-def to_blocks(values: np.ndarray) -> np.ndarray:
+def to_blocks(values: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
     """(n, d) as (blocks, d, LANES). The last block is filled up with the last row."""
     if spare := -len(values) % LANES:
-        values = np.concatenate([values, np.repeat(values[-1:], spare, axis=0)])
-    return values.reshape(-1, LANES, values.shape[1]).transpose(0, 2, 1).copy()
+        values = np.concatenate([values, values[-1:].repeat(spare, axis=0)])
+    return values.reshape(-1, LANES, values.shape[1]).transpose(0, 2, 1).astype(dtype, order="C")
 
 
 def from_blocks(blocks: np.ndarray, count: int) -> np.ndarray:

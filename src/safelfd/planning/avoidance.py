@@ -115,8 +115,8 @@ class Avoidance:
         """The pairs whose being passed over says nothing of the reward, as their effect is a guess.
 
         Left among the options, each would tie with the usual pair, and make a demonstrator who
-        keeps to that seem to repeat choices by habit. One that has features of its own is left there
-        while the log has few better comparisons, since nothing else would show what those cost.
+        keeps to that seem to repeat choices by habit. One that has features of its own is left
+        there while the log has few better comparisons, since nothing else shows what those cost.
         """
         mdp, guessed = self.mdp, (self.mdp.seen == 0) & (self.chosen == 0)
         clear = self.distinct if len(self.avoided) else np.zeros(0, dtype=bool)

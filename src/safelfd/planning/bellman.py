@@ -2,8 +2,9 @@
 
     V(s) ← max_a [ r(s, a) + γ Σ P(s′ | s, a) V(s′) ]
 
-With a horizon this is backward induction. Without one, sweeps repeat until no value moves by more
-than a tolerance δ, which leaves V within δ · H of V*, for H the longest discounted episode.
+With a horizon this is backward induction, which skips ahead once a backup changes every value
+alike. Without one, sweeps repeat until no value moves by more than a tolerance δ, which leaves V
+within δ · H of V*, for H the longest discounted episode.
 Every `patience` sweeps the greedy policy is evaluated exactly by sparse elimination, so that the
 work does not grow with H. I − γ P is diagonally dominant, so all lanes can share one pivot order.
 """
@@ -76,7 +77,8 @@ class Work(NamedTuple):
     """Scratch arrays of shape (·, LANES). `values` is left holding the last block's V*.
 
     Unless it is empty, `history` gets the next values and the choices of each block and step, and
-    without a horizon what it held before is the first guess.
+    without a horizon what it held before is the first guess. Unless they are empty, `policies`
+    (blocks, steps × states, ·) are evaluated in place of the best one; each lane `follows` one.
     """
 
     values: np.ndarray
@@ -85,37 +87,59 @@ class Work(NamedTuple):
     rewards: np.ndarray
     matrix: np.ndarray
     history: np.ndarray
+    policies: np.ndarray
+    follows: np.ndarray
+
+
+@part
+def _backup(model: Model, work: Work, pair: int, discount: Any, values: np.ndarray) -> Any:
+    """A pair's reward and what follows it."""
+    _, row_begin, successor, probability, kind = model[:5]
+    ahead, entry, end = filled(values, 0), at(row_begin, pair), at(row_begin, pair + 1)
+    while entry + 3 <= end:  # Short rows are the rule, and loops cost more than sums.
+        ahead += (
+            load(probability, entry) * load(values, at(successor, entry))
+            + load(probability, entry + 1) * load(values, at(successor, entry + 1))
+            + load(probability, entry + 2) * load(values, at(successor, entry + 2))
+        )
+        entry += 3
+    while entry < end:
+        ahead += load(probability, entry) * load(values, at(successor, entry))
+        entry += 1
+    return load(work.rewards, at(kind, pair)) + discount * ahead
 
 
 @part
 def _sweep(
-    model: Model, work: Work, discount: Any, old: np.ndarray, new: np.ndarray, relaxation: float
+    model: Model,
+    work: Work,
+    actions: np.ndarray,
+    discount: Any,
+    old: np.ndarray,
+    new: np.ndarray,
+    relaxation: float,
 ) -> Any:
     """One backup of every state; returns the least and greatest change and the largest value."""
-    offsets, row_begin, successor, probability, kind = model[:5]
-    rewards, choices, last_change = work.rewards, work.choice, work.spare
+    offsets, choices, last_change, policies = (
+        model.offsets,
+        work.choice,
+        work.spare,
+        actions.shape[1],
+    )
     low, high, size = filled(old, np.inf), filled(old, -np.inf), filled(old, 0)
-    entry = 0
     for state in range(len(offsets) - 1):
         first, end = at(offsets, state), at(offsets, state + 1)
         best, choice = filled(old, -np.inf if end > first else 0.0), filled(old, 0)
-        for pair in range(first, end):
-            ahead, end_of_row = filled(old, 0), at(row_begin, pair + 1)
-            while (
-                entry + 3 <= end_of_row
-            ):  # Short rows are the rule, and loops cost more than sums.
-                ahead += (
-                    load(probability, entry) * load(old, at(successor, entry))
-                    + load(probability, entry + 1) * load(old, at(successor, entry + 1))
-                    + load(probability, entry + 2) * load(old, at(successor, entry + 2))
-                )
-                entry += 3
-            while entry < end_of_row:
-                ahead += load(probability, entry) * load(old, at(successor, entry))
-                entry += 1
-            value = load(rewards, at(kind, pair)) + discount * ahead
-            choice = where(value > best, pair - first, choice)
-            best = maximum(value, best)
+        value, last = best, -1
+        for turn in range(min(end - first, 1) * policies or end - first):
+            action = at(actions, state * policies + turn) if policies else turn
+            if action != last:
+                value, last = _backup(model, work, first + action, discount, old), action
+            if policies:
+                taken = load(work.follows, 0) == turn
+                choice, best = where(taken, action, choice), where(taken, value, best)
+            else:
+                choice, best = where(value > best, action, choice), maximum(value, best)
         change = best - load(old, state)
         low, high = minimum(low, change), maximum(high, change)
         size = maximum(size, best * best)
@@ -171,6 +195,16 @@ def _evaluate(
         store(values, pivot, total * load(matrix, diagonal + pivot))
 
 
+@part
+def _coast(values: np.ndarray, change: Any, discount: Any, steps: int) -> None:
+    """Skip so many backups, the last of which changed every value alike."""
+    total = filled(values, 0)
+    for _ in range(steps):
+        total = discount * (total + change)
+    for state in range(len(values)):
+        store(values, state, load(values, state) + total)
+
+
 @kernel
 def solve(
     model: Model,
@@ -187,10 +221,11 @@ def solve(
     queried Q* and then V* at the start.
     """
     values, rewards, history, guess = work.values, work.rewards, work.history, method.guess
-    _, row_begin, successor, probability, kind = model[:5]
-    width, total_sweeps = inputs.shape[1] - 1, 0
+    width, steps, states, total_sweeps = inputs.shape[1] - 1, len(queries.begin) - 1, len(values), 0
+    asked = int(np.searchsorted(queries.begin, len(queries.pair)))  # No query is this late.
     for block in range(len(inputs)):
         weights, output = inputs[block], outputs[block]
+        policy = work.policies[min(block, len(work.policies) - 1)]
         discount = filled(values, load(weights, width))
         for row in range(len(rewards)):
             reward = filled(weights, 0)
@@ -201,10 +236,10 @@ def solve(
                 else:
                     reward += value * load(weights, column - width) * load(weights, width)
             store(rewards, row, reward)
-        for state in range(len(values)):
+        for state in range(states):
             first = filled(weights, 0)
             if len(history) and not model.horizon:
-                first += load(history, 2 * len(values) * block + state)
+                first += load(history, 2 * states * block + state)
             for column in range(0 if len(history) else guess.shape[1]):
                 first += load(weights, column) * at(guess, state * width + column)
             store(values, state, first)
@@ -214,7 +249,7 @@ def solve(
         shift, sweeps, rounding = filled(values, 0), 0, method.rounding
         while not model.horizon:
             relaxation = method.relaxation if sweeps < method.relaxed_sweeps else 1.0
-            low, high, size = _sweep(model, work, discount, old, new, relaxation)
+            low, high, size = _sweep(model, work, policy, discount, old, new, relaxation)
             old, new, sweeps = new, old, sweeps + 1
             middle = (low + high) * (0.5 if method.by_span else 0.0)
             change = maximum(high - middle, middle - low)
@@ -230,22 +265,30 @@ def solve(
             # Elimination, and a periodic chain, leave rounding errors larger than one sweep's.
             if eliminate or sweeps > max(1000, method.most_sweeps // 2):
                 rounding = min(1.1 * rounding, 256 * method.rounding)
-        # Q* is reported without the shift, which is the same for every action.
-        for step in range(len(queries.begin) - 2, -1, -1):
+        step = steps
+        while step > 0:
+            step -= 1
             for query in range(at(queries.begin, step), at(queries.begin, step + 1)):
-                pair, ahead = at(queries.pair, query), filled(values, 0)
-                for entry in range(at(row_begin, pair), at(row_begin, pair + 1)):
-                    ahead += load(probability, entry) * load(old, at(successor, entry))
-                store(output, query, load(rewards, at(kind, pair)) + discount * ahead)
+                value = _backup(model, work, np.int64(at(queries.pair, query)), discount, old)
+                store(output, query, filled(output, value) + discount * shift)
             if model.horizon:
-                _sweep(model, work, discount, old, new, 1.0)
+                actions = policy[step * states :]
+                low, high, size = _sweep(model, work, actions, discount, old, new, 1.0)
                 old, new, sweeps = new, old, sweeps + 1
-            begin = 2 * len(values) * (block * (len(queries.begin) - 1) + step)
-            for state in range(len(values) if len(history) else 0):
+                if step > asked and not len(history):
+                    low, high = (
+                        (low, high) if method.by_span else (minimum(low, 0), maximum(high, 0))
+                    )
+                    span = (high - low) * 0.5
+                    if not any_lane(span * span > maximum(size * rounding**2, method.tolerance**2)):
+                        _coast(old, (low + high) * 0.5, discount, step - asked)
+                        step = asked
+            begin = 2 * states * (block * steps + step)
+            for state in range(states if len(history) else 0):
                 store(history, begin + state, load(new if model.horizon else old, state))
-                store(history, begin + len(values) + state, load(work.choice, state))
+                store(history, begin + states + state, load(work.choice, state))
         expected = filled(weights, 0)
-        for state in range(len(values)):
+        for state in range(states):
             value = load(old, state) + shift
             expected += load(model.start, state) * value
             store(values, state, value)

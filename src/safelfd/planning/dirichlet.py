@@ -95,7 +95,6 @@ def extreme_places(mdp: MDP, weights: Floats) -> Ints:
         solved = solver.action_values(block, queries)[0, :, : len(block)]
         values = np.zeros((mdp.n_states, len(block)))
         values[live] = np.maximum.reduceat(solved[:-1], mdp.offsets[live])
-        values[live] += solved[-1] - mdp.start @ values  # Q* comes up to a constant.
         values = _place_values(mdp, values + mdp.arrival_features @ block.T)
         found.append([values.argmin(axis=0), values.argmax(axis=0)])
     return np.hstack(found)

@@ -24,7 +24,7 @@ from safelfd.planning.dirichlet import SURPRISES
 from safelfd.planning.drawn_kernels import induct
 from safelfd.planning.drawn_problems import Drawn, DrawnProblems
 from safelfd.planning.elimination import NO_ELIMINATION, Elimination, plan_elimination
-from safelfd.planning.scale import scale_of
+from safelfd.planning.scale import typical_gap
 from safelfd.planning.solver import Solver, solver_for
 from safelfd.runtime import progress, serial_blas, spread
 
@@ -142,7 +142,7 @@ def _solver(mdp: MDP, state: Ints, widths: Ints, places: Ints) -> Solver:
         plan = _elimination(moves.tobytes(), size, min(known.length, _LONGEST))
     method = known.method._replace(
         guess=np.zeros((size, 0)),
-        tolerance=ACCURACY * scale_of(mdp).gap / known.length,
+        tolerance=ACCURACY * typical_gap(mdp) / known.length,
         by_span=False,
         patience=plan.patience(len(places)),
     )

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,6 +18,7 @@ from safelfd.planning.bellman import Iteration, Model, Queries, Work
 from safelfd.planning.elimination import NO_ELIMINATION, Elimination, plan_elimination
 from safelfd.planning.evaluation import planning_discount
 from safelfd.planning.optimal import plan_rewards
+from safelfd.planning.window import window
 from safelfd.runtime import spread
 
 #: The error allowed in V* where it enters a loss.
@@ -25,7 +26,19 @@ EXACT = 1e-8
 #: Past this many states for each step of an episode, planning an elimination takes too long.
 _PLANNED = 100
 _SECONDS_PER_BYTE = 6e-12  # Only for sizing jobs: results never depend on a clock.
+#: Seconds for a solve, from which policies are evaluated only where they lead.
+_LARGE = 1e-5
+_JOB = 0.003  # Seconds.
+_OPTIMAL: np.ndarray = np.zeros((1, 0, 0), np.int32)
 _solvers: WeakKeyDictionary[MDP, "Solver"] = WeakKeyDictionary()
+
+
+class Planned(NamedTuple):
+    """One block's Q*, its optimal actions (steps, states, LANES), and a solver fitted to it."""
+
+    action_values: Floats
+    policies: np.ndarray
+    solver: "Solver"
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,37 +62,22 @@ class Solver:
         """The cheapest solver whose values are within `accuracy`, give or take their rounding."""
         single = np.finfo(np.float32).eps * self.extent <= 2 * accuracy
         dtype: Any = np.float32 if single else np.float64
+        # Long rows gather more rounding error.
+        terms = max(1, len(self.model.successor) / max(len(self.model.kind), 1) / 16)
         method = self.method._replace(
             tolerance=accuracy / self.length,
-            rounding=(4 if single else 16) * float(np.finfo(dtype).eps),
+            rounding=(4 if single else 16) * terms**0.5 * float(np.finfo(dtype).eps),
         )
-        model = self.model._replace(probability=self.model.probability.astype(dtype))
+        model = self.model._replace(probability=self.model.probability.astype(dtype, copy=False))
         cost = self.cost * model.probability.itemsize / self.model.probability.itemsize
         return replace(self, model=model, method=method, cost=cost)
 
-    def no_finer(self, accuracy: float) -> "Solver":
-        """The same solver, stopping sooner if `accuracy` allows."""
-        if accuracy / self.length <= self.method.tolerance:
-            return self
-        return replace(self, method=self.method._replace(tolerance=accuracy / self.length))
-
-    def near(self, weights: Floats, discount: Floats | None = None) -> "Solver":
+    def near(self, weights: Floats) -> "Solver":
         """A solver that is quicker on rewards like these, starting from a linear fit to V*."""
         if self.model.horizon:
             return self
         weights = block_of(weights)
-        guess = linear_fit(self.solved(weights, discount).values, weights)
-        return replace(self, method=self.method._replace(guess=guess))
-
-    def on(self, model: Model) -> "Solver":
-        """The same method on another model, with an elimination of its own if it needs one."""
-        plan = _elimination(model, self.length) if self.plan.cells else NO_ELIMINATION
-        patience = 2 * plan.patience(len(model.successor) + len(model.kind))
-        return replace(self, model=model, plan=plan, method=self.method._replace(patience=patience))
-
-    def timed(self, weights: Floats, discount: Floats | None) -> "Solver":
-        """The same solver, with the cost that it has for this block of rewards."""
-        return _priced(self, self._work(self._inputs(weights, discount)))
+        return self._fitted(self._run(self._inputs(weights), self.queries())[1], weights)
 
     def queries(self, pair: Ints | None = None, step: Ints | None = None) -> Queries:
         """Ask for these pairs' Q*, at these ascending steps (all 0 without a horizon)."""
@@ -90,14 +88,63 @@ class Solver:
     def action_values(
         self, weights: Floats, queries: Queries, discount: Floats | None = None
     ) -> Floats:
-        """Blocks (blocks, queries + 1, LANES): Q* up to a constant of each reward, then V*."""
-        return self._run(self._inputs(weights, discount), queries)[0]
+        """Blocks (blocks, queries + 1, LANES): Q*, and then V* from the start distribution."""
+        inputs = self._inputs(weights, discount)
+        if self.history is not None or len(inputs) <= self._blocks_in_job:
+            return self._run(inputs, queries)[0]
+        jobs = np.split(inputs, range(0, len(inputs), self._blocks_in_job)[1:])
+        return np.concatenate(spread(lambda job: self._run(job, queries)[0], jobs))
+
+    def planned(self, weights: Floats, queries: Queries, discount: Floats | None) -> "Planned":
+        """The solution for one block of rewards."""
+        solver, size = self.tracking(LANES) if self.model.horizon else self, len(self.model.start)
+        values, work, _ = solver._run(self._inputs(weights, discount), queries)
+        if self.model.horizon:
+            choices = work.history.reshape(-1, 2, size, LANES)[:, 1]
+            return Planned(values[:, :-1], choices, self)
+        quicker = self._fitted(work, weights) if discount is None else self
+        return Planned(values[:, :-1], work.choice[None], quicker)
+
+    def successor_features(
+        self, policies: np.ndarray, queries: Queries, discounts: Floats, features: int
+    ) -> Floats:
+        """(queries, policies, discounts × features): what follows a pair under each policy.
+
+        `policies` are some columns of `Planned.policies`.
+        """
+        solver, method, size = self, self.method, len(discounts) * features
+        count, policies = (
+            policies.shape[-1],
+            policies.reshape(-1, policies.shape[-1]).astype(np.int32),
+        )
+        local = not (self.model.horizon or method.by_span or method.patience) and self.cost > _LARGE
+        if local and (
+            part := window(self.model, queries, policies, self.discount, method.tolerance)
+        ):
+            states, model, queries = part
+            method, policies = method._replace(guess=method.guess[states]), policies[states]
+            solver = replace(self, model=model, method=method)
+        # A lane is one feature at one discount. Policies share a block as far as they fit.
+        together = int(np.clip(LANES // size, 1, count))
+        weights = np.tile(np.eye(features), (together * len(discounts), 1))
+        inputs = self._inputs(weights, np.tile(discounts.repeat(features), together))
+        follows = np.minimum(np.arange(LANES) // size, together - 1)
+
+        def evaluated(begin: int) -> Floats:
+            own = policies.take(np.arange(begin, begin + together), axis=1, mode="clip")
+            found = solver._run(inputs, queries, own[None], follows)[0][:, :-1]
+            return from_blocks(found, len(weights)).T.reshape(len(queries.pair), together, size)
+
+        begins = range(0, count, together)
+        found = spread(evaluated, begins) if self.cost > _LARGE else map(evaluated, begins)
+        return np.hstack(list(found))[:, :count]
 
     def tracking(self, count: int) -> "Solver":
         """A solver for one thread and `count` slowly changing rewards, which can `pull_back`."""
         steps, size = self.model.horizon or 1, len(self.model.start)
         history = rows(2 * size * steps * -(-count // LANES), self.model.probability.dtype)
-        history[:] = 0
+        if not self.model.horizon:  # It is the first guess.
+            history[:] = 0
         return replace(self, history=history)
 
     def pull_back(
@@ -111,14 +158,15 @@ class Solver:
 
     def start_values(self, weights: Floats) -> Floats:
         """V* from the start distribution for each row of weights, computed on all threads."""
-        queries, size = self.queries(), LANES * int(np.ceil(0.005 / (self.cost * LANES)))
-        jobs = [weights[begin : begin + size] for begin in range(0, len(weights), size)]
-        values = spread(lambda job: self.action_values(job, queries).ravel(), jobs)
-        return np.concatenate(values)[: len(weights)]
+        return self.action_values(weights, self.queries()).ravel()[: len(weights)]
 
-    def solved(self, weights: Floats, discount: Floats | None = None) -> Work:
-        """The values, choices and rewards of every state, for one block of rewards."""
-        return self._run(self._inputs(weights, discount), self.queries())[1]
+    @property
+    def _blocks_in_job(self) -> int:
+        return int(_JOB / (self.cost * LANES + 1e-9)) + 1
+
+    def _fitted(self, work: Work, weights: Floats) -> "Solver":
+        slopes = np.linalg.solve(weights @ weights.T + 1e-6 * np.eye(LANES), weights)
+        return replace(self, method=self.method._replace(guess=work.values @ slopes))
 
     def _work(self, inputs: Floats) -> float:
         """The time that one block takes, in plain sweeps."""
@@ -132,7 +180,9 @@ class Solver:
         joined[:, :-1], joined[:, -1] = weights, self.discount if discount is None else discount
         return to_blocks(joined)
 
-    def _run(self, inputs: Floats, queries: Queries) -> tuple[Floats, Work, int]:
+    def _run(
+        self, inputs: Floats, queries: Queries, policies: Ints = _OPTIMAL, follows: Ints | int = 0
+    ) -> tuple[Floats, Work, int]:
         model, size = self.model, len(self.model.start)
         end = 3 * size + len(model.feature_begin) - 1
         space = rows(end + self.plan.cells, model.probability.dtype)
@@ -143,6 +193,8 @@ class Solver:
             space[3 * size : end],
             space[end:],
             space[:0] if self.history is None else self.history,
+            policies,
+            np.full((1, LANES), follows, space.dtype),
         )
         outputs = np.empty((len(inputs), len(queries.pair) + 1, LANES))
         sweeps = bellman.solve(model, self.plan, self.method, queries, work, inputs, outputs)
@@ -151,11 +203,6 @@ class Solver:
                 f"planning did not converge in {self.method.most_sweeps} sweeps: lower the discount"
             )
         return outputs, work, sweeps
-
-
-def linear_fit(values: Floats, weights: Floats) -> Floats:
-    """(states, k) slopes that give one block's (states, LANES) values from its weights."""
-    return values @ np.linalg.solve(weights @ weights.T + 1e-6 * np.eye(LANES), weights)
 
 
 def solver_for(mdp: MDP) -> Solver:
@@ -190,14 +237,16 @@ def prepare(mdp: MDP, step: Floats, arrival: Floats, states: Ints | None = None)
     )
     extent = np.inf if mdp.loops else length**2 * np.abs(model.feature_value).max(initial=1)
     solver = Solver(model, plan, plain, planning_discount(mdp), length, 0, extent).within(EXACT)
+    endless = not mdp.terminal.any() and not can_stop(mdp).any()
     if mdp.horizon or mdp.loops:
+        solver = replace(solver, method=solver.method._replace(by_span=endless and not mdp.loops))
         return _priced(solver, mdp.horizon or length)
     relaxed = plain._replace(relaxation=1.3, relaxed_sweeps=int(8 * length), patience=0)
     methods = [relaxed, plain]
     if patience:
         patient = relaxed._replace(patience=3 * patience, relaxed_sweeps=3 * patience)
         methods = [plain._replace(patience=2 * patience), plain, patient, relaxed]
-    if not mdp.terminal.any() and not can_stop(mdp).any():
+    if endless:
         methods.insert(bool(patience), plain._replace(by_span=True, patience=4 * patience))
     return _quickest(solver, methods, step.shape[1])
 
@@ -244,6 +293,8 @@ def _quickest(solver: Solver, methods: list[Iteration], features: int) -> Solver
             if (work := trial._work(inputs)) < least:
                 least = work
                 best = method._replace(relaxed_sweeps=min(method.relaxed_sweeps, int(3 * work)))
+    if best.by_span:  # A rounding error is forgotten as quickly as the chain mixes.
+        solver = replace(solver, extent=solver.extent * min(1, least / solver.length))
     plan = solver.plan if best.patience else NO_ELIMINATION
     # Rewards near each other start from a good guess, and need less than these did.
     return _priced(replace(solver, method=best, plan=plan).within(EXACT), 0.7 * least)

@@ -12,13 +12,14 @@ and not that of x, turns the cone of rewards that fit into a cylinder, which is 
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import is_
 from typing import Self
 
 import numpy as np
 
 from safelfd.errors import InputError
 from safelfd.evidence.base import Evidence
-from safelfd.model.arrays import Bools, Floats
+from safelfd.model.arrays import Bools, Floats, Ints
 from safelfd.model.labels import Labels
 from safelfd.numerics.jit import kernel
 from safelfd.numerics.sphere import on_sphere
@@ -55,9 +56,12 @@ class RewardTarget(Target):
         return plain + [(i, name) for i, term in terms for name in term.cuts]
 
     @cached_property
-    def _columns(self) -> list[list[int]]:
+    def _columns(self) -> list[Ints]:
         place = {key: len(self.names) + column for column, key in enumerate(self._keys)}
-        return [[place[i, name] for name in term.parameters] for i, term in enumerate(self.terms)]
+        return [
+            np.array([place[i, name] for name in term.parameters], int)
+            for i, term in enumerate(self.terms)
+        ]
 
     @cached_property
     def _idle(self) -> Floats:
@@ -105,19 +109,16 @@ class RewardTarget(Target):
         size, terms = len(self.names), [term.tracking(count) for term in self.terms]
 
         def gradient(position: Floats) -> Floats:
-            x, result = position[:, :size], -position
-            sign, y = np.sign(x), self._active(x)
-            square = np.vecdot(y, y)[:, None]
-            length = np.vecdot(x, sign)[:, None]
-            weights = x / length
+            position = np.array(position, order="C")
+            weights, result = _on_sphere(position, self._idle, self._length_sd)[0], -position
             by_weight = self.prior.gradient(weights, self.names)
             for term, own in zip(terms, self._columns, strict=True):
                 found = beta * term.gradient(weights, position[:, own])
                 by_weight += found[:, :size]
                 result[:, own] += found[:, size:]
-            by_weight -= sign * (np.vecdot(by_weight, weights)[:, None] + size)
-            result[:, :size] = by_weight / length
-            result[:, :size] -= y * (np.log(square) / (2 * self._length_sd**2 * square))
+            _off_sphere(
+                position, self._idle, self._length_sd, np.ascontiguousarray(by_weight), result
+            )
             return result
 
         return gradient
@@ -131,6 +132,10 @@ class RewardTarget(Target):
             zip(self.terms, self.parameters(position), strict=True),
         )
         return replace(self, terms=tuple(term.near(weights, own, beta) for term, own in pairs))
+
+    def exact(self) -> Self:
+        terms = tuple(term.exact() for term in self.terms)
+        return self if all(map(is_, terms, self.terms)) else replace(self, terms=terms)
 
     def tracked(self, position: Floats) -> Floats:
         return np.concatenate([self.weights(position), position[..., len(self.names) :]], axis=-1)
@@ -251,3 +256,31 @@ def _on_sphere(position: Floats, idle: Floats, length_sd: float) -> tuple[Floats
         stretch = 0.5 * np.log(max(square, 1e-300)) / length_sd
         density[row] = -0.5 * (stretch * stretch + rest) - size * np.log(length)
     return weights, density
+
+
+@kernel
+def _off_sphere(
+    position: Floats, idle: Floats, length_sd: float, by_weight: Floats, result: Floats
+) -> None:
+    """Write the log-density's gradient in x, given that of prior and evidence in the weights."""
+    size = idle.shape[1]
+    for row in range(len(position)):
+        x, y = position[row, :size], result[row, :size]
+        length = square = radial = 0.0
+        for column in range(size):
+            y[column] = x[column]
+            length += abs(x[column])
+            radial += by_weight[row, column] * x[column]
+        for direction in idle:
+            along = 0.0
+            for column in range(size):
+                along += direction[column] * x[column]
+            for column in range(size):
+                y[column] -= along * direction[column]
+        for value in y:
+            square += value * value
+        pull, outward = np.log(square) / (2 * length_sd**2 * square), radial / length + size
+        for column in range(size):
+            y[column] = (by_weight[row, column] - np.sign(x[column]) * outward) / length - pull * y[
+                column
+            ]

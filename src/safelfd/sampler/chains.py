@@ -4,22 +4,26 @@ The chains are cut into slices that depend only on the problem, and each slice h
 numbers, so the draws are the same on any number of threads.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from safelfd.numerics.diagnostics import Draws as Floats
+from safelfd.numerics.jit import kernel
 from safelfd.numerics.lanes import LANES
 from safelfd.runtime import spread
 from safelfd.sampler.fitting import MANY
 from safelfd.sampler.hamiltonian import leap_count, trajectory
-from safelfd.sampler.mixture import Mixture, propose
+from safelfd.sampler.mixture import Mixture, jump, step
 from safelfd.sampler.target import Target
 
 _USELESS_STEP = 0.45
 _LOCAL, _JUMP, _REDRAW = range(3)
-_REDRAWS = 0.125
+#: Steps come in cycles of this many. A cycle's jumps are consecutive, and are evaluated together.
+_CYCLE = 8
 #: Seconds for a slice's step. Shorter ones would spend their time in Python, but two slices may be.
 _GOOD_STEP, _SHORTEST_STEP = 1.5e-3, 2.5e-4
 _LONGEST_JOB = 0.1  # Seconds: an interrupt waits for the running jobs.
@@ -37,10 +41,14 @@ class State(NamedTuple):
 
     @classmethod
     def at(cls, target: Target, position: Floats) -> "State":
-        return cls(position, *target.evaluate(position))
+        return cls(*map(np.ascontiguousarray, (position, *target.evaluate(position))))
 
     def take(self, index: np.ndarray | slice | tuple[slice, slice]) -> "State":
         return State(*(part[index] for part in self))
+
+    @classmethod
+    def joined(cls, traces: Iterable["State"]) -> "State":
+        return cls(*map(np.hstack, zip(*traces, strict=True)))
 
     def flat(self) -> "State":
         """A trace with one row for each draw, chain by chain."""
@@ -58,6 +66,7 @@ class Chains:
         reserve: components for each half that every new fit keeps, so that no mode is forgotten.
         box: (2, switches) lowest and highest values, for chains that are confined to a stratum.
         acceptance: the latest rates of local steps and of jumps.
+        error: the exact log-likelihood less that of `state`, if it is known.
     """
 
     target: Target
@@ -70,6 +79,7 @@ class Chains:
     jump_share: float = 0.5
     hamiltonian: bool = False
     acceptance: tuple[float, float] = (0.3, 0.3)
+    error: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.state.position)
@@ -81,16 +91,14 @@ class Chains:
 
     def advance(self, draws: int, thin: int, rng: np.random.Generator) -> tuple["Chains", State]:
         """Take `draws · thin` steps with these settings, and record every `thin`-th."""
-        count, steps, normal = len(self), draws * thin, self.target.n_normal
+        count, steps = len(self), draws * thin
         cost = self.target.cost * (2 if self.hamiltonian else 1)  # A gradient costs about two.
         size = LANES * 2 ** int(max(0, np.ceil(np.log2(_GOOD_STEP / cost / LANES))))
         shared = self.hamiltonian or count // 2 * cost >= _SHORTEST_STEP
         size = min(size, count // 2 if shared else count)
         slices = [slice(begin, begin + size) for begin in range(0, count, size)]
         generators = rng.spawn(len(slices)) if len(slices) > 1 else [rng]
-        jumps = np.diff(np.floor(np.arange(steps + 1) * self.jump_share + rng.random())) > 0
-        redraws = (rng.random(steps) < _REDRAWS) & (normal > 0) & (not self.hamiltonian)
-        kinds = np.where(redraws, _REDRAW, np.where(jumps, _JUMP, _LOCAL))
+        kinds = self._kinds(steps, rng)
         state = State(*(part.copy() for part in self.state))
         trace = State(*(np.empty((count, draws, *part.shape[1:])) for part in state))
         accepted = np.zeros((len(slices), steps))
@@ -100,14 +108,13 @@ class Chains:
             own, generator = slices[index], generators[index]
             now = state.take(own)
             mixtures = self.mixtures[2 * own.start // count : 1 + (2 * own.stop > count)]
-            for turn in turns:
-                accepted[index, turn] = self._move(mixtures, now, kinds[turn], generator)
-                # Trajectories leave the switches alone, and cost far more than these moves.
-                for _ in range(min(normal, 4) * self.hamiltonian):
-                    self._move(mixtures, now, _REDRAW, generator)
-                if (turn + 1) % thin == 0:
-                    for record, part in zip(trace, now, strict=True):
-                        record[own, turn // thin] = part
+            for kind, group in groupby(turns, lambda turn: kinds[turn]):
+                same = list(group)
+                moves = self._moves(mixtures, now, kind, len(same), generator)
+                for turn, accepted[index, turn] in zip(same, moves, strict=True):
+                    if (turn + 1) % thin == 0:
+                        for record, part in zip(trace, now, strict=True):
+                            record[own, turn // thin] = part
 
         batch = max(1, int(_LONGEST_JOB / (cost * size * self.evaluations)))
         for begin in range(0, steps, batch):
@@ -116,7 +123,39 @@ class Chains:
             float(accepted[:, kind].sum() / kind.sum() / count) if kind.any() else old
             for kind, old in zip((kinds == _LOCAL, kinds == _JUMP), self.acceptance, strict=True)
         )
-        return replace(self, state=state, acceptance=(local, jump)), trace
+        return replace(self, state=state, acceptance=(local, jump), error=None), trace
+
+    def draw(self, draws: int, thin: int, rng: np.random.Generator) -> tuple["Chains", State]:
+        """Like `advance`, with a trace of the exact density even if the target stands in for it.
+
+        The `thin` steps are reversible under the stand-in, so they are one proposal that the exact
+        density accepts with the ratio of the two errors (Liu's surrogate transitions, 2001).
+        """
+        exact, chains, records = self.target.exact(), self, []
+        if exact is self.target:
+            return self.advance(draws, thin, rng)
+
+        def error_at(state: State) -> Floats:
+            return exact.evaluate(state.position)[1] - state.log_likelihood
+
+        error = error_at(self.state) if self.error is None else self.error
+        for _ in range(draws):
+            moved = chains.advance(1, thin, rng)[0]
+            new = error_at(moved.state)
+            stays = new - error + rng.standard_exponential(len(new)) < 0
+            for part, old in zip((*moved.state, new), (*chains.state, error), strict=True):
+                part[stays] = old[stays]
+            chains, error = moved, new
+            records.append(chains.state._replace(log_likelihood=chains.state.log_likelihood + new))
+        trace = State(*(np.stack(part, axis=1) for part in zip(*records, strict=True)))
+        return replace(chains, error=error), trace
+
+    def near(self) -> "Chains":
+        """The chains with a target that is fitted to where they are."""
+        target = self.target.near(self.state.position, self.beta)
+        if target is self.target:
+            return self
+        return replace(self, target=target, state=State.at(target, self.state.position), error=None)
 
     def tuned(self) -> "Chains":
         """Aim the local step at a third accepted, and favour the kind of move that goes further."""
@@ -132,33 +171,63 @@ class Chains:
         step = min(self.step * np.exp(2 * (local - 0.33)), 1.0)
         return replace(self, step=step, jump_share=float(np.clip(gain, 0.1, 0.8)))
 
-    def _move(
-        self, mixtures: tuple[Mixture, ...], now: State, kind: int, rng: np.random.Generator
-    ) -> int:
-        """One step, in place. Returns how many chains moved."""
-        x, target = now.position, self.target
-        if kind == _REDRAW:
-            proposal, before, after = self._redraw(x, rng)
-        elif kind == _LOCAL and self.hamiltonian:
-            proposal, before, after = trajectory(target, mixtures[0], x, self.step, self.beta, rng)
+    def _kinds(self, steps: int, rng: np.random.Generator) -> np.ndarray:
+        """Which move each step makes. The order is as likely as its reverse."""
+        cycle = min(_CYCLE, steps)
+        jumps = int(cycle * self.jump_share + rng.random())
+        local = (np.arange(steps) + rng.integers(cycle)) % cycle >= jumps
+        redraws = self.target.n_normal > 0 and not self.hamiltonian
+        redraw = rng.random(steps) * _CYCLE * (1 - self.jump_share) < redraws
+        return np.where(local, np.where(redraw, _REDRAW, _LOCAL), _JUMP)
+
+    def _moves(
+        self,
+        mixtures: tuple[Mixture, ...],
+        now: State,
+        kind: int,
+        repeats: int,
+        rng: np.random.Generator,
+    ) -> Iterator[int]:
+        """So many steps of one kind, in place. Yields how many chains each one moved."""
+        x, rows = now.position, np.arange(len(now.position))
+        parts = list(zip(mixtures, x.reshape(len(mixtures), -1, x.shape[1]), strict=True))
+        if kind == _JUMP:
+            offers = self._offers(rng, *_joined([jump(*part, repeats, rng) for part in parts]))
+            for own in np.arange(repeats * len(x)).reshape(len(parts), repeats, -1).swapaxes(0, 1):
+                yield _accept(now, own.ravel(), self.beta, *offers)
+            return
+
+        def move(*proposed: Floats) -> int:
+            return _accept(now, rows, self.beta, *self._offers(rng, *proposed))
+
+        for _ in range(repeats):
+            if kind == _REDRAW:
+                yield move(*self._redraw(x, rng))
+            elif not self.hamiltonian:
+                yield move(*_joined([step(*part, self.step, rng) for part in parts]))
+            else:
+                # Trajectories leave the switches alone, and cost far more than redraws.
+                for _ in range(min(self.target.n_normal, 2)):
+                    move(*self._redraw(x, rng))
+                moved = move(*trajectory(self.target, mixtures[0], x, self.step, self.beta, rng))
+                for _ in range(min(self.target.n_normal, 2)):
+                    move(*self._redraw(x, rng))
+                yield moved
+
+    def _offers(
+        self, rng: np.random.Generator, position: Floats, before: Floats, after: Floats
+    ) -> tuple[State, Floats, Floats, Floats]:
+        """Proposals as `_accept` takes them. Those outside the box are not evaluated."""
+        if self.box is None:
+            offered = State.at(self.target, position)
         else:
-            proposal, before, after = propose(
-                mixtures, x, None if kind == _JUMP else self.step, rng
-            )
-        rows = np.arange(len(x))
-        if self.box is not None:
-            switches = proposal[:, -self.box.shape[1] :]
-            rows = rows[((self.box[0] < switches) & (switches <= self.box[1])).all(axis=1)]
-            if not len(rows):
-                return 0
-        new = State.at(target, proposal[rows])
-        ratio = self.beta * (new.log_likelihood - now.log_likelihood[rows]) + new.base
-        ratio += (before - after - now.base)[rows]
-        moved = ratio + rng.standard_exponential(len(rows)) > 0
-        rows = rows[moved]
-        for part, found in zip(now, new, strict=True):
-            part[rows] = found[moved]
-        return len(rows)
+            offered = State(position, np.full(len(position), -np.inf), np.zeros(len(position)))
+            switches = position[:, -self.box.shape[1] :]
+            inside = ((self.box[0] < switches) & (switches <= self.box[1])).all(axis=1)
+            if inside.any():
+                found = self.target.evaluate(position[inside])
+                offered.base[inside], offered.log_likelihood[inside] = found
+        return offered, before, after, rng.standard_exponential(len(position))
 
     def _redraw(self, x: Floats, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
         """Move one normal coordinate as its prior would. That finds what no fit has seen yet."""
@@ -170,3 +239,31 @@ class Chains:
         proposal, one = x.copy(), (np.arange(count), -1 - column)
         proposal[one] = np.sqrt(1 - step**2) * x[one] + step * rng.standard_normal(count)
         return proposal, -0.5 * x[one] ** 2, -0.5 * proposal[one] ** 2
+
+
+def _joined(parts: list[tuple[Floats, Floats, Floats]]) -> Iterator[Floats]:
+    return map(np.concatenate, zip(*parts, strict=True))
+
+
+@kernel
+def _accept(
+    now: State,
+    rows: np.ndarray,
+    beta: float,
+    offered: State,
+    before: Floats,
+    after: Floats,
+    exponential: Floats,
+) -> int:
+    """Offer each chain its row, and count the moves. `before` and `after` are log q."""
+    moved = 0
+    for chain, row in enumerate(rows):
+        rise = beta * (offered.log_likelihood[row] - now.log_likelihood[chain])
+        rise += offered.base[row] - now.base[chain] + before[chain] - after[row]
+        if rise + exponential[row] > 0:
+            for column in range(now.position.shape[1]):
+                now.position[chain, column] = offered.position[row, column]
+            now.base[chain], before[chain] = offered.base[row], after[row]
+            now.log_likelihood[chain] = offered.log_likelihood[row]
+            moved += 1
+    return moved

@@ -1,6 +1,6 @@
 """Draws that are made when someone needs them, and always come out the same."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 from threading import RLock
@@ -11,7 +11,7 @@ from safelfd.errors import ConvergenceError, InputError
 from safelfd.numerics.diagnostics import Draws as Floats
 from safelfd.runtime import progress, serial_blas
 from safelfd.sampler.chains import Chains, State
-from safelfd.sampler.tuning import MOST_STEPS, burn_in, ess, retune
+from safelfd.sampler.tuning import MOST_STEPS, burn_in, ess, retune, tail_ess
 
 #: The most numbers in the weights of one stream's draws (400 MB).
 MOST_NUMBERS = 50_000_000
@@ -91,20 +91,21 @@ class Stream:
         """Burn tempered chains in, and draw until they have that many effective draws."""
         rng, wanted = np.random.default_rng([seed, 1]), max(effective_draws, 1000)
         with serial_blas():
-            chains, steps, last = burn_in(chains, rng)
+            chains, steps = burn_in(chains, rng)
             each = steps * chains.evaluations * (chains.target.cost + _PROPOSAL)
             wanted = max(wanted, min(_UNNOTICED / each, 4000))
-            draws, kept = int(np.ceil(2.2 * wanted / len(chains))), [last]
+            draws = int(np.ceil((0.55 + 0.7 / _spacing(chains, steps)) * wanted / len(chains)))
             while True:
-                chains, trace = _draw(chains, draws - len(kept) * last.base.shape[1], steps, rng)
-                trace, kept = _joined([*kept, trace]), []
+                chains, trace = _draw(chains, draws, steps, rng)
                 size = ess(chains, trace)
                 if size >= wanted / 2:
                     break
-                chains, steps = retune(chains, trace, size, steps, rng)  # It was still burn-in.
+                chains, steps = retune(
+                    chains.near(), trace, size, steps, rng
+                )  # It was still burn-in.
             if size < wanted:
                 chains, more = _draw(chains, int(draws * (wanted / size - 1)) + 1, steps, rng)
-                trace = _joined([trace, more])
+                trace = State.joined([trace, more])
             run = _Run([(chains, steps, trace.base.shape[1])], finish, seed)
             return cls([finish(trace, rng)], run.grow, run.fresh)
 
@@ -191,10 +192,10 @@ class _Run:
         (chains, steps, made), rng = self.ends[stage - 1], self._rng(1, stage)
         with serial_blas():
             chains, trace = _draw(chains, made // 2, steps, rng)
-            more, size = self.finish(trace, rng), ess(chains, trace, tails=True)
+            more, size = self.finish(trace, rng), tail_ess(chains, trace)
             # A bound that keeps asking may be held up by chains stuck in an outlying mode.
             if size < trace.base.size / 6 and steps * chains.evaluations <= MOST_STEPS / 10:
-                chains, steps = retune(chains, trace, max(size, 1000), steps, rng)
+                chains, steps = retune(chains.near(), trace, max(size, 1000), steps, rng)
         self.ends[stage:] = [(chains, steps, made + made // 2)]
         return more
 
@@ -211,15 +212,16 @@ class _Run:
 def _draw(
     chains: Chains, draws: int, steps: float, rng: np.random.Generator
 ) -> tuple[Chains, State]:
-    """Record about two draws for each effective one, in pieces so that progress shows."""
-    thin, traces = max(1, round(steps / 2)), []
+    """Record draws in pieces, so that progress shows."""
+    thin, traces = max(1, round(steps * _spacing(chains, steps))), []
     piece = max(1, int(0.5 / (len(chains) * thin * chains.evaluations * chains.target.cost)))
     for done in range(0, draws, piece):
         progress("Drawing rewards", done / draws)
-        chains, trace = chains.advance(min(piece, draws - done), thin, rng)
+        chains, trace = chains.draw(min(piece, draws - done), thin, rng)
         traces.append(trace)
-    return chains, _joined(traces)
+    return chains, State.joined(traces)
 
 
-def _joined(traces: Iterable[State]) -> State:
-    return State(*map(np.hstack, zip(*traces, strict=True)))
+def _spacing(chains: Chains, steps: float) -> float:
+    """Draws are half an autocorrelation time apart, or a whole one if checking them costs more."""
+    return 1 if chains.target.exact().cost > steps * chains.target.cost else 0.5

@@ -44,7 +44,11 @@ class Target(ABC):
         return np.zeros((0, self.dimension))
 
     def near(self, position: Floats, beta: float = 1.0) -> Self:
-        """The same density, made quicker for positions like these at this β if it can be."""
+        """Nearly the same density, quicker for positions like these at this β."""
+        return self
+
+    def exact(self) -> Self:
+        """The density that `near` stands in for, which may be this very one."""
         return self
 
     def tracked(self, position: Floats) -> Floats:
@@ -117,7 +121,7 @@ class Bridge(Target):
         return self.new.walls()
 
     def near(self, position: Floats, beta: float = 1.0) -> Self:
-        return replace(self, old=self.old.near(position[:, self.kept]), new=self.new.near(position))
+        return replace(self, new=self.new.near(position))
 
     def tracked(self, position: Floats) -> Floats:
         return self.new.tracked(position)

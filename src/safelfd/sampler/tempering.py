@@ -9,7 +9,7 @@ interval of every switch, is tempered apart, and the strata are then united by t
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise, product
+from itertools import compress, pairwise, product
 
 import numpy as np
 from scipy import special
@@ -99,10 +99,10 @@ def unite(strata: Sequence[Stratum], count: int, rng: np.random.Generator) -> Ch
     )
     position = _by_population(parts)[_resample(weight, count, rng)]
     live = shares.max(axis=1) > _NEGLIGIBLE
-    proposals = [chains.mixtures for chains, kept in zip(parts, live, strict=True) if kept]
+    proposals = [chains.mixtures for chains in compress(parts, live)]
     tilt = shares.mean(axis=1)[live] ** 0.25  # A rare stratum fills only if it is proposed often.
     reserve = tuple(joined(halves, tilt / tilt.sum()) for halves in zip(*proposals, strict=True))
-    target = main.target.near(_by_population(parts))
+    target = main.target.near(_by_population(list(compress(parts, live))))
     return replace(
         main,
         target=target,
@@ -142,17 +142,14 @@ def _anneal(chains: Chains, evidence: Floats, rng: np.random.Generator) -> Strat
         grouped = rise * found.reshape(POPULATIONS, -1)
         weight = np.exp(grouped - grouped.max(axis=1, keepdims=True))
         evidence = evidence + _log_mean(grouped)
-        state = chains.state.take(_resample(weight, len(chains), rng))
-        beta = min(1.0, chains.beta + rise)
+        before, beta = (
+            chains.state.take(_resample(weight, len(chains), rng)),
+            min(1.0, chains.beta + rise),
+        )
+        chains = replace(chains, state=before, beta=beta).near()
         # A quicker density is a slightly different one, and has another normaliser.
-        target, before = chains.target.near(state.position, beta), state
-        if target is not chains.target:
-            state = State.at(target, state.position)
-            change = (
-                state.base - before.base + beta * (state.log_likelihood - before.log_likelihood)
-            )
-            evidence = evidence + _log_mean(change)
-        chains = replace(chains, target=target, state=state, beta=beta)
+        state = chains.state
+        evidence = evidence + _log_mean(beta * (state.log_likelihood - before.log_likelihood))
         chains = _mix(fitted(chains, state, _size(rise * found), 3, rng), rng)
         if beta == 1:
             return Stratum(chains, evidence)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from safelfd.errors import ConvergenceError
+from safelfd.numerics.diagnostics import Draws as Floats
 from safelfd.numerics.diagnostics import spread_size
 from safelfd.runtime import progress
 from safelfd.sampler.chains import Chains, State
@@ -13,45 +14,56 @@ from safelfd.sampler.mixture import joined
 
 #: The most evaluations that a chain may need for one effective draw.
 MOST_STEPS = 40_000
+#: How often a run of burn-in is recorded.
+_RECORDS = 8
 #: The share of the proposal that the chains' reserve keeps.
 _RESERVED = 0.15
 
 
-def burn_in(chains: Chains, rng: np.random.Generator) -> tuple[Chains, float, State]:
-    """Tuned chains in equilibrium, and the steps that a chain needs for one effective draw.
-
-    Also returns draws from the last run, which began in equilibrium, at least half that many steps
-    apart.
-    """
-    draws, thin, settled = 8, 1, False
+def burn_in(chains: Chains, rng: np.random.Generator) -> tuple[Chains, float]:
+    """Tuned chains in equilibrium, and the steps that a chain needs for one effective draw."""
+    # Across several readings, the tails fill more slowly than blind moves mix the bulk.
+    times = 4 if chains.target.cuts and not chains.hamiltonian else 2
+    length, taken = 4 if chains.hamiltonian else _RECORDS, 0
     while True:
         progress("Tuning the sampler")
-        chains, trace = chains.advance(draws, thin, rng)
-        size = ess(chains, trace)
-        steps = _steps_per_draw(size / len(chains), draws * thin)
-        chains = retune(chains, trace, size, draws * thin, rng)[0]
-        # Across several readings, the tails fill more slowly than blind moves mix the bulk.
-        times = 4 if chains.target.cuts and not chains.hamiltonian else 2
-        if settled and times * steps <= draws * thin:
-            return chains, steps, trace.take(np.s_[:, 4:] if times == 4 else np.s_[:, 1::2])
-        thin, settled = (
-            min(2 * thin, int(np.ceil(1.2 * times * steps / draws))) if settled else thin,
-            True,
-        )
+        thin = -(-length // _RECORDS)
+        chains, trace = chains.advance(draws := -(-length // thin), thin, rng)
+        sizes, length = _sizes(chains, trace), draws * thin
+        steps, slowest = (_steps_per_draw(size / len(chains), length) for size in sizes)
+        chains, taken = retune(chains, trace, min(sizes), length, rng)[0], taken + length
+        steps, needed = max(steps, slowest / 2), times * max(steps, slowest)
+        if steps <= length and needed <= taken:
+            return chains.near(), steps
+        length = int(np.ceil(np.clip(max(1.2 * steps, needed - taken), 4, 2 * length)))
 
 
-def ess(chains: Chains, trace: State, tails: bool = False) -> float:
-    """A trace's effective size: that of its likelihood, its switches or its slower coordinates.
+def ess(chains: Chains, trace: State) -> float:
+    """A trace's effective size: that of its slower coordinates.
 
-    With `tails` it is that of the slowest tail of any of them.
+    The likelihood and the switches matter to a loss only through the others, and may have half.
     """
-    target = chains.target
-    tracked = np.dstack([target.tracked(trace.position), trace.log_likelihood.round(6)])
-    if tails:
-        low, high = np.quantile(tracked, [0.03, 0.97], axis=(0, 1))
-        return float(spread_size(np.dstack([tracked < low, tracked > high]).astype(float)).min())
-    sizes = spread_size(tracked)
-    return float(min(sizes[-1 - len(target.cuts) :].min(), np.sort(sizes)[len(sizes) // 8]))
+    coordinates, slowest = _sizes(chains, trace)
+    return min(coordinates, 2 * slowest)
+
+
+def tail_ess(chains: Chains, trace: State) -> float:
+    """The effective size of the slowest tail of any coordinate, or of the likelihood."""
+    tracked = _tracked(chains, trace)
+    low, high = np.quantile(tracked, [0.03, 0.97], axis=(0, 1))
+    return float(spread_size(np.dstack([tracked < low, tracked > high]).astype(float)).min())
+
+
+def _tracked(chains: Chains, trace: State) -> Floats:
+    return np.dstack([chains.target.tracked(trace.position), trace.log_likelihood.round(6)])
+
+
+def _sizes(chains: Chains, trace: State) -> tuple[float, float]:
+    """The effective size of the slower coordinates, and the least of a switch or the likelihood."""
+    sizes = spread_size(_tracked(chains, trace))
+    return float(np.sort(sizes)[len(sizes) // 8]), float(
+        sizes[-1 - len(chains.target.cuts) :].min()
+    )
 
 
 def retune(
