@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import safelfd as sl
 from safelfd.errors import ConvergenceError, InputError
 from safelfd.evidence.demonstrators import Softmax
 from safelfd.experiments import calibration
 from safelfd.experiments.calibration import calibrate
 from safelfd.experiments.runner import UNCONVERGED, Runner
-from safelfd.experiments.trial import Coverage
+from safelfd.experiments.trial import Coverage, true_normalised_loss
 from safelfd.model.policy import Policy
 from safelfd.numerics.risk import VaR
 from safelfd.posterior.priors import LogDensity, Signs
@@ -52,10 +53,64 @@ def test_a_cell_does_not_depend_on_the_others(mdp):
 
 def test_true_rewards_follow_the_problems_prior(mdp):
     mdp.prior = Signs(negative=["a"]) & LogDensity(lambda w: 2 * np.log(np.abs(w[:, 0])))
-    weights = calibration._true_rewards(mdp, 300, seed=0)
+    weights = calibration._true_rewards(mdp, None, 300, seed=0)
     assert (weights[:, 0] <= 0).all()
     # On the L1 sphere of three weights, a magnitude is Beta(1, 2); times its square, Beta(3, 2).
     assert stats.kstest(-weights[:, 0], stats.beta(3, 2).cdf).pvalue > 0.001
+
+
+def road():
+    town = sl.road_network(3, 1, rng=0)
+    return town.goal(*town.goals), {"minutes": -1, "u_turn": -0.5}
+
+
+def cliff():
+    def features(state, action, next_state, reward, terminated):
+        return {"step": 1, "fall": reward == -100}
+
+    mdp = sl.from_gymnasium("CliffWalking-v1", features, discount=0.99)
+    mdp.prior = Signs(negative="fall") & sl.Gaussian({"step": -0.01}, 0.001)
+    return mdp, {"step": -0.01, "fall": -0.99}
+
+
+@pytest.mark.parametrize("world", [road, cliff])
+def test_the_true_loss_has_the_bounds_unit_where_that_is_capped(world):
+    """Random actions lose more than 1 there, and a loss in their unit would always be covered."""
+    mdp, weights = world()
+    random = Policy.uniform(mdp)
+    found = small(mdp, policy=random, normalised=True, demonstrator=None, steps=30)
+    assert found.cells["optimal", 1].mean_loss > 1.5
+    posterior = sl.sample_rewards(mdp, sl.simulate(sl.plan(mdp, weights).policy, 5, rng=0), rng=0)
+    known = [true_normalised_loss(random, posterior, row) for row in posterior.weights[:3]]
+    assert known == pytest.approx(posterior.losses(random, normalised=True)[:3], rel=1e-4)
+
+
+def test_the_default_demonstrator_is_that_of_sample_rewards(monkeypatch):
+    used = []
+
+    def bound(policy, posterior, *settings, **options):
+        used.append(posterior.demonstrator)
+        raise ConvergenceError
+
+    monkeypatch.setattr(calibration, "bound", bound)
+    small(road()[0], demonstrator=None)
+    assert used == [sl.Imperfect(discount=False)] * 2
+
+
+def test_true_rewards_keep_an_order_of_standardised_weights(monkeypatch):
+    """The feature with an offset varies by 1, as the other does, but its scale is 101."""
+    truths = []
+
+    def behave(mdp, weights, rng):
+        truths.append(weights / mdp.feature_scale)
+        raise ConvergenceError
+
+    monkeypatch.setitem(calibration.BEHAVIOURS, "optimal", behave)
+    moves, features = np.tile(np.eye(3), (3, 1, 1)), [[100, 0], [101, 0], [100, 1]]
+    mdp = sl.MDP(moves, features, [1, 0, 0], 0.9, layout="SAS", feature_names=["heat", "dust"])
+    mdp.prior = sl.Order("heat", "dust")
+    small(mdp, replicates=30, demonstrator=None)
+    assert len(truths) == 30 and all(heat >= dust for heat, dust in truths)
 
 
 def test_every_setting_is_part_of_a_kept_replicates_name(mdp, tmp_path, monkeypatch):
@@ -66,7 +121,7 @@ def test_every_setting_is_part_of_a_kept_replicates_name(mdp, tmp_path, monkeypa
         return {"bound": 1.0, "loss": 0.0}
 
     monkeypatch.setattr(calibration, "_trial", trial)
-    monkeypatch.setattr(calibration, "_true_rewards", lambda m, n, seed: np.ones((n, 3)))
+    monkeypatch.setattr(calibration, "_true_rewards", lambda m, d, n, seed: np.ones((n, 3)))
 
     def fresh(problem=mdp, **settings):
         calls.clear()

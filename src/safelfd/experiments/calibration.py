@@ -16,15 +16,18 @@ from safelfd.bounds.bound import DEFAULT_RISK, bound
 from safelfd.errors import InputError, check_fraction
 from safelfd.evidence.demonstrators import Demonstrator, Imperfect
 from safelfd.experiments.runner import Record, Runner, Shared
-from safelfd.experiments.trial import Coverage, true_loss
+from safelfd.experiments.trial import Coverage, true_loss, true_normalised_loss
 from safelfd.model.arrays import Floats
+from safelfd.model.goals import one_task
 from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
 from safelfd.numerics.risk import Risk
-from safelfd.numerics.sphere import uniform_weights
+from safelfd.numerics.sphere import on_sphere, uniform_weights
+from safelfd.posterior.posterior import no_demos
 from safelfd.posterior.priors import UNIFORM
+from safelfd.posterior.rewards import Data
 from safelfd.posterior.sampling import sample_rewards
 from safelfd.posterior.target import prior_draws
 from safelfd.runtime import Seed, resolve_seed
@@ -39,7 +42,7 @@ _MOST_STEPS = 10_000_000
 class Procedure:
     """What is being tested: how rewards are inferred, and which policy is bounded, and how."""
 
-    demonstrator: Demonstrator
+    demonstrator: Demonstrator | None
     distinct: bool
     risk: Risk
     confidence: float
@@ -135,7 +138,7 @@ def calibrate(
         replicates: the number of true rewards.
         steps: where an episode is cut, if it has not ended.
         policy: the one to bound; by default each replicate's learned one.
-        demonstrator: the model that inference assumes.
+        demonstrator: the model that inference assumes; by default that of `sample_rewards`.
         distinct: count a repeated decision once, as the paper does.
         risk: `VaR(level)` or `CVaR(level)`.
         confidence: the chance, over the sampler's randomness, that the risk is within a bound.
@@ -147,7 +150,8 @@ def calibrate(
         `cells[kind, count]`, each with its `coverage`, and the `shortfalls` among them.
 
     Raises:
-        InputError: for an unknown kind, or too few or too many replicates or steps.
+        InputError: for a map with goals, an unknown kind, or too few or too many replicates or
+            steps.
 
     Examples:
         >>> import safelfd as sl
@@ -163,8 +167,8 @@ def calibrate(
     if policy:
         mdp.check_same(policy.mdp, "the policy")
     seed = resolve_seed(rng)
-    method = Procedure(demonstrator or Imperfect(), distinct, risk, confidence, policy, normalised)
-    rewards = _true_rewards(mdp, replicates, seed).tolist()
+    method = Procedure(demonstrator, distinct, risk, confidence, policy, normalised)
+    rewards = _true_rewards(one_task(mdp), demonstrator, replicates, seed).tolist()
     jobs = [
         {"weights": weights, "kind": kind, "count": count, "steps": steps, "seed": [seed, number]}
         for number, weights in enumerate(rewards)
@@ -192,13 +196,20 @@ def _check(cells: Sequence[tuple[str, int]], replicates: int, steps: int) -> Non
         raise InputError(f"replicates is {replicates:,}: give a number from 2 to {most:,}")
 
 
-def _true_rewards(mdp: MDP, count: int, seed: int) -> Floats:
-    """Draws from the problem's prior. Asking for more leaves the earlier ones as they were."""
-    rng = np.random.default_rng([seed, 0, 1])
-    if not (mdp.prior and mdp.prior.parts):
-        return uniform_weights(count, mdp.n_features, rng)
-    draws = prior_draws(mdp.prior, Labels(mdp.feature_names), _PRIOR_DRAWS, rng)
-    return np.resize(rng.permutation(draws), (count, mdp.n_features))
+def _true_rewards(mdp: MDP, demonstrator: Demonstrator | None, count: int, seed: int) -> Floats:
+    """Draws from the problem's prior, as weights on its scaled features.
+
+    They lie on the unit L1 sphere of the space that the prior is stated over. Asking for more
+    leaves the earlier ones as they were.
+    """
+    rng, prior = np.random.default_rng([seed, 0, 1]), mdp.prior or UNIFORM
+    space = Data((no_demos(mdp),), demonstrator or Imperfect(), prior, (), False, 0).space()
+    if prior.parts:
+        draws = rng.permutation(prior_draws(prior, space.names, _PRIOR_DRAWS, rng))
+        draws = np.resize(draws, (count, len(space.names)))
+    else:
+        draws = uniform_weights(count, len(space.names), rng)
+    return draws @ space.onto(mdp).T
 
 
 def _identity(mdp: MDP, method: Procedure) -> list[str]:
@@ -225,5 +236,6 @@ def _trial(
     posterior = sample_rewards(mdp, shown, method.demonstrator, rng=rng)
     policy = method.policy or posterior.policy
     found = bound(policy, posterior, method.risk, method.confidence, normalised=method.normalised)
-    unit = max(true_loss(Policy.uniform(mdp), truth), 1e-9) if method.normalised else 1
-    return {"bound": found.value, "loss": true_loss(policy, truth) / unit}
+    if method.normalised:
+        return {"bound": found.value, "loss": true_normalised_loss(policy, posterior, truth)}
+    return {"bound": found.value, "loss": true_loss(policy, on_sphere(truth))}

@@ -13,6 +13,8 @@ from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
 from safelfd.planning.evaluation import evaluate
 from safelfd.planning.optimal import plan
+from safelfd.posterior.catastrophe import WARY_FACTOR
+from safelfd.posterior.posterior import Posterior
 
 #: A loss this little above its bound is the solver's rounding, not a miss.
 _ROUNDING = 1e-7
@@ -21,6 +23,16 @@ _ROUNDING = 1e-7
 def true_loss(policy: Policy, weights: Floats) -> float:
     """V*(w) − V^π(w), without rounding error's last digits."""
     return abs(round(plan(policy.mdp, weights).value - evaluate(policy, weights), 10))
+
+
+def true_normalised_loss(policy: Policy, posterior: Posterior, weights: Floats) -> float:
+    """The true loss in the unit of the posterior's normalised bounds: see its `normaliser`."""
+    units = [true_loss(Policy.uniform(policy.mdp), weights)]
+    if wary := posterior.tabular.catastrophe:
+        units.append(WARY_FACTOR * true_loss(wary, weights))
+    if policy.mdp.loops:
+        units.append(abs(plan(policy.mdp, weights).value))
+    return true_loss(policy, weights) / max(min(units), 1e-9)
 
 
 def from_distinct_starts(policy: Policy, count: int, steps: int, rng: np.random.Generator) -> Demos:
