@@ -67,7 +67,7 @@ class TunedController:
             return (
                 f"No gain is confirmed, so the starting parameters stand. On {tuned.rollouts} "
                 f"fresh rollouts the bound went from {bounds}."
-            )
+            ) + f" {tuned.reason}" * bool(tuned.reason)
         return (
             f"Improved: on {tuned.rollouts} fresh rollouts the bound went from {bounds}, and the "
             f"CVaR of the shortfall, which is what was tuned, fell by at least "
@@ -108,8 +108,10 @@ def tune_controller(
     start, tuned = (found.candidates[name] for name in both)
     estimate, least, _ = gain(tuned.shortfall, start.shortfall, goal, confidence, paired=True)
     fails_more = excess_p_value(*tuned.failures, *start.failures) < 1 - confidence
+    # A withheld verdict leaves the bounds comparable only if both merely fail too often.
+    comparable = not tuned.reason or (start.shortfall.fails_more and tuned.shortfall.fails_more)
     # A fall within the floor may only mean acting more like the demonstrator, and no better.
-    improved = least > tuned.floor and not fails_more
+    improved = least > tuned.floor and comparable and not fails_more
     parameters = searched if improved else family.first_guess
     return TunedController(
         family.build(parameters.copy()),
