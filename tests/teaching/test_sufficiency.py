@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 from safelfd.bounds.bound import bound
+from safelfd.bounds.groups import compare_groups
 from safelfd.errors import InputError
 from safelfd.evidence.demonstrators import Softmax
 from safelfd.io.demos import read_demos
 from safelfd.io.policies import read_policy
+from safelfd.io.posteriors import read_posterior, write_posterior
 from safelfd.io.problems import read_problem
 from safelfd.model.demos import Demos
 from safelfd.model.policy import Policy
@@ -110,3 +112,17 @@ def test_bad_settings_are_refused(first):
     ):
         with pytest.raises(InputError, match=message):
             call()
+
+
+def test_a_saved_posterior_that_lacks_some_evidence_gets_the_last_look_alone(case, tmp_path):
+    demos, policy = case
+    other = demos.mdp.replace(discount=0.5)
+    sets = [demos, replace(demos, mdp=other)]
+    write_posterior(sample_rewards([demos.mdp, other], sets, rng=0), tmp_path / "both.nc")
+    saved = read_posterior(tmp_path / "both.nc", demos.mdp)
+    verdict = sufficiency(policy, saved, 0.5, looks=50)
+    assert [look.bound.value for look in verdict.history] == [
+        bound(policy, saved, normalised=True).value
+    ]
+    with pytest.raises(InputError, match="does not hold all of its evidence"):
+        compare_groups(saved)

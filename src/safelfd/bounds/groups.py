@@ -66,7 +66,8 @@ def compare_groups(
         The posteriors, the differences in each weight with 90% intervals, and the bounds.
 
     Raises:
-        InputError: for under 2 or over 20 groups, or an unknown demonstrator.
+        InputError: for under 2 or over 20 groups, an unknown demonstrator, or a saved posterior
+            that lacks some of its evidence.
 
     Examples:
         >>> import safelfd as sl
@@ -80,7 +81,12 @@ def compare_groups(
     rewards = posterior.rewards
     known = Labels(people(rewards.data.demos))
     groups = groups or {name: [name] for name in known}
-    if not 2 <= len(groups) <= _MOST_GROUPS or not rewards.whole:
+    if not rewards.whole:
+        raise InputError(
+            "this posterior does not hold all of its evidence, so it cannot be split into groups: "
+            "sample again from the demonstrations"
+        )
+    if not 2 <= len(groups) <= _MOST_GROUPS:
         raise InputError(
             f"there are {len(groups)} groups: give demonstrations with a `demonstrator` column, in "
             f"2 to {_MOST_GROUPS} groups"

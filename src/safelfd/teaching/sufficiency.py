@@ -130,7 +130,8 @@ def sufficiency(
         confidence: the chance, over the sampler's randomness, that the risk is within a bound.
         normalised: False puts the tolerance in the paper's units.
         looks: the most bounds in the `history`. There is one after each demonstration if this
-            allows it; otherwise they thin out towards the end.
+            allows it; otherwise they thin out towards the end. A saved posterior that lacks some of
+            its evidence has only the last.
         episodes: if the posterior was given `episodes.distinct()`, the episodes themselves.
 
     Returns:
@@ -159,7 +160,7 @@ def sufficiency(
         return Look(elsewhere + len(demos), found, feature_count_bound(judged, demos))
 
     last, earlier, history = look(posterior, shown), posterior, []
-    counts = _earlier_counts(shown, looks)
+    counts = _earlier_counts(shown, looks) if posterior.rewards.whole else []
     for done, count in enumerate(counts):
         progress("Bounding after each demonstration", done / len(counts))
         with watching(lambda stage, fraction: None):
