@@ -60,7 +60,7 @@ def test_an_ending_is_known_inside_a_librarys_error(
             raise SystemError from cause()
         raise cause
 
-    monkeypatch.setattr("safelfd.io.problems.read_problem", fail)
+    monkeypatch.setattr("safelfd.read_problem", fail)
     done = cli(*CERTIFY)
     assert (done.status, done.out, len(done.err.splitlines())) == (status, "", 1)
     assert words in done.err
@@ -76,13 +76,13 @@ def test_an_interrupt_that_python_discards_still_stops_the_work(cli, monkeypatch
         for _ in range(3000):
             time.sleep(0.01)
 
-    monkeypatch.setattr("safelfd.io.problems.read_problem", work)
+    monkeypatch.setattr("safelfd.read_problem", work)
     done = cli(*CERTIFY)
     assert done.status == 130 and "Traceback" not in done.err
 
 
 def test_a_fault_of_the_program_keeps_its_traceback_and_has_its_own_status(monkeypatch, capsys):
-    monkeypatch.setattr("safelfd.io.problems.read_problem", lambda path: 1 / 0)
+    monkeypatch.setattr("safelfd.read_problem", lambda path: 1 / 0)
     with pytest.raises(SystemExit, match="70"):
         main(list(map(str, CERTIFY)))
     assert "ZeroDivisionError" in capsys.readouterr().err
