@@ -187,3 +187,16 @@ def test_bad_input_is_refused(arm):
     ]:
         with pytest.raises(sl.InputError, match=message):
             assess(runs, rollouts, **settings)
+
+
+@pytest.mark.parametrize(("successes", "failed_runs", "failures"), [(5, 0, 27), (15, 15, 36)])
+def test_frequent_failure_is_not_certified_for_want_of_a_significant_excess(
+    arm, successes, failed_runs, failures
+):
+    """Few demonstrations, or many failed examples among them, leave Fisher's test no power."""
+    labels = [True] * successes + [False] * failed_runs
+    posterior = sl.sample_outcomes(arm(len(labels), seed=0, succeeded=labels), rng=0)
+    rollouts = arm(60, succeeded=[False] * failures + [True] * (60 - failures))
+    found = sl.rank_candidates(rollouts, posterior).best
+    assert found.reason is None and found.bound.value > 0.7 * failures / 60
+    assert found.advice(0.3).missing == "policy"

@@ -21,7 +21,7 @@ SPREAD = 0.15
 _REACH = 1.8
 #: A failed run's shortfall is about this, within this. For one that is very foreign, the latter is
 #: a share of what was unsure, since it may be a catastrophe.
-_FAILURE, _FAILURE_SD = 0.7, 0.4
+FAILURE, _FAILURE_SD = 0.7, 0.4
 #: No one direction may take all of the spread: it is shared among at least this many, if there are.
 _DIRECTIONS = 10
 
@@ -49,6 +49,6 @@ def agree(successes: Floats, failures: Floats, gap: Floats) -> tuple[GaussianLaw
         sd = np.maximum(_FAILURE_SD, _FAILURE_SD * np.sqrt(law.variance(rows)))
         sd *= np.sqrt(max(1, len(rows) / _DIRECTIONS))  # Many failures are mostly the same few.
         rows = rows / sd[:, None]
-        law = law.observed(law.directions(rows), _FAILURE / sd - rows @ law.mean, 1)
+        law = law.observed(law.directions(rows), FAILURE / sd - rows @ law.mean, 1)
     leverage = found.left**2 @ (1 - kept[best]) + 1 / count
     return law, 1 / np.maximum(1 - leverage, 1e-12)

@@ -12,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy import special
 
+from safelfd.assessment.agreement import FAILURE
 from safelfd.numerics.means import sequential_widening, widening
 
 #: Nobody is asked for more than this many times the episodes that they have.
@@ -54,6 +55,7 @@ class Outlook:
     level: float
     candidates: int
     sequential: bool
+    failure_rate: float = 0.0
 
     def widening(self, rollouts: int) -> float:
         """What multiplies the rollouts' sampling error, for several candidates and many looks."""
@@ -61,13 +63,20 @@ class Outlook:
         return widen(rollouts, self.level, self.candidates)
 
     def mishaps(self, rollouts: int, tail: Any) -> Any:
-        """The shortfall, were rollouts to do nothing at the highest rate that these could all miss.
+        """The shortfall that bad rollouts would cause at the highest rate that the data allow.
 
-        `tail` is the chance of missing them all. The limit holds however often one looks. Absolute
-        units give no value to doing nothing, and so have no such limit.
+        `tail` is the chance of seeing so few at that rate. Mishaps that every rollout missed count
+        as doing nothing, and that limit holds however often one looks. Labelled failures count as
+        a typical failed run, at Clopper and Pearson's limit. Absolute units give a value to
+        neither.
         """
-        rate = 1 - tail ** (1 / rollouts)
-        return self.mean + rate * max(1 - self.mean, 0) if self.sequential else -np.inf
+        if not self.sequential:
+            return -np.inf
+        unseen = self.mean + (1 - tail ** (1 / rollouts)) * max(1 - self.mean, 0)
+        if not (failures := self.failure_rate * rollouts):
+            return unseen
+        rate = special.betaincinv(failures + 1, max(rollouts - failures, 1e-9), 1 - tail)
+        return np.maximum(unseen, FAILURE * rate)
 
     def sd(self, demonstrations: int, rollouts: int) -> float:
         heavier = special.stdtrit(rollouts - 1, 0.95) / special.ndtri(0.95)  # Student's tails.

@@ -130,6 +130,7 @@ class Shortfall:
             self.level,
             self.candidates,
             task.normalised,
+            float(self.rollouts.failed.mean()),
         )
 
     def worst_reward(self) -> Floats:
