@@ -5,6 +5,7 @@ import pytest
 from oracles import TIMES, Dense, slopes
 from scipy import optimize, stats
 
+import safelfd as sl
 from safelfd.errors import InputError
 from safelfd.infer.entropy import max_entropy
 from safelfd.infer.features import Features
@@ -284,3 +285,15 @@ def test_a_policy_that_never_ends_is_reported():
     fit = max_entropy(mdp, run(mdp, {"floor": -2}, 100))
     assert fit.ending.chance > 0.98 and not fit.ending.warning
     assert "practically never ends" in str(fit.counterfactual({"floor": -0.5}))
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_discount_that_few_trips_leave_open_has_an_interval(seed):
+    """As the discount nears 0, the weights of later steps grow without limit to fit as well."""
+    town = sl.road_network(3, 3, rng=seed)
+    truth = town.scaled_weights({"minutes": -1.5, "toll": -0.8, "left_turn": -0.7, "u_turn": -3})
+    drivers = [sl.soft_policy(town.goal(name), truth) for name in town.goals]
+    trips = sl.on_map([sl.simulate(driver, 9, rng=0) for driver in drivers])
+    fit = max_entropy(town, trips, estimate_discount=True)
+    found = fit.interval("(discount)")
+    assert found.low < 0.1 and found.high == 1 and np.isfinite(fit.held_out.score)

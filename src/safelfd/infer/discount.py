@@ -14,6 +14,9 @@ from safelfd.model.arrays import Floats
 _GRID = 0.0, 0.3, 0.6, 0.8, 0.9, 0.96, 0.99
 #: The highest discount that is tried, unless episodes end or the problem's own is higher.
 _HIGHEST = 0.9999
+#: Below this discount the profile is interpolated. Weights that only later steps show grow without
+#: limit as the discount nears 0, and Newton's method stalls.
+_LOWEST = 0.05
 _PRECISION = 1e-5
 
 
@@ -51,6 +54,8 @@ class Profile:
         return edge(inside[0], inside[0] - 1), edge(inside[-1], inside[-1] + 1)
 
     def _loss(self, discount: float) -> float:
+        if 0 < discount < _LOWEST:
+            return float(np.interp(discount, [0, _LOWEST], [self._loss(0), self._loss(_LOWEST)]))
         if (discount := float(discount)) not in self._points:
             # At 0 the features of a state drop out, so that fit is a poor start for others.
             near = min(filter(None, self._points), key=lambda d: abs(d - discount), default=None)
