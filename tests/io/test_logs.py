@@ -4,6 +4,7 @@ import pytest
 
 from safelfd.errors import InputError
 from safelfd.io.demos import read_demos, write_demos
+from safelfd.io.episodes.read import read_episodes
 from safelfd.io.logs import moves
 from safelfd.io.logs.model import model_from_log, write_model
 from safelfd.io.logs.steps import LogColumns
@@ -176,3 +177,16 @@ def test_too_many_pairs_are_refused(monkeypatch):
     monkeypatch.setattr(moves, "MAX_PAIRS", 7)
     with pytest.raises(InputError, match="past the limit"):
         build()
+
+
+@pytest.mark.parametrize("name", ["state_{}", "State {}"])
+def test_numbered_columns_are_read_in_the_order_of_their_numbers(name):
+    log = {name.format(i): [i, i + 0.5] for i in sorted(range(12), key=str)}
+    found = read_episodes({**log, "episode": [0, 0], "Action 0": [0, 1]})
+    assert found.states[0].tolist() == list(range(12))
+
+
+def test_a_discount_that_hides_most_of_an_episode_is_pointed_out():
+    log = {"episode": [0] * 80, "state": [0, 1] * 40, "action": [0, 1] * 40}
+    assert "about 20 steps ahead, and an episode has 80" in repr(model_from_log(log))
+    assert "steps ahead" not in repr(model_from_log(log, discount=0.99))

@@ -168,3 +168,11 @@ def test_endings_and_failures_under_another_name_are_not_ignored(folder, name, g
     table.with_columns(**{given: False}).write_csv(folder / name)
     with pytest.raises(InputError, match=f"{name} has a column '{given}'.*'{meant}'"):
         read_all(folder)
+
+
+def test_goals_that_differ_only_in_letter_case_are_refused(tmp_path):
+    (tmp_path / "goals.csv").write_text("task,state\nshops,0\nShops,1\n")
+    path = tmp_path / "map.toml"
+    path.write_text('discount = 0.9\ngoals = "goals.csv"\n[grid]\nmap = ".."\nlegend."." = "a"\n')
+    with pytest.raises(InputError, match=r"line 3.*spell it one way"):
+        read_problem(path)

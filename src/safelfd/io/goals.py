@@ -18,6 +18,8 @@ def parse_goals(settings: Settings, states: Labels) -> dict[Label, list[Label]]:
     if files := goal_files(settings):
         table = read_table(files[0], ("state",), ("task",))
         column = "task" if "task" in table else "state"
+        if column == "task":
+            table.refuse_lookalikes(column)
         names = table.labels(column)
         for name, state in zip(
             table.indices(column, names), table.indices("state", states), strict=True

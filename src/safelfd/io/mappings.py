@@ -58,7 +58,7 @@ def read_mapping(path: PathLike) -> LogMapping:
             f"{path} is not a whole mapping ({error}): write it again with `safelfd model`"
         ) from None
     raise InputError(
-        f"{path} has version {document['version']} and this safelfd reads {_VERSION}: upgrade it"
+        f"{path} has version {document['version']!r} and this safelfd reads {_VERSION}: upgrade it"
     )
 
 

@@ -25,7 +25,7 @@ from safelfd.model.episodes import Episodes
 from safelfd.model.labels import Labels
 from safelfd.model.runs import RESERVED, Runs
 
-_ROLE = re.compile(r"(state|action)(?=_|$)", re.IGNORECASE)
+_ROLE = re.compile(r"(state|action)(?=_| \d|$)", re.IGNORECASE)
 
 
 @fork_safe
@@ -144,6 +144,8 @@ def prior_settings(path: PathLike) -> Settings:
     """The `[prior]` table of a TOML file that holds nothing else."""
     settings = Settings.read(path)
     settings.allow("prior")
+    if not settings.table("prior").values:
+        warn(f"{path} states no prior: put one under [prior]")
     return settings.table("prior")
 
 

@@ -42,8 +42,8 @@ class LogCoverage:
         lines = [
             f"{self.steps:,} steps in {self.episodes:,} episodes, of which {self.ended:,} ended "
             f"and {self.episodes - self.ended:,} were cut short.",
-            f"Of {self.pairs:,} state-action pairs, {self.unseen_pairs:,} were never seen and "
-            f"{self.rare_pairs:,} more fewer than {RARE} times.",
+            f"State-action pairs: {self.pairs:,}, of which {self.unseen_pairs:,} were never seen "
+            f"and {self.rare_pairs:,} were seen 1 to {RARE - 1} times.",
         ]
         if not self.ended:
             lines[0] += " If some ended by themselves, use --terminated or --all-ended."

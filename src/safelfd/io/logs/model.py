@@ -43,6 +43,8 @@ FILES = (
 #: The demonstrations of a longer log would be past the limit on a table's cells.
 MAX_ROWS = 12_000_000
 _ACTION_CELLS = 7
+#: A discount that leaves less than this of an average episode's last step gets a remark.
+_UNSEEN_END = 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,7 +80,7 @@ class LogModel:
             f"States: {mdp.n_states:,}, from {self.mapping.states.cuts}.",
             f"Actions: {mdp.n_actions:,}, from {self.mapping.actions.cuts}.",
             f"Features: {mdp.n_features:,}{chosen} ({Labels(mdp.feature_names).preview()}).",
-            f"Discount {mdp.discount:g}" + (f", horizon {mdp.horizon}." if mdp.horizon else "."),
+            self._look_ahead(),
             "The rows are loose steps, so any logged state may start."
             if self.demos.loose
             else f"Each episode's rows are ordered {order}.",
@@ -96,6 +98,18 @@ class LogModel:
         if mdp.dropped_features:
             lines.append(f"Left out, being 0 everywhere: {Labels(mdp.dropped_features).preview()}.")
         return "\n".join([*lines, str(self.coverage)])
+
+    def _look_ahead(self) -> str:
+        discount, horizon = self.mdp.discount, self.mdp.horizon
+        length = self.coverage.steps / self.coverage.episodes
+        line = f"Discount {discount:g}" + (f", horizon {horizon}." if horizon else ".")
+        if discount ** min(length, horizon or length) < _UNSEEN_END and length > 1:
+            line += (
+                f" It looks about {1 / (1 - discount):,.0f} steps ahead, and an episode has "
+                f"{length:,.0f} on average, so a bound hardly sees what happens late. If that "
+                "matters, raise --discount."
+            )
+        return line
 
 
 @fork_safe

@@ -1,5 +1,6 @@
 """Finding a log's columns, and putting its rows in the order of time."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -128,7 +129,11 @@ def _resolved(table: InputTable, given: dict[str, list[str]]) -> LogColumns:
     for role in (*_SINGLE, "state", "action"):
         found[role] = found[role] or (spelt(role) if role in table else [])
     for role in ("state", "action"):
-        found[role] = list(dict.fromkeys(found[role] or matching(f"{role}_*")))
+        own = matching(f"{role}_*") or matching(f"{role} [0-9]*")
+        # A writer may put state_10 before state_2. Named next states pair up by the file's order.
+        if not given["next_state"] and all(re.fullmatch(r"\d+", n[len(role) + 1 :]) for n in own):
+            own.sort(key=lambda name: int(name[len(role) + 1 :]))
+        found[role] = list(dict.fromkeys(found[role] or own))
         if not found[role]:
             raise InputError(
                 f"{table.name} has no column {role!r}: name the {role}'s columns (--{role}) "
