@@ -1,3 +1,4 @@
+import base64
 import json
 import runpy
 from pathlib import Path
@@ -76,3 +77,16 @@ def test_the_model_check_does_not_contradict_a_warning(cli):
     text = " ".join(cli("assess", "runs.csv", "revver.csv").out.split())
     assert "in throttle, on which the labels say little" in text
     assert "about every feature" not in text
+
+
+def test_the_plot_marks_the_tolerance_and_equal_advice_is_given_once(cli):
+    pl.read_csv("revver.csv").write_csv("twin.csv")
+    run = cli("assess", "runs.csv", "revver.csv", "twin.csv", "--tolerance", 0.3, "--report=a.html")
+    assert "revver.csv, twin.csv: " in run.out
+    first = Path("a.html").read_text("utf-8").split("base64,")[1].partition('"')[0]
+    assert b"Tolerance 0.3" in base64.b64decode(first)
+
+
+def test_a_file_that_states_no_prior_is_noted(cli):
+    Path("empty.toml").touch()
+    assert "states no prior" in cli("assess", "runs.csv", "steady.csv", "--prior=empty.toml").out

@@ -37,3 +37,12 @@ def test_an_example_replaces_nothing_and_an_unknown_one_is_named(cli, tmp_path):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
     run = cli("example", "../src", tmp_path / "new")
     assert run.status == 2 and "ward" in run.err and not (tmp_path / "new").exists()
+
+
+def test_a_commands_help_has_every_option_in_full_under_a_heading(cli):
+    for name, command in get_command(app).commands.items():
+        text = "".join(cli(name, "--help").out.split())
+        assert all("".join((p.help or "").split()) in text for p in command.params)
+        assert "Path]" not in text
+    own, estimation = cli("learn", "--help").out.split("With --method entropy:")
+    assert "--out" in own and "--fix" in estimation

@@ -123,3 +123,20 @@ def test_a_map_needs_a_goal_only_for_a_policy(cli, tmp_path, out):
 def test_bad_options_are_refused(cli, modes, options, message):
     run = cli(*modes, *options)
     assert run.status == 2 and message in run.err
+
+
+def test_the_posterior_is_saved_and_the_next_step_is_named(cli, tmp_path):
+    saved = tmp_path / "reward.nc"
+    assert cli("learn", PROBLEM, DEMOS, "--save", saved, "--method", "entropy").status == 2
+    assert "add --out" in cli("learn", PROBLEM, DEMOS, "--save", saved, "--draws", 100).out
+    assert cli("learn", PROBLEM, saved).status == 0
+
+
+def test_a_long_table_of_estimates_shows_its_largest(cli, tmp_path):
+    picks = [*list(range(69)) * 4, 0, 69]  # The last item is by far the least liked.
+    rows = "".join(f"{i},shop,item{pick}\n" for i, pick in enumerate(picks))
+    (tmp_path / "log.csv").write_text("episode,state,action\n" + rows)
+    cli("model", tmp_path / "log.csv", "--out", tmp_path / "shop", "--all-ended")
+    files = tmp_path / "shop/problem.toml", tmp_path / "shop/demos.csv"
+    text = cli("learn", *files, "--method", "entropy").out
+    assert "the first 20" in text and "action=item69 " in text

@@ -13,39 +13,35 @@ if TYPE_CHECKING:
     from safelfd.report.document import Findings
 
 
-def _option(*names: str, **settings: Any) -> Any:
-    return Option(*names, rich_help_panel="With --method entropy", **settings)
-
-
 Fix = Annotated[
-    list[str] | None, _option(metavar="NAME=VALUE", help="Hold a weight fixed; repeatable.")
+    list[str] | None, Option(metavar="NAME=VALUE", help="Hold a weight fixed; repeatable.")
 ]
 StepReward = Annotated[
-    float | None, _option(metavar="X", help="Fix the reward for every step, such as at 0.")
+    float | None, Option(metavar="X", help="Fix the reward for every step, such as at 0.")
 ]
 EstimateDiscount = Annotated[
-    bool, _option("--estimate-discount", help="Estimate the discount with the weights.")
+    bool, Option("--estimate-discount", help="Estimate the discount with the weights.")
 ]
 ClusterDemonstrators = Annotated[
-    bool, _option("--cluster-demonstrators", help="Cluster errors by demonstrator, not episode.")
+    bool, Option("--cluster-demonstrators", help="Cluster errors by demonstrator, not episode.")
 ]
 Discounted = Annotated[
-    bool, _option("--discounted", help="Count late steps for less, as the papers do.")
+    bool, Option("--discounted", help="Count late steps for less, as the papers do.")
 ]
 Groups = Annotated[
-    bool, _option("--groups", help="Fit each demonstrator, however many; up to 6 always are.")
+    bool, Option("--groups", help="Fit each demonstrator, however many; up to 6 always are.")
 ]
 Ratio = Annotated[
     list[tuple[str, str]] | None,
-    _option(metavar="TOP BOTTOM", help="Also estimate one weight over another; repeatable."),
+    Option(metavar="TOP BOTTOM", help="Also estimate one weight over another; repeatable."),
 ]
 Set = Annotated[
     list[str] | None,
-    _option("--set", metavar="NAME=VALUE", help="Predict with this weight instead; repeatable."),
+    Option("--set", metavar="NAME=VALUE", help="Predict with this weight instead; repeatable."),
 ]
 Times = Annotated[
     list[str] | None,
-    _option(metavar="NAME=FACTOR", help="Predict with this weight multiplied; repeatable."),
+    Option(metavar="NAME=FACTOR", help="Predict with this weight multiplied; repeatable."),
 ]
 
 

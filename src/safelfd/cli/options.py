@@ -49,7 +49,7 @@ Normalised = Annotated[
     bool,
     Option(
         "--normalised/--absolute",
-        help="Measure the loss from 0 (ideal) to 1 (no better than random), or in units of reward.",
+        help="Measure from 0 (ideal) to 1 (random or, with no model, idle), or in units of reward.",
     ),
 ]
 Rationality = Annotated[

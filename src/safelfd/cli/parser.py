@@ -9,7 +9,7 @@ from inspect import Parameter, Signature, signature
 from typing import Annotated, Any
 
 from typer import Exit, Option, Typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from safelfd import __version__
 from safelfd.cli import commands
@@ -19,6 +19,33 @@ _WAYS_IN = {
     "I have a log of decisions": "model value",
     "I have a model": "certify compare learn improve enough teach calibrate",
 }
+#: The heading in a command's help of each dataclass of options.
+_SECTIONS = {
+    "Tasks": "Other problems and evidence",
+    "Knowledge": "What else is known, and the sampler",
+    "Estimation": "With --method entropy",
+    "Caution": "The bound",
+    "Judging": "The bound",
+    "Sampling": "The demonstrator and the sampler",
+    "EpisodeOptions": "Columns and episodes of raw data",
+    "Output": "Output",
+}
+
+
+class _Sectioned(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """List the command's own options first, and then each shared group under its heading."""
+        titles = vars(self.callback)["titles"]
+        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
+        for parameter in self.get_params(ctx):
+            name, text = parameter.get_help_record(ctx) or ("", "")
+            title = titles.get(parameter.name, "Options")
+            if parameter.param_type_name == "argument":  # Typer would add its Python type.
+                title, name = "Arguments", parameter.metavar or name
+            sections.setdefault(title, []).append((name, text))
+        for title, rows in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(rows, col_max=24)
 
 
 class _Grouped(TyperGroup):
@@ -64,12 +91,17 @@ def _flattened(command: Callable[..., None]) -> Callable[..., None]:
         command(**values)
 
     vars(run)["__signature__"] = Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])
+    vars(run)["titles"] = {
+        field.name: _SECTIONS.get(group.__name__, "Options")
+        for group in groups.values()
+        for field in fields(group)
+    }
     return run
 
 
 for found in pkgutil.iter_modules(commands.__path__):
     module = importlib.import_module(f"{commands.__name__}.{found.name}")
-    app.command(found.name)(_flattened(module.command))
+    app.command(found.name, cls=_Sectioned)(_flattened(module.command))
 
 
 def _show_version(asked: bool) -> None:

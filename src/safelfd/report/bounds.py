@@ -67,7 +67,7 @@ def next_step(found: Bound, tolerance: float | None, searched: bool) -> list[Blo
         if searched or share < 0.5
         else "Change the policy (safelfd improve looks for a safer one)."
     )
-    return [f"The loss is above the tolerance under {share:.0%} of the plausible rewards. {remedy}"]
+    return [f"The loss is above the tolerance for {share:.0%} of the plausible rewards. {remedy}"]
 
 
 def ranking(

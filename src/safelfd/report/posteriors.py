@@ -73,12 +73,13 @@ def weights(posterior: Posterior) -> Iterator[Block]:
     scale = posterior.feature_scale
     low, high = np.quantile(posterior.weights, [0.05, 0.95], axis=0)
     which = f"The {MOST_ROWS} largest weights" if len(names) > MOST_ROWS else "Weights"
+    yield "Each weight is for its feature divided by the scale. Below 0, it is avoided."
     yield Figure(
         f"{which}, with 50% (thick) and 90% (thin) intervals",
         partial(plot_weights, posterior),
         rows_size(len(names)),
-        "A reward is a weighted sum of the features, each divided by its scale. The sizes of one "
-        "reward's weights add up to 1. A long bar means that the evidence says little.",
+        "The sizes of one reward's weights add up to 1. A long bar means that the evidence says "
+        "little.",
     )
     rows = [
         (names[i], f"{mean[i]:+.3f}", f"{low[i]:+.3f} to {high[i]:+.3f}", scale[i])
@@ -143,7 +144,6 @@ def _evidence(posterior: Posterior) -> Iterator[Block]:
         {
             "This problem": _problem(posterior.demos, used),
             **{f"Other problem {i}": _problem(d, used) for i, d in enumerate(others, 1)},
-            "Demonstrator": repr(posterior.demonstrator),
         }
     )
     if odd := check.unexplained[:_MOST_SURPRISES]:

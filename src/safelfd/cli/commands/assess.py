@@ -16,7 +16,7 @@ from safelfd.cli.output import Output
 def command(
     demos: Demos,
     rollouts: Annotated[
-        list[Path], Argument(metavar="ROLLOUTS...", help="A table or data set for each candidate.")
+        list[Path], Argument(metavar="ROLLOUTS", help="A table or data set for each candidate.")
     ],
     tolerance: Annotated[
         float | None,

@@ -15,7 +15,7 @@ from safelfd.cli.tasks import Tasks
 
 def command(
     tasks: Tasks,
-    policies: Annotated[list[Path], Argument(metavar="POLICY...", help="The policies' files.")],
+    policies: Annotated[list[Path], Argument(metavar="POLICY", help="The policies' files.")],
     tolerance: o.Tolerance = None,
     *,
     judging: Judging,

@@ -48,8 +48,7 @@ def command(
 ) -> None:
     """Say whether the demonstrations are enough, and where to give the next if not.
 
-    With no model, give episodes as for assess: safelfd enough DEMOS [ROLLOUTS]. The options
-    from --state on are for those.
+    With no model, give episodes as for assess: safelfd enough DEMOS [ROLLOUTS].
     """
     if source.suffix.lower() != ".toml":
         from safelfd.cli.episodes import enough_episodes

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 import safelfd as sl
+from safelfd.cli import options as o
 from safelfd.cli.console import progress_bar
 from safelfd.cli.estimation import Estimation
 from safelfd.cli.inference import Sampling
@@ -25,7 +26,7 @@ class Method(StrEnum):
     FAILURE = "failure"
 
 
-_OF_SAMPLING = "rationality draws use_failures trait preferences ignore_choices"
+_OF_SAMPLING = "rationality draws use_failures trait preferences ignore_choices save"
 _METHODS = (
     "bayes: the best policy for the posterior; entropy: maximum-likelihood estimates and their "
     "soft policy; failure: that policy, kept away from the failures."
@@ -39,6 +40,7 @@ def command(
     *,
     estimation: Estimation,
     sampling: Sampling,
+    save: o.Save = None,
     output: Output,
 ) -> None:
     """Learn a reward and its policy from demonstrations."""
@@ -46,18 +48,20 @@ def command(
     foreign = {Method.BAYES: estimated, Method.ENTROPY: sampled}
     foreign[Method.FAILURE] = (sampled | estimated) - {"discounted"}
     output.refuse(foreign[method], f"has no meaning with --method {method}")
-    output.check(out=out)
+    output.check(out, save)
     with progress_bar():
         if method == Method.BAYES:
             found, policy = _sample(tasks, sampling)
+            tasks.save(save)
         else:
             found, policy = _fit(method, tasks, sampling, estimation, out is not None)
         if out and policy:
             sl.write_policy(policy, out)
     step = f"Wrote the policy {'after the change ' * bool(estimation.changes())}to {out}."
+    step = step if out else "To write the policy for this reward, add --out FILE."
     step += " To bound its loss, give it to certify with --policy." * (found.reason is None)
     fields = {"method": method, **found.fields}
-    output.deliver(replace(found, next_step=[step] * bool(out), fields=fields))
+    output.deliver(replace(found, next_step=[step] * bool(out or not found.reason), fields=fields))
 
 
 def _sample(tasks: Tasks, sampling: Sampling) -> "tuple[Findings, sl.Policy | None]":

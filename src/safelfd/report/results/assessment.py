@@ -73,7 +73,7 @@ def assessment_findings(found: Assessment, given: Given, lead: bool = True) -> F
         judgement(passed, tolerance) + found.verdict,
         None if tolerance is None else any(passed.values()),
         found.best.reason,
-        summary=[found.meaning, *_summary(found, passed, lead)],
+        summary=[found.meaning, *_summary(found, tolerance, lead)],
         warnings=[line for line in found.warnings() if line != found.best.reason],
         next_step=_next_step(every, tolerance),
         sections=sections,
@@ -161,18 +161,18 @@ def _posterior_fields(found: Assessment | Enough) -> dict[str, Any]:
     }
 
 
-def _summary(found: Assessment, passed: dict[str, bool | None], lead: bool) -> Iterator[Block]:
+def _summary(found: Assessment, tolerance: float | None, lead: bool) -> Iterator[Block]:
     every, words = found.candidates.values(), {True: "certified", False: "not certified", None: ""}
     columns: dict[str, list[Any]] = {
         "Candidate": [c.name for c in every],
         "Bound": [c.bound.value for c in every],
         "Mean": [c.mean_shortfall for c in every],
         "Failures": list(map(_failures, every)),
-        "Verdict": [words[passed[c.name]] for c in every],
+        "Verdict": [words[certified(c.bound, tolerance, c.reason)] for c in every],
     }
     yield Table.of({name: cells for name, cells in columns.items() if set(cells) != {""}})
     if len(every) > 1:
-        draw = partial(plot_ranking, found)
+        draw = partial(plot_ranking, found, tolerance=tolerance)
         yield Figure("The bounds on one scale; lower is safer", draw, rows_size(len(every)))
     yield (
         f"From {found.task.runs}. The floor is about {found.best.floor:.2g}: the bound that "
@@ -201,8 +201,12 @@ def _next_step(every: list[Candidate], tolerance: float | None) -> list[Block]:
         return [
             "Nothing passes or fails without a tolerance: give the largest shortfall you accept."
         ]
-    lines = [f"{c.name}: {c.advice(tolerance)}" for c in every if not c.certifies(tolerance)]
-    if len(lines) < len(every):
+    advice = {c.name: str(c.advice(tolerance)) for c in every if not c.certifies(tolerance)}
+    lines = [
+        f"{', '.join(name for name in advice if advice[name] == text)}: {text}"
+        for text in dict.fromkeys(advice.values())
+    ]
+    if len(advice) < len(every):
         lines.insert(0, "Check the assumptions against your system before you rely on a policy.")
     return [Bullets(lines)]
 

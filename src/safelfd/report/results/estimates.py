@@ -1,6 +1,6 @@
 """The findings of `learn --method entropy` and `--method failure`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -17,6 +17,7 @@ from safelfd.report.results import Given, findings_of
 
 #: Up to this many labels in the `demonstrator` column are compared without being asked for.
 MOST_GROUPS = 6
+_MOST_UNFOLDED = 60
 _COLUMNS = "Standard error", "95% interval"
 
 
@@ -150,7 +151,8 @@ def _point_findings(fit: EntropyFit) -> Findings:
     }
     if isinstance(fit, FailureFit) and fit.push.any():
         columns["Push from failures"] = [f"{x:+.4g}" for x in fit.push / fit.problem.feature_scale]
-    summary: list[Block] = [Table.of(columns, "Every weight" * (len(fit.estimates) > 60))]
+    rows = Table.of(columns).rows
+    summary: list[Block] = [_folded(list(columns), rows, list(fit.estimates.values()))]
     if fit.step_reward:
         summary.append(
             f"Every step also earns {fit.step_reward:+.2f}, which sets how soon episodes end."
@@ -199,7 +201,15 @@ def _table(names: str, values: str, estimates: Mapping[str, Estimate]) -> Table:
         return _digits(found.standard_error, 3), f"{_digits(found.low)} to {_digits(found.high)}"
 
     rows = [(name, _digits(found.value), *cells(found)) for name, found in estimates.items()]
-    return Table((names, values, *_COLUMNS), rows, "Every row" * (len(rows) > 60))
+    return _folded((names, values, *_COLUMNS), rows, [found.value for found in estimates.values()])
+
+
+def _folded(header: Sequence[str], rows: Sequence[Sequence[object]], values: list[float]) -> Table:
+    """A terminal shows only the top of a long table, so that has the largest values."""
+    if len(rows) <= _MOST_UNFOLDED:
+        return Table(header, rows)
+    order = np.argsort(-np.abs(values), kind="stable")
+    return Table(header, [rows[i] for i in order], "Every row, the largest first")
 
 
 def _digits(value: float, digits: int = 4) -> str:

@@ -27,7 +27,7 @@ def group_findings(found: GroupComparison, given: Given) -> Findings:
     differing = ", ".join({name: 0 for name, gap in gaps if gap.low > 0 or gap.high < 0})
     return Findings(
         "Groups of demonstrators compared",
-        f"The groups differ in: {differing}." if differing else "No weight clearly differs.",
+        f"The groups differ in: {differing}." if differing else "The groups do not clearly differ.",
         warnings=[
             f"By the reward of {name} alone, the policy is not certified. "
             + (b.reason(tolerance) or f"Its bound is {b.value:.3g}.")

@@ -24,8 +24,8 @@ def ranking_findings(found: Ranking, given: Given, keep: float = 1) -> Findings:
     count = f"{len(outliers):,} of" if outliers else "None of"
     verdict = (
         f"{count} {counted(len(data), 'episode')} "
-        f"{'are outliers' if len(outliers) > 1 else 'is an outlier'}, at a false-alarm rate of "
-        f"{100 * found.false_alarm_rate:g}%."
+        f"{'are outliers' if len(outliers) > 1 else 'is an outlier'}, at a nominal false-alarm "
+        f"rate of {100 * found.false_alarm_rate:g}%."
     )
     tasks = set(data.tasks or ())
     listed = found.episodes[: min(max(len(outliers) + 3, _LISTED), _MOST_LISTED)]
