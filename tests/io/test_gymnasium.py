@@ -52,3 +52,18 @@ def test_a_fall_is_told_from_a_bump_and_the_goal_ends_the_episode():
 def test_refusals(env, features, message):
     with pytest.raises(InputError, match=message):
         from_gymnasium(env, features, 0.9)
+
+
+def test_a_recording_keeps_reported_outcomes_and_takes_a_model():
+    class Reporting(gymnasium.Wrapper):
+        def step(self, action):
+            state, *rest, _ = self.env.step(action)
+            return state, *rest, {"is_success": state == 24}
+
+    class Model:
+        def predict(self, observation, deterministic=False):
+            return 0, None
+
+    env = Reporting(gymnasium.make("CliffWalking-v1"))
+    assert record(env, Model(), 1, steps=2)["outcome"].to_list() == [True] * 3
+    assert record(env, lambda state: 3, 1, steps=2)["outcome"].to_list() == [False] * 3

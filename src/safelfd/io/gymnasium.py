@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 
 from safelfd.errors import InputError, require
+from safelfd.io.actors import actor
 from safelfd.io.agents import Agent
 from safelfd.io.forks import check_polars
 from safelfd.io.spaces import OneAtATime
-from safelfd.io.trajectories import Trajectory, flattened, trajectory_log
+from safelfd.io.trajectories import Trajectory, flattened, success_in, trajectory_log
 from safelfd.model.arrays import Floats, floats
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
@@ -99,7 +100,7 @@ def from_gymnasium(
 
 def record(
     env: Any,
-    policy: Policy | Callable[[Any], Any],
+    policy: Any,
     episodes: int,
     *,
     steps: int = 10_000,
@@ -109,14 +110,15 @@ def record(
 
     Args:
         env: a Gymnasium environment, a vector environment, or an id.
-        policy: a `Policy`, an `Agent`, or a function of one observation.
+        policy: a `Policy`, an `Agent`, a function of one observation, or an object with `predict`.
         episodes: how many to run.
         steps: an episode is cut after this many, or at a policy's horizon.
         rng: seeds the environment, its action space and a `Policy`.
 
     Returns:
         A frame of `episode, step, state, action, terminated, reward`, which `read_demos` and
-        `model_from_log` take as it is.
+        `model_from_log` take as it is. It has `outcome` too if the environment reports `success`
+        or `is_success`.
 
     Raises:
         InputError: if the environment cannot be made, or an `Agent` does not fit it.
@@ -156,20 +158,23 @@ def opened(env: Any) -> Iterator[Any]:
         yield made
 
 
-def _episode(env: Any, act: Callable[..., Any], limit: int, seed: int) -> Trajectory:
+def _episode(env: Any, act: Any, limit: int, seed: int) -> Trajectory:
     observation, space = env.reset(seed=seed)[0], env.action_space
-    states, actions, rewards = [flattened("", observation)], [], []
+    act = act if callable(act) else actor(act, space)
+    states, actions, rewards, succeeded = [flattened("", observation)], [], [], None
     for step in range(limit):
         action = act(observation, step, space) if isinstance(act, Agent) else act(observation)
         if space.shape:
             action = np.asarray(action, dtype=space.dtype).reshape(space.shape)
         actions.append(flattened("", action))
-        observation, reward, terminated, truncated, _ = env.step(action)
+        observation, reward, terminated, truncated, info = env.step(action)
+        if not succeeded and (said := success_in(info)) is not None:
+            succeeded = said
         states.append(flattened("", observation))
         rewards.append(float(reward))
         if terminated or truncated:
             break
-    return Trajectory(_stacked(states), _stacked(actions), terminated, rewards)
+    return Trajectory(_stacked(states), _stacked(actions), terminated, rewards, None, succeeded)
 
 
 def _stacked(rows: list[dict[str, Any]]) -> Any:
