@@ -7,6 +7,8 @@ from unittest import mock
 import polars as pl
 import pytest
 
+import safelfd as sl
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "assess" / "mountain_car.py"
 
 
@@ -90,3 +92,17 @@ def test_the_plot_marks_the_tolerance_and_equal_advice_is_given_once(cli):
 def test_a_file_that_states_no_prior_is_noted(cli):
     Path("empty.toml").touch()
     assert "states no prior" in cli("assess", "runs.csv", "steady.csv", "--prior=empty.toml").out
+
+
+def test_a_posterior_refuses_other_units():
+    posterior = sl.sample_outcomes(sl.read_runs("runs.csv"), normalised=False, rng=0)
+    assert not sl.assess(posterior, "steady.csv").best.bound.normalised
+    with pytest.raises(sl.InputError, match="other units"):
+        sl.assess(posterior, "steady.csv", normalised=True)
+
+
+def test_enough_warns_of_labels_that_no_reward_explains(cli):
+    alike = {"episode": [*range(40)], "x": [i // 2 for i in range(40)]}
+    pl.DataFrame(alike | {"outcome": ["success", "failure"] * 20}).write_csv("coin.csv")
+    run = cli("enough", "coin.csv", "--tolerance", 5, "--absolute", "--json")
+    assert any("chance" in line for line in json.loads(run.out)["warnings"])

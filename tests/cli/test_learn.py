@@ -140,3 +140,12 @@ def test_a_long_table_of_estimates_shows_its_largest(cli, tmp_path):
     files = tmp_path / "shop/problem.toml", tmp_path / "shop/demos.csv"
     text = cli("learn", *files, "--method", "entropy").out
     assert "the first 20" in text and "action=item69 " in text
+
+
+def test_a_posterior_on_a_map_needs_a_goal_only_for_a_policy(cli, tmp_path, out):
+    problem, trips = tmp_path / "map.toml", tmp_path / "trips.csv"
+    grid = '[grid]\nmap = "a.b"\nlegend = { a = "a", b = "b", "." = "floor" }\n'
+    problem.write_text(f"discount = 0.9\ngoals = [0, 2]\n{grid}")
+    trips.write_text("episode,state,action,task\n0,1,left,0\n1,1,right,2\n")
+    assert "floor" in cli("learn", problem, trips, "--draws", 100).out
+    assert cli("learn", problem, trips, "--out", out).status == 2

@@ -9,6 +9,7 @@ from rich.text import Text
 from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP, GridMap
 from safelfd.report.document import printable
+from safelfd.report.maps import near
 
 _COLOURS = "white", "red", "green", "blue", "yellow", "magenta", "cyan"
 #: Lines of the terminal that a large grid leaves for the text around it.
@@ -53,8 +54,8 @@ def _grid(mdp: MDP, grid: GridMap, path: Sequence[int]) -> Text:
         for number, (letter, name) in enumerate(names.items())
     }
     size, here, visited, text = shutil.get_terminal_size(), grid.cells[path[-1]], set(path), Text()
-    for row in _window(here[0], len(grid.rows), size.lines - _MARGIN):
-        for column in _window(here[1], len(grid.rows[0]), size.columns // 3):
+    for row in near(here[0], len(grid.rows), max(size.lines - _MARGIN, 5)):
+        for column in near(here[1], len(grid.rows[0]), max(size.columns // 3, 5)):
             letter, state = grid.rows[row][column], state_at.get((row, column))
             mark = printable(letter)
             if state is None:
@@ -73,10 +74,3 @@ def _grid(mdp: MDP, grid: GridMap, path: Sequence[int]) -> Text:
         if name != letter:
             text.append(printable(f"   {letter} {name or 'nothing'}"), colours[letter])
     return text
-
-
-def _window(centre: int, size: int, room: int) -> range:
-    """As many rows or columns as there is room for, around one."""
-    room = min(size, max(room, 5))
-    first = min(max(centre - room // 2, 0), size - room)
-    return range(first, first + room)

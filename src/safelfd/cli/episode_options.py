@@ -8,6 +8,7 @@ from typer import Option
 import safelfd as sl
 
 if TYPE_CHECKING:
+    from safelfd.io.episodes.selection import Selection
     from safelfd.io.tables import Source
 
 
@@ -59,21 +60,23 @@ class EpisodeOptions:
         return sl.LogColumns(**{role: _split(value) for role, value in given.items() if value})
 
     def read(self, source: "Source") -> "sl.Episodes":
-        return sl.read_episodes(source, self.columns, **self._selection())
+        return sl.read_episodes(source, self.columns, **vars(self.selection))
 
     def open(self, source: "Source") -> tuple["Source", "sl.LogColumns"]:
         """The log and the columns for `model_from_log`. Several tasks are pooled only if asked."""
         from safelfd.io.episodes.options import open_log
         from safelfd.io.episodes.recording import Recording
-        from safelfd.io.episodes.selection import Selection
 
-        log, columns = open_log(source, self.columns, selection := Selection(**self._selection()))
-        if isinstance(log, Recording) and not selection.pooled:
+        log, columns = open_log(source, self.columns, self.selection)
+        if isinstance(log, Recording) and not self.selection.pooled:
             log = log.of_one_task()
         return log, columns
 
-    def _selection(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("episodes", "exclude", "task", "mask")}
+    @property
+    def selection(self) -> "Selection":
+        from safelfd.io.episodes.selection import Selection
+
+        return Selection(self.episodes, self.exclude, self.task, self.mask)
 
 
 def _split(given: list[str] | str) -> Any:

@@ -55,9 +55,8 @@ class Knowledge:
 
         saved, demos = self._reopened(path, normalised) if is_posterior(path) else (None, None)
         stated, columns = prior_settings(self.prior) if self.prior else None, reading.columns
-        chosen = Selection(reading.episodes, reading.exclude, reading.task, reading.mask)
         wanted = mentioned(stated.values) if stated else []
-        demos = demos or open_runs(path, columns, chosen, raw=normalised, wanted=wanted)
+        demos = demos or open_runs(path, columns, reading.selection, raw=normalised, wanted=wanted)
 
         def read(source: Path) -> "Runs":
             return open_runs(source, columns, Selection(task=reading.task), like=demos)

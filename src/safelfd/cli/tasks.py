@@ -68,11 +68,11 @@ class Tasks:
     def policy(self, path: Path | None) -> "sl.Policy | None":
         return sl.read_policy(path, self.target) if path else None
 
-    def posterior(self, sampling: Sampling) -> "sl.Posterior":
+    def posterior(self, sampling: Sampling, target: "sl.MDP | None" = None) -> "sl.Posterior":
         """Sampled from every problem's demonstrations, or opened, and put on the target."""
         from safelfd.posterior.posterior import no_demos
 
-        target = self.target
+        target = target or self.target
         if is_posterior(self.demos):
             if self.also or self.preferences or self.ignore_choices:
                 raise InputError(

@@ -41,7 +41,7 @@ def assess(
     features: Features | None = None,
     succeeded: Succeeded | None = None,
     baseline: Any = None,
-    normalised: bool = True,
+    normalised: bool | None = None,
     discount: float = 1,
     prior: Prior | None = None,
     effective_draws: int = 1000,
@@ -64,7 +64,7 @@ def assess(
         baseline: rollouts or a policy that does nothing, whose shortfall is then 1. By default each
             demonstration is frozen at its first frame.
         normalised: if false, the unit is the most that one step of a labelled run can earn. That
-            needs named features, and failed runs or preferences.
+            needs named features, and failed runs or preferences. A posterior keeps its own units.
         discount: of each step, from an episode's first.
         prior: what is known of the named features' weights.
         effective_draws: the tail effective size that each bound aims for.
@@ -88,6 +88,9 @@ def assess(
     given, seed = runs if isinstance(runs, Posterior) else None, resolve_seed(rng)
     if given and (baseline is not None or prior or discount != 1):
         raise InputError("the posterior is already sampled: leave out baseline, prior and discount")
+    if given and normalised not in (None, RolloutTask.of(given).normalised):
+        raise InputError("the posterior was sampled in the other units: leave out normalised")
+    normalised = normalised is None or normalised
     wanted = mentioned([vars(part) for part in prior.parts]) if prior else []
     demos = RolloutTask.of(given).runs if given else _opened(runs, raw=normalised, wanted=wanted)
     named = _by_name(candidates)

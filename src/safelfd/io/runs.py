@@ -120,11 +120,9 @@ def open_runs(
         if _several_tasks(table) and np.isnan(table.parsed("task")).all() and not selection.pooled:
             raise InputError(f"{table.name} has several tasks: choose one, or all, with --task")
         return _named_runs(table, columns, like is None)
-    features = [columns.features] if isinstance(columns.features, str) else list(columns.features)
+    features = columns.by_role()["features"]
     more = [n for n in wanted if n in table and n not in (*features, *columns.indicators)]
     columns = replace(columns, features=list(dict.fromkeys(features + more)))
-    if "reward" in table:  # `record` writes it, and that no reward is used needs no note.
-        table["reward"]
     task = "all" if selection.pooled else None
     return Runs.from_episodes(read_episodes(table, columns, task=task))
 
@@ -190,7 +188,7 @@ def write_runs(runs: Runs, path: PathLike) -> None:
 def _named_runs(table: InputTable, columns: LogColumns, all_labelled: bool) -> Runs:
     """With `all_labelled`, a column of outcomes must give one for every episode."""
     roles = [getattr(columns, role) or role for role in RESERVED]
-    chosen = [columns.features] if isinstance(columns.features, str) else list(columns.features)
+    chosen = columns.by_role()["features"]
     features = [table[name].name for name in chosen] or table.others(*roles)
     if not chosen:  # A column of remarks holds no number at all.
         numeric = [name for name in features if not np.isnan(table.parsed(name)).all()]

@@ -11,6 +11,7 @@ from safelfd.report.plots import plot_loss, plot_ranking, rows_size
 
 #: The most policies that get their own plots and tables.
 MOST_DETAILED = 4
+VERDICTS = {True: "certified", False: "not certified", None: ""}
 
 
 def bound_fields(found: Bound) -> dict[str, Any]:
@@ -74,12 +75,14 @@ def ranking(
     bounds: Mapping[str, Bound], tolerance: float | None, kind: str = "Policy"
 ) -> Iterator[Block]:
     """The bounds in a table, and on one scale."""
-    header, words = [kind, "Bound", "Estimate"], {True: "certified", False: "not certified"}
+    header = [kind, "Bound", "Estimate"]
     rows = [[name, found.value, found.estimate] for name, found in bounds.items()]
     if tolerance is not None:
         header.append("Verdict")
         for row, found in zip(rows, bounds.values(), strict=True):
-            row.append("withheld" if found.reason(tolerance) else words[found.certifies(tolerance)])
+            row.append(
+                "withheld" if found.reason(tolerance) else VERDICTS[found.certifies(tolerance)]
+            )
     yield Table(header, rows)
     if len(bounds) > 1:
         draw = partial(plot_ranking, bounds, tolerance=tolerance)

@@ -141,12 +141,14 @@ def _window(mdp: MDP, centre: int | None) -> tuple[range, range]:
     height, width = len(grid.rows), len(grid.rows[0])
     if centre is None:
         return range(height), range(width)
+    row, column = grid.cells[centre]
+    return near(row, height), near(column, width)
 
-    def near(middle: int, size: int) -> range:
-        first = max(min(middle - _CLOSE_UP // 2, size - _CLOSE_UP), 0)
-        return range(first, min(first + _CLOSE_UP, size))
 
-    return near(grid.cells[centre][0], height), near(grid.cells[centre][1], width)
+def near(middle: int, size: int, room: int = _CLOSE_UP) -> range:
+    """As many rows or columns as there is room for, around one."""
+    first = max(min(middle - room // 2, size - room), 0)
+    return range(first, min(first + room, size))
 
 
 def _directions(mdp: MDP, pairs: Ints) -> Floats:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from safelfd.cli import options as o
 from safelfd.cli.console import progress_bar
@@ -18,12 +18,7 @@ def command(
     rollouts: Annotated[
         list[Path], Argument(metavar="ROLLOUTS", help="A table or data set for each candidate.")
     ],
-    tolerance: Annotated[
-        float | None,
-        Option(
-            metavar="X", help="The largest acceptable shortfall; exit 3 if no candidate meets it."
-        ),
-    ] = None,
+    tolerance: o.Tolerance = None,
     *,
     knowledge: Knowledge,
     judging: Judging,
@@ -31,13 +26,14 @@ def command(
     save: o.Save = None,
     output: Output,
 ) -> None:
-    """Bound how far policies fall short of the demonstrations, with no model of the world."""
+    """Bound how far policies fall short of the demonstrations, with no model of the world.
+
+    With --tolerance, one certified candidate is enough for exit status 0.
+    """
     from safelfd.assessment.assess import rank_candidates
-    from safelfd.bounds.bound import check_tolerance
     from safelfd.report.results.assessment import Given, assessment_findings
 
     risk = judging.measure()
-    check_tolerance(tolerance)
     output.check(save=save)
     with progress_bar():
         posterior, named = knowledge.posterior(demos, rollouts, reading, judging.normalised)

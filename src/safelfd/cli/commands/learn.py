@@ -50,11 +50,13 @@ def command(
     output.refuse(foreign[method], f"has no meaning with --method {method}")
     output.check(out, save)
     with progress_bar():
+        target = tasks.target if out or tasks.goal else tasks.whole
         if method == Method.BAYES:
-            found, policy = _sample(tasks, sampling)
+            posterior = tasks.posterior(sampling, target)
+            found, policy = _posterior_findings(posterior), posterior.policy if out else None
             tasks.save(save)
         else:
-            found, policy = _fit(method, tasks, sampling, estimation, out is not None)
+            found, policy = _fit(method, tasks, sampling, estimation, target, out is not None)
         if out and policy:
             sl.write_policy(policy, out)
     step = f"Wrote the policy {'after the change ' * bool(estimation.changes())}to {out}."
@@ -64,29 +66,31 @@ def command(
     output.deliver(replace(found, next_step=[step] * bool(out or not found.reason), fields=fields))
 
 
-def _sample(tasks: Tasks, sampling: Sampling) -> "tuple[Findings, sl.Policy | None]":
+def _posterior_findings(posterior: "sl.Posterior") -> "Findings":
     from safelfd.report.document import Findings
     from safelfd.report.posteriors import posterior_fields, posterior_sections
 
-    posterior = tasks.posterior(sampling)
     reason = posterior.check.objection
-    found = Findings(
+    return Findings(
         "The learned reward",
         f"Not certified. {reason}" if reason else "Learned a posterior over rewards.",
         reason=reason,
         sections=posterior_sections(posterior),
         fields=posterior_fields(posterior),
     )
-    return found, posterior.policy
 
 
 def _fit(
-    method: Method, tasks: Tasks, sampling: Sampling, estimation: Estimation, wanted: bool
+    method: Method,
+    tasks: Tasks,
+    sampling: Sampling,
+    estimation: Estimation,
+    target: "sl.MDP",
+    wanted: bool,
 ) -> "tuple[Findings, sl.Policy | None]":
     from safelfd.report.results.estimates import Given, fit_findings, with_counterfactual
 
     arguments, changes = estimation.arguments(), estimation.changes()
-    target = tasks.target if wanted or tasks.goal else tasks.whole
     shown = [sampling.counted(demos) for demos in tasks.shown]
     if method == Method.FAILURE and tasks.also:
         raise InputError("--method failure learns from one problem: leave out --also")

@@ -40,13 +40,11 @@ def command(
 ) -> None:
     """Tune a controller on rollouts against the demonstrations, and confirm the gain."""
     from safelfd.assessment.tuning import TunedController
-    from safelfd.bounds.bound import check_tolerance
     from safelfd.improvement.parametric import Family
     from safelfd.io.assessing import tune
     from safelfd.report.results.assessment import Given, tuned_findings
 
     risk = caution.measure()
-    check_tolerance(tolerance)
     output.check()
     try:
         first = [float(value) for value in start.split(",")]

@@ -15,7 +15,14 @@ from safelfd.assessment.gain import share_starts
 from safelfd.assessment.tuning import TunedController
 from safelfd.model.runs import Runs
 from safelfd.posterior.posterior import Posterior
-from safelfd.report.bounds import bound_fields, certified, each_detailed, judgement, losses
+from safelfd.report.bounds import (
+    VERDICTS,
+    bound_fields,
+    certified,
+    each_detailed,
+    judgement,
+    losses,
+)
 from safelfd.report.document import Block, Bullets, Figure, Findings, Section, Table
 from safelfd.report.loss_sources import by_feature, signed
 from safelfd.report.plots import plot_ranking, rows_size
@@ -113,7 +120,7 @@ def enough_findings(found: Enough, given: Given) -> Findings:
             "demonstrations, and 1 no better than doing nothing.",
             f"Demonstrations: {found.task.runs}.",
         ],
-        warnings=posterior.check.warnings(),
+        warnings=[*posterior.check.warnings(), *filter(None, [posterior.check.objection])],
         fields={**own, "rollouts": found.rollouts, **_posterior_fields(found)},
     )
 
@@ -162,13 +169,13 @@ def _posterior_fields(found: Assessment | Enough) -> dict[str, Any]:
 
 
 def _summary(found: Assessment, tolerance: float | None, lead: bool) -> Iterator[Block]:
-    every, words = found.candidates.values(), {True: "certified", False: "not certified", None: ""}
+    every = found.candidates.values()
     columns: dict[str, list[Any]] = {
         "Candidate": [c.name for c in every],
         "Bound": [c.bound.value for c in every],
         "Mean": [c.mean_shortfall for c in every],
         "Failures": list(map(_failures, every)),
-        "Verdict": [words[certified(c.bound, tolerance, c.reason)] for c in every],
+        "Verdict": [VERDICTS[certified(c.bound, tolerance, c.reason)] for c in every],
     }
     yield Table.of({name: cells for name, cells in columns.items() if set(cells) != {""}})
     if len(every) > 1:
