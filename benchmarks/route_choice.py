@@ -11,7 +11,7 @@ import tracemalloc
 import numpy as np
 
 import safelfd as sl
-from safelfd.model.goals import on_map
+from safelfd.model.trips import on_map
 from safelfd.worlds.roads import road_network
 
 TRUTH = {"minutes": -1.5, "toll": -0.8, "left_turn": -0.7, "u_turn": -3.0}

@@ -26,8 +26,8 @@ from .worlds.grid import random_grid as random_grid
 
 __version__: str
 from .assessment.assess import Assessment as Assessment
-from .assessment.assess import Candidate as Candidate
 from .assessment.assess import rank_candidates as rank_candidates
+from .assessment.candidate import Candidate as Candidate
 from .assessment.enough import Enough as Enough
 from .assessment.outcomes import OutcomePosterior as OutcomePosterior
 from .assessment.outcomes import sample_outcomes as sample_outcomes
@@ -61,10 +61,10 @@ from .improvement.hill_climbing import hill_climb as hill_climb
 from .improvement.improve import improve as improve
 from .improvement.parametric import Family as Family
 from .infer.counterfactual import Counterfactual as Counterfactual
-from .infer.entropy import EntropyFit as EntropyFit
 from .infer.failure import FailureFit as FailureFit
 from .infer.failure import Repel as Repel
 from .infer.failure import Slack as Slack
+from .infer.fit import EntropyFit as EntropyFit
 from .infer.held_out import HeldOut as HeldOut
 from .infer.intervals import Estimate as Estimate
 from .io.agents import Agent as Agent
@@ -87,8 +87,8 @@ from .io.runs import read_rollouts as read_rollouts
 from .io.runs import read_runs as read_runs
 from .io.runs import write_runs as write_runs
 from .model.episodes import Episodes as Episodes
-from .model.goals import on_map as on_map
 from .model.runs import Runs as Runs
+from .model.trips import on_map as on_map
 from .numerics.risk import CVaR as CVaR
 from .numerics.risk import VaR as VaR
 from .planning.soft import soft_policy as soft_policy

@@ -25,6 +25,19 @@ class InputError(ValueError):
     """
 
 
+class LocatedError(InputError):
+    """An input error that says where it lies, so that a reader can name the file and the row.
+
+    `part` is "transitions", "features", "start" or "policy". An index of −1 does not apply.
+    """
+
+    def __init__(
+        self, message: str, part: str = "", state: int = -1, action: int = -1, step: int = 0
+    ) -> None:
+        super().__init__(message)
+        self.part, self.state, self.action, self.step = part, state, action, step
+
+
 class ConvergenceError(RuntimeError):
     """A computation used up its budget, so there is no result to trust.
 
@@ -82,6 +95,12 @@ def check_fraction(name: str, value: float) -> None:
     """Refuse a level or confidence outside (0, 1)."""
     if not 0 < value < 1:
         raise InputError(f"{name} is {value}: give a number strictly between 0 and 1, such as 0.95")
+
+
+def check_count(name: str, count: int, least: int) -> None:
+    """Refuse a number of things, such as looks or steps, that is too small."""
+    if count < least:
+        raise InputError(f"{name} is {count}: give a whole number, {least} or more")
 
 
 @contextmanager

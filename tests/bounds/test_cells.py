@@ -6,7 +6,8 @@ import polars as pl
 import pytest
 
 import safelfd as sl
-from safelfd.bounds.cells import assumptions, objection, trial
+from safelfd.bounds.assumptions import log_assumptions
+from safelfd.bounds.cells import objection, trial
 
 PUMPS = Path(__file__).parents[2] / "examples/logs/pumps.csv"
 PUMP_COLUMNS = sl.LogColumns(state="vibration", action="overhaul", episode="pump", step="week")
@@ -90,4 +91,4 @@ def test_a_problem_file_keeps_the_test_or_says_that_it_has_none(tmp_path):
     ]
     assert found[0] == found[1] is not None
     path.write_text(path.read_text().split("[cells]")[0])
-    assert "nothing tested" in " ".join(assumptions(sl.read_problem(path)))
+    assert "nothing tested" in " ".join(log_assumptions(sl.read_problem(path)))

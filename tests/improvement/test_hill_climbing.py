@@ -4,11 +4,11 @@ from improvement_oracles import WORLDS, random_policy, single_changes, vague_pos
 
 from safelfd.bounds.bound import bound
 from safelfd.errors import InputError
-from safelfd.improvement import rank_one as changes
 from safelfd.improvement.hill_climbing import climb_changes, climb_proposals, hill_climb
 from safelfd.improvement.search import Goal, Search
 from safelfd.model.policy import Policy
 from safelfd.numerics.risk import CVaR, VaR
+from safelfd.planning import rank_one as changes
 
 
 @pytest.mark.parametrize("world", WORLDS)

@@ -10,10 +10,10 @@ from safelfd.infer.entropy import max_entropy
 from safelfd.io.demos import read_demos, write_demos
 from safelfd.io.problems import problem_files, read_problem, write_problem
 from safelfd.model.demos import Demos
-from safelfd.model.goals import on_map, split_goals
 from safelfd.model.loops import check_loops
 from safelfd.model.mdp import MDP
 from safelfd.model.simulation import simulate
+from safelfd.model.trips import on_map, split_goals
 from safelfd.planning.soft import soft_policy
 from safelfd.posterior.priors import Signs
 from safelfd.worlds.grid import grid_world

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from safelfd.bounds.assumptions import log_assumptions
 from safelfd.bounds.bound import bound
-from safelfd.bounds.cells import assumptions
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
@@ -196,6 +196,6 @@ def test_the_seeds_of_format_version_1_give_the_values_that_they_gave():
 
 
 def test_the_assumptions_name_what_the_counts_leave_out():
-    text = " ".join(assumptions(fork(0)))
+    text = " ".join(log_assumptions(fork(0)))
     assert "1 of the 39 available pairs" in text
     assert "37 pairs have no row" in text

@@ -94,7 +94,7 @@ def tune_controller(
 
     fresh = rng.integers(2**31, size=rollouts).tolist()
     before, used = rolled(family.first_guess, fresh), 0
-    strategy = cma_strategy(family, rng, family.spread, 4 + int(3 * np.log(max(size, 2))))
+    strategy = cma_strategy(family, rng)
     while used < family.evaluations and not (used and strategy.stop()):
         progress("Tuning parameters", used / family.evaluations)
         points, seeds = strategy.ask(), rng.integers(2**31, size=_SEARCH_ROLLOUTS).tolist()

@@ -1,4 +1,4 @@
-"""Whether a problem's cells suffice for a claim, and what a bound from a log rests on.
+"""Whether a problem's cells suffice for a claim.
 
 A demonstrator acts on raw measurements, so a cell's counts describe the cell as they used it. A
 table over the cells cannot steer within one, and may do far worse than the counts say. So where raw
@@ -7,7 +7,6 @@ numbers (`raw_dynamics`), and a claim stands only if the policy does there as th
 will.
 """
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -218,39 +217,3 @@ def _range(policy: Policy, weights: Floats) -> tuple[Floats, tuple[Floats, Float
 @lru_cache(maxsize=2)
 def _random(mdp: MDP) -> Policy:
     return Policy.uniform(mdp)
-
-
-def assumptions(mdp: MDP) -> list[str]:
-    """What a bound on an estimated problem allows for, and what it does not."""
-    parts = ["transitions", *["starts"] * bool(mdp.start_count)]
-    parts += ["averaged features"] * (mdp.feature_error is not None)
-    lines = [
-        f"The {', '.join(parts[:-1])}{' and ' * (len(parts) > 1)}{parts[-1]} are estimated from "
-        "counts, and their uncertainty is part of the bound."
-        + " The starts are right as given."
-        * (not mdp.start_count),
-        "An action that the demonstrator plainly avoided is seldom better than their usual one.",
-    ]
-    if mdp.sharing:
-        lines.append("The actions that increment or reset do so by one law in all states.")
-    if mdp.cells:
-        lines.append(
-            "The states or actions are cells of raw measurements. A verdict is tested in a "
-            "simulation of those, which is no trial in the real system; a bound alone is not."
-        )
-    elif any(re.search(r"#\d+$", str(label)) for label in (mdp.states[0], mdp.actions[0])):
-        lines.append(
-            "If these states or actions are cells of raw measurements, nothing tested that the "
-            "cells suffice: write the problem again with `safelfd model`."
-        )
-    if unseen := int((mdp.seen == 0).sum()):
-        lines.append(
-            f"The counts never show {unseen:,} of the {mdp.n_pairs:,} available pairs. These may "
-            "lead anywhere, which widens the bound even for a policy that avoids them."
-        )
-    if absent := int((~mdp.terminal).sum()) * mdp.n_actions - mdp.n_pairs:
-        lines.append(
-            f"{absent:,} pairs have no row in the counts, so no policy can take them, not even the "
-            "best. If one is possible but was never seen, give it a row with count 0."
-        )
-    return lines

@@ -1,8 +1,7 @@
-"""A bound together with its verdict, baselines and assumptions, in plain words."""
+"""A bound together with its verdict and baselines, in plain words."""
 
 from dataclasses import dataclass
 
-from safelfd.bounds import cells
 from safelfd.bounds.baselines import feature_count_bound, hoeffding_bound
 from safelfd.bounds.bound import DEFAULT_RISK, Bound, bound
 from safelfd.model.demos import Demos
@@ -119,43 +118,3 @@ def meaning(found: Bound) -> str:
         f"{'loses' if found.normalised else 'earns'} at most {found.value:.3g} {unit}. "
         f"This holds with {100 * found.confidence:.4g}% confidence."
     )
-
-
-def assumptions(posterior: Posterior) -> list[str]:
-    """What every bound from this posterior takes for granted."""
-    mdp = posterior.mdp
-    lines = [
-        f"The reward is a weighted sum of the {mdp.n_features} features.",
-        *posterior.rewards.assumptions,
-        f"Before the demonstrations, {posterior.prior}.",
-        *(
-            cells.assumptions(mdp)
-            if mdp.estimated
-            else ["The transitions and starts are right as given."]
-        ),
-    ]
-    if posterior.failures.runs and posterior.failures.used:
-        lines.append(
-            "The failed runs share one cause: they sought the opposite of the reward, or they say "
-            "nothing about it."
-        )
-    if mdp.loops:
-        lines.append(
-            "With discount 1, random actions can wander almost for ever. So a normalised loss of 1 "
-            "is at most the ideal's own cost: 0.1 is a route that costs a tenth more."
-        )
-    if not mdp.goals and posterior.tabular.catastrophe:
-        lines.append(
-            "Random actions meet a catastrophe here, beside which any other fault would look "
-            "small. So a normalised loss of 1 is twice the loss of random actions that avoid it."
-        )
-    if mdp.horizon and posterior.demos and posterior.demos.step.min() == 1:
-        lines.append(
-            "Steps count from 0, so no demonstration shows the first decision. If yours count "
-            "from 1, subtract 1: the best action depends on how many steps are left."
-        )
-    if mdp.dropped_features:
-        lines.append(
-            f"Features that are 0 everywhere are left out: {', '.join(mdp.dropped_features)}."
-        )
-    return lines

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from safelfd.curate.motion import PHASES, Motion, Singles, spaced
-from safelfd.model.arrays import Floats, Ints
+from safelfd.curate.motion import PHASES, Motion, spaced
+from safelfd.model.arrays import Floats, Ints, Singles
 from safelfd.numerics.fourier import Fourier
 
 _REFERENCES = 128

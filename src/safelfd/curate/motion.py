@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from safelfd.curate.clocks import steady
 from safelfd.errors import InputError
-from safelfd.model.arrays import Bools, Floats, Ints
+from safelfd.model.arrays import Bools, Floats, Ints, Singles
 from safelfd.model.episodes import Episodes, Frames
 
 #: Paths are compared at this many evenly spaced moments.
@@ -24,8 +23,6 @@ _SAMPLED = 30_000
 _FROZEN, _IDLE = 0.005, 0.15
 #: Values are clipped at this many standard deviations, so that a glitch overflows nothing.
 _FAR = 100
-
-Singles = NDArray[np.float32]
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from scipy import special
 from safelfd.bounds.bound import DEFAULT_RISK, Bound, bound_loss
 from safelfd.bounds.gain import Gain, paired_gain
 from safelfd.bounds.grounds import objection
-from safelfd.improvement.search import NEGLIGIBLE, by_state, pair_visits
+from safelfd.improvement.search import NEGLIGIBLE, pair_visits
 from safelfd.model.arrays import Label
 from safelfd.model.policy import Policy
 from safelfd.numerics.risk import Risk
@@ -194,10 +194,10 @@ def confirm(
 def _changes(old: Policy, new: Policy) -> tuple[Change, ...]:
     """Every difference, but for states that one policy leaves out and the new one never visits."""
     mdp, timed = old.mdp, not (old.stationary and new.stationary)
-    visits = by_state(mdp, pair_visits(new))
+    visits = mdp.sum_by_state(pair_visits(new))
     visits = visits if timed else visits.sum(axis=0, keepdims=True)
-    in_both = by_state(mdp, old.probabilities) * by_state(mdp, new.probabilities) > 0
-    differs = by_state(mdp, np.abs(new.probabilities - old.probabilities)) > NEGLIGIBLE
+    in_both = mdp.sum_by_state(old.probabilities) * mdp.sum_by_state(new.probabilities) > 0
+    differs = mdp.sum_by_state(np.abs(new.probabilities - old.probabilities)) > NEGLIGIBLE
     steps, states = np.nonzero(differs & (in_both | (visits > NEGLIGIBLE)))
     changes = (
         Change(

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from safelfd.bounds.bound import DEFAULT_RISK
-from safelfd.errors import InputError
-from safelfd.improvement.rank_one import StationaryChanges, TimedChanges
+from safelfd.errors import InputError, check_count
 from safelfd.improvement.search import NEGLIGIBLE, Goal, Search
 from safelfd.model.arrays import Floats
 from safelfd.model.policy import Policy
 from safelfd.numerics.risk import Risk
+from safelfd.planning.rank_one import StationaryChanges, TimedChanges
 from safelfd.posterior.posterior import Posterior
 from safelfd.runtime import Seed, progress, resolve_seed, serial_blas
 
@@ -85,8 +85,7 @@ def hill_climb(
         >>> climb.path[-1] < climb.path[0]
         True
     """
-    if patience < 1:
-        raise InputError(f"patience is {patience}: give 1 or more")
+    check_count("patience", patience, 1)
     goal = Goal.of_bound(risk, confidence, posterior.effective_draws)
     seed = posterior.seed if rng is None else resolve_seed(rng)
     search = Search.on(posterior, given=policy, normalised=normalised)
@@ -131,7 +130,7 @@ def climb_changes(
     kind = TimedChanges if search.mdp.horizon else StationaryChanges
     while True:
         direction = search.weights[_worst(losses, goal.risk)].mean(axis=0)
-        changes, before = kind(search, policy, direction), len(path)
+        changes, before = kind(policy, search.features, search.trust.allowed, direction), len(path)
         while len(path) <= most_moves:
             progress("Climbing")
             shifts = changes.shifts()

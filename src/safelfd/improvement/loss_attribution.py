@@ -78,7 +78,7 @@ def attribute_loss(
             unit = ranked[draw] / losses[draw] / count
             for step, values in enumerate(plan(mdp, posterior.weights[draw]).action_values):
                 gaps[step] += unit * (state_maxima(mdp, values)[mdp.pair_state] - values)
-    here = (mdp.by_state @ visits.T).T[:, mdp.pair_state]
+    here = mdp.sum_by_state(visits)[:, mdp.pair_state]
     loss = mdp.by_state @ (visits * gaps).sum(axis=0)
     loss[loss < NEGLIGIBLE] = 0
     return Attribution(policy, count, loss, visits.sum(axis=0), (here * gaps).sum(axis=0))

@@ -115,22 +115,23 @@ def tune(
         return Tuned(*evolve(search, goal, family, seed), risk, seed)
 
 
-def cma_strategy(family: Family, rng: np.random.Generator, spread: float, population: int) -> Any:
-    """A search from the first guess. Its points may be longer than that: the rest is idle."""
+def cma_strategy(family: Family, rng: np.random.Generator, restarts: int = 0) -> Any:
+    """A search from the first guess, wider for each restart. Points may have an unused entry."""
     import cma
 
-    # The library does not support one dimension, so a lone parameter gets an idle twin.
+    # The library does not support one dimension, so a lone parameter is listed twice.
     size = len(family.first_guess)
     columns = np.arange(max(size, 2)) % size
     options = {
         "bounds": family.box[:, columns].tolist(),
-        "popsize": population,
+        "popsize": (4 + int(3 * np.log(len(columns)))) * 2**restarts,
         "randn": lambda *shape: rng.standard_normal(shape),
         "seed": np.nan,
         "signals_filename": "",
         "tolfun": NEGLIGIBLE,
         "verbose": -9,
     }
+    spread = family.spread * 1.5**restarts
     return cma.CMAEvolutionStrategy(family.first_guess[columns], spread, options)
 
 
@@ -145,10 +146,9 @@ def evolve(
         return policy, parameters, search.value(policy, goal)
 
     rng, size = np.random.default_rng(seed), len(family.first_guess)
-    best, used = judged(family.first_guess), 1
-    spread, population = family.spread, 4 + int(3 * np.log(max(size, 2)))
+    best, used, restarts = judged(family.first_guess), 1, 0
     while used < family.evaluations and best[2] > NEGLIGIBLE:
-        strategy = cma_strategy(family, rng, spread, population)
+        strategy = cma_strategy(family, rng, restarts)
         while True:
             progress("Tuning parameters", used / family.evaluations)
             points = strategy.ask()
@@ -160,5 +160,5 @@ def evolve(
             used += len(points)
             if strategy.stop() or used >= family.evaluations:
                 break
-        spread, population = 1.5 * spread, 2 * population
+        restarts += 1
     return (*best, used)

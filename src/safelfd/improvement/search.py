@@ -139,7 +139,7 @@ class Search:
     def settled(self, policy: Policy, home: Policy) -> Policy:
         """The policy, but acting as `home` does where it never goes or has only thin pairs."""
         mdp, probabilities = self.mdp, policy.probabilities
-        visits = by_state(mdp, pair_visits(policy))
+        visits = mdp.sum_by_state(pair_visits(policy))
         if policy.stationary:
             visits = visits.sum(axis=0, keepdims=True)
         free = (visits > NEGLIGIBLE) & (mdp.by_state @ ~self.trust.thin > 0)
@@ -151,11 +151,6 @@ def pair_visits(policy: Policy) -> Floats:
     return np.array(list(step_occupancies(policy)))
 
 
-def by_state(mdp: MDP, table: Floats) -> Floats:
-    """Sum each row of a table of pairs over each state's pairs."""
-    return (mdp.by_state @ table.T).T
-
-
 def likeliest(mdp: MDP, table: Floats) -> Policy:
     """The deterministic policy that takes each state's largest entry, in each row of the table."""
     return Policy.from_pairs(mdp, np.array([best_pairs(mdp, row) for row in table]))
@@ -164,7 +159,7 @@ def likeliest(mdp: MDP, table: Floats) -> Policy:
 def overlay(table: Floats, otherwise: Policy) -> Policy:
     """The policy that acts in proportion to `table`, and as `otherwise` where that is all 0."""
     mdp = otherwise.mdp
-    total = by_state(mdp, table)[:, mdp.pair_state]
+    total = mdp.sum_by_state(table)[:, mdp.pair_state]
     shares = table / np.where(total > 0, total, 1)
     merged = np.where(total > 0, shares, otherwise.probabilities)
     return Policy(mdp, merged[:1] if (merged == merged[0]).all() else merged)

@@ -14,11 +14,11 @@ import numpy as np
 from safelfd.errors import InputError
 from safelfd.infer.features import Features
 from safelfd.infer.intervals import Estimate, Sandwich
-from safelfd.infer.soft_loss import can_end
 from safelfd.model.arrays import Bools, Floats, floats
 from safelfd.model.demos import Demos
 from safelfd.model.goals import GoalMDP
 from safelfd.model.labels import Labels
+from safelfd.model.loops import can_end
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.planning.soft import SoftPlanner

@@ -14,10 +14,8 @@ from safelfd.infer.estimator import TOLERANCE, Estimator, FitOptions
 from safelfd.infer.features import Features
 from safelfd.infer.fit import EntropyFit
 from safelfd.model.demos import Demos
-from safelfd.model.goals import split_goals
 from safelfd.model.mdp import MDP
-
-__all__ = ["EntropyFit", "max_entropy", "successes_by_task"]
+from safelfd.model.trips import split_goals
 
 
 def max_entropy(

@@ -15,9 +15,10 @@ from safelfd.infer.features import Features
 from safelfd.infer.learner import Curve, Learner
 from safelfd.infer.likelihood import Likelihood, Point
 from safelfd.infer.newton import Maximum, Newton
-from safelfd.infer.soft_loss import ChoiceShares, SoftModel, can_end
+from safelfd.infer.soft_loss import ChoiceShares, SoftModel
 from safelfd.model.arrays import Bools, Floats, Label, floats
 from safelfd.model.demos import Demos
+from safelfd.model.loops import can_end
 from safelfd.planning.soft import CheapLoops
 
 REGULARISATION = 0.003

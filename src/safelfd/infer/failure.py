@@ -16,9 +16,10 @@ import numpy as np
 
 from safelfd.errors import InputError
 from safelfd.infer.contrast import Contrast, contrast
-from safelfd.infer.entropy import EntropyFit, successes_by_task
+from safelfd.infer.entropy import successes_by_task
 from safelfd.infer.estimator import TOLERANCE, Estimator, FitOptions
 from safelfd.infer.features import Features
+from safelfd.infer.fit import EntropyFit
 from safelfd.infer.learner import Curve, Learner
 from safelfd.infer.soft_loss import ChoiceShares, SoftModel
 from safelfd.model.arrays import Floats, first

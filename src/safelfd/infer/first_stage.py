@@ -64,7 +64,7 @@ def _effects(likelihood: Likelihood, task: TaskOptions, point: Point) -> tuple[F
         visits = arrive @ effect
         later = plan.state_values[step + bool(mdp.horizon)] + reward.arrival @ reward.weights
         worth = own + planner.discount * later[outcomes.next_state] * ~outcomes.terminated
-        worth -= np.bincount(outcomes.pair, outcomes.probability * worth)[outcomes.pair]
+        worth -= outcomes.expected(worth)[outcomes.pair]
         by_reward += effect
         by_count += effect[outcomes.pair] * worth[:, None]
     return by_reward, by_count / np.maximum(mdp.seen, 1)[outcomes.pair, None]

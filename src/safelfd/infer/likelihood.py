@@ -12,10 +12,10 @@ import numpy as np
 
 from safelfd import runtime
 from safelfd.infer.features import Features
-from safelfd.infer.soft_loss import can_end, net_mass, step_weights
+from safelfd.infer.soft_loss import net_mass, step_weights
 from safelfd.model.arrays import Floats, Ints, ranges
 from safelfd.model.demos import Demos
-from safelfd.model.loops import ending_pairs
+from safelfd.model.loops import can_end, ending_pairs
 from safelfd.model.policy import Policy
 from safelfd.planning.soft import SoftPlan, SoftPlanner
 from safelfd.planning.soft_derivatives import Reward, differentiate

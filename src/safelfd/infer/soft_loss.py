@@ -14,6 +14,7 @@ import numpy as np
 
 from safelfd.model.arrays import Floats, Ints, ranges
 from safelfd.model.demos import Demos
+from safelfd.model.loops import can_end
 from safelfd.model.mdp import MDP
 from safelfd.planning.soft import SoftPlanner
 
@@ -71,11 +72,6 @@ def step_weights(demos: Demos, discounted: bool = False) -> Floats:
         return np.ones(demos.n_steps)
     decay = demos.mdp.discount ** (demos.step - demos.step[demos.offsets[:-1]][demos.episode])
     return decay + (1 - decay) / len(demos)
-
-
-def can_end(mdp: MDP) -> bool:
-    """Whether some step ends an episode, apart from the horizon."""
-    return bool((mdp.outcomes.terminated | mdp.terminal[mdp.outcomes.next_state]).any())
 
 
 class SoftModel:

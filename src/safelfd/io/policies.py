@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from safelfd.errors import InputError
+from safelfd.errors import InputError, LocatedError
 from safelfd.io.files import PathLike
 from safelfd.io.forks import fork_safe
 from safelfd.io.tables import InputTable, Source, label_column, read_table, write_table
 from safelfd.model.arrays import Ints, first
-from safelfd.model.faults import Fault
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 
@@ -59,7 +58,7 @@ def read_policy(source: Source, mdp: MDP) -> Policy:
     probabilities[step[taken], pair[taken]] = chance[taken]
     try:
         return Policy(mdp, probabilities)
-    except Fault as fault:
+    except LocatedError as fault:
         if (row := first((state == fault.state) & (step == fault.step))) is not None:
             raise table.error(row, str(fault)) from None
         raise InputError(f"{table.name}: {fault}") from None

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from safelfd.errors import InputError, naming, warn
+from safelfd.errors import InputError, LocatedError, naming, warn
 from safelfd.io.settings import NUMBER, Settings
 from safelfd.io.spelling import column_key, lookalikes, vocabulary
 from safelfd.io.tables import InputTable, label_column, read_table
 from safelfd.model.arrays import Floats, Ints, Label, first
-from safelfd.model.faults import Fault
 from safelfd.model.labels import Labels
 from safelfd.model.mdp import MDP
 from safelfd.model.rows import FeatureRows, SharedRows, TransitionRows
@@ -60,7 +59,7 @@ def mdp_from_tables(
             feature_names=names,
             sampling_error=sampling_error,
         )
-    except Fault as fault:
+    except LocatedError as fault:
         if (row := first((rows.state == fault.state) & (rows.action == fault.action))) is not None:
             raise moves.error(row, str(fault)) from None
         raise InputError(f"{paths[fault.part]}: {fault}") from None

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from safelfd.errors import InputError
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Label = Hashable

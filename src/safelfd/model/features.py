@@ -4,9 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from safelfd.errors import InputError
+from safelfd.errors import InputError, LocatedError
 from safelfd.model.arrays import Floats, Ints, find, floats
-from safelfd.model.faults import Fault
 from safelfd.model.labels import Labels
 from safelfd.model.rows import FeatureRows
 from safelfd.model.sampling_error import SamplingError
@@ -35,7 +34,7 @@ def feature_tables(
     arrival = of_state * mdp.terminal[:, None]
     scale = np.maximum(np.abs(step).max(axis=0), np.abs(arrival).max(axis=0))
     if not (kept := np.flatnonzero(scale)).size:
-        raise Fault(
+        raise LocatedError(
             "every feature is 0 everywhere: give one that a reward can depend on", "features"
         )
 

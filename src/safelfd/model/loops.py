@@ -62,6 +62,11 @@ def can_loop(mdp: "MDP") -> bool:
     return any(is_closed)
 
 
+def can_end(mdp: "MDP") -> bool:
+    """Whether some step ends an episode, apart from the horizon."""
+    return bool(mdp.outcome_ends.any())
+
+
 def can_stop(mdp: "MDP") -> Bools:
     """The pairs that may end an episode by a `terminated` transition."""
     return mdp.transitions @ np.ones(mdp.n_states) < 1 - 1e-12

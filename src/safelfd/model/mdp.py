@@ -162,6 +162,11 @@ class MDP:
         """Whether the dynamics come from counts. Only then can features and starts be uncertain."""
         return self.outcomes.count is not None
 
+    @property
+    def outcome_ends(self) -> Bools:
+        """Whether each of the `outcomes` ends the episode."""
+        return self.outcomes.terminated | self.terminal[self.outcomes.next_state]
+
     @cached_property
     def seen(self) -> Floats:
         """How often each pair of an estimated problem was seen."""
@@ -261,6 +266,10 @@ class MDP:
         """The (S, pairs) matrix that sums over each state's pairs."""
         parts = np.ones(self.n_pairs), np.arange(self.n_pairs), self.offsets
         return sparse.csr_array(parts, shape=(self.n_states, self.n_pairs))
+
+    def sum_by_state(self, table: Floats) -> Floats:
+        """(rows, S): each row of a table of pairs, summed over each state's pairs."""
+        return (self.by_state @ table.T).T
 
     @cached_property
     def fingerprint(self) -> str:

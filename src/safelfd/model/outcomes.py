@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from safelfd.errors import InputError
+from safelfd.errors import InputError, LocatedError
 from safelfd.model.arrays import ROUNDING, Bools, Floats, Ints, find, first, offsets_of, ranges
-from safelfd.model.faults import Fault
 from safelfd.model.labels import Labels
 from safelfd.model.rows import TransitionRows
 from safelfd.model.sampling_error import Sharing
@@ -60,7 +59,7 @@ def merge_outcomes(
     keys, pair = np.unique(key, return_inverse=True)
     total = np.bincount(pair, weight)
     if not rows.counted and (row := first(np.abs(total - 1) > ROUNDING)) is not None:
-        raise Fault(
+        raise LocatedError(
             f"the probabilities of {name(keys[row])} sum to {total[row]:.6g}: make them sum to 1",
             "transitions",
             *divmod(int(keys[row]), len(actions)),

@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from safelfd.errors import InputError
+from safelfd.errors import InputError, LocatedError
 from safelfd.model.arrays import ROUNDING, Bools, Floats, Ints, Label, first, floats
-from safelfd.model.faults import Fault
 from safelfd.model.mdp import MDP
 
 
@@ -53,7 +52,7 @@ class Policy:
             total = mdp.by_state @ row
             given[step] = total > 0
             if (state := first(given[step] & (np.abs(total - 1) > ROUNDING))) is not None:
-                raise Fault(
+                raise LocatedError(
                     f"the policy's probabilities in state {mdp.states[state]!r} sum to "
                     f"{total[state]:.6g}: make them sum to 1",
                     "policy",
@@ -131,7 +130,7 @@ class Policy:
 
     def completed(self) -> "Policy":
         """The same policy, acting at random in the states that it leaves out."""
-        given = (self.mdp.by_state @ self.probabilities.T).T[:, self.mdp.pair_state] > 0
+        given = self.mdp.sum_by_state(self.probabilities)[:, self.mdp.pair_state] > 0
         if given.all():
             return self
         return Policy(self.mdp, np.where(given, self.probabilities, self.uniform(self.mdp).at(0)))
@@ -172,7 +171,7 @@ class Policy:
         for step in range(mdp.horizon or 1):
             if (state := first(here & missing[0 if self.stationary else step])) is not None:
                 when = "" if self.stationary else f" at step {step}"
-                raise Fault(
+                raise LocatedError(
                     f"the policy can reach state {mdp.states[state]!r}{when} but has no action "
                     "there: give it one",
                     "policy",

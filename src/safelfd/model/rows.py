@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from safelfd.errors import InputError
+from safelfd.errors import InputError, LocatedError
 from safelfd.model.arrays import ROUNDING, Bools, Floats, Ints, first, floats
-from safelfd.model.faults import Fault
 from safelfd.model.labels import Labels
 
 Layout = Literal["SAS", "ASS"]
@@ -126,9 +125,11 @@ def start_vector(start: ArrayLike, states: Labels, terminal: Bools) -> Floats:
     if (state := first(array < 0)) is not None:
         raise InputError(f"the start probability of state {states[state]!r} is negative")
     if abs(array.sum() - 1) > ROUNDING:
-        raise Fault(f"start probabilities sum to {array.sum():.6g}: make them sum to 1", "start")
+        raise LocatedError(
+            f"start probabilities sum to {array.sum():.6g}: make them sum to 1", "start"
+        )
     if not array[~terminal].any():
-        raise Fault(
+        raise LocatedError(
             "every start state is terminal: start where there is an action to take", "start"
         )
     array /= array.sum()

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from safelfd.errors import InputError
-from safelfd.model.arrays import Floats, Ints, Label, offsets_of
+from safelfd.model.arrays import Bools, Floats, Ints, Label, offsets_of
 from safelfd.model.demos import Demos
 from safelfd.model.goals import one_task
+from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
 from safelfd.runtime import Seed, resolve_seed
 
@@ -61,22 +62,31 @@ def simulate(
         limit = np.log(NEGLIGIBLE) / np.log(mdp.discount)
     if limit == np.inf and mdp.loops:
         limit = _LOOPING * mdp.n_states
-    outcomes = mdp.outcomes
-    move = chooser(outcomes.probability, offsets_of(outcomes.pair, mdp.n_pairs))
+    move = mover(mdp)
     names, episode, step, log = tuple(range(len(state))), np.arange(len(state)), 0, []
     while len(episode) and step < limit:
         if step == 0 or not policy.stationary:
             act = chooser(policy.at(step), mdp.offsets)
         pair = act(state, generator)
-        outcome = move(pair, generator)
-        state = outcomes.next_state[outcome]
-        ended = outcomes.terminated[outcome] | mdp.terminal[state]
+        state, ended = move(pair, generator)
         log.append((episode, np.full(len(pair), step), pair, state, ended))
         episode, state, step = episode[~ended], state[~ended], step + 1
     columns = [np.concatenate(column) for column in zip(*log, strict=True)]
     order = np.argsort(columns[0], kind="stable")
     episode, number, pair, state, ended = (column[order] for column in columns)
     return Demos(mdp, episode, number, pair, state, ended, np.full(len(order), failed), names)
+
+
+def mover(mdp: MDP) -> Callable[[Ints, np.random.Generator], tuple[Ints, Bools]]:
+    """A function that draws each pair's next state, and whether the episode ends there."""
+    outcomes, ends = mdp.outcomes, mdp.outcome_ends
+    choose = chooser(outcomes.probability, offsets_of(outcomes.pair, mdp.n_pairs))
+
+    def move(pair: Ints, generator: np.random.Generator) -> tuple[Ints, Bools]:
+        outcome = choose(pair, generator)
+        return outcomes.next_state[outcome], ends[outcome]
+
+    return move
 
 
 def chooser(probability: Floats, offsets: Ints) -> Callable[[Ints, np.random.Generator], Ints]:

@@ -165,8 +165,7 @@ def _implied_actions(mdp: MDP, state: Ints, next_state: Ints) -> tuple[Ints, Boo
 
 def _possible(mdp: MDP, pair: Ints, next_state: Ints) -> tuple[Bools, Bools]:
     """Whether the model lets each step go on, and whether it lets it end the episode."""
-    outcomes = mdp.outcomes
-    ending = outcomes.terminated | mdp.terminal[outcomes.next_state]
+    outcomes, ending = mdp.outcomes, mdp.outcome_ends
     keys = outcomes.pair * mdp.n_states + outcomes.next_state
     wanted = pair * mdp.n_states + next_state
 

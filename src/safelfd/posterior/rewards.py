@@ -17,9 +17,9 @@ from safelfd.evidence.failures import Opposite
 from safelfd.evidence.judgements import odds_against_chance
 from safelfd.model.arrays import Floats
 from safelfd.model.demos import Demos
-from safelfd.model.goals import split_goals
 from safelfd.model.labels import Labels
 from safelfd.model.loops import check_loops
+from safelfd.model.trips import split_goals
 from safelfd.planning.reward_space import RewardSpace, idle_directions, swamped_features
 from safelfd.planning.survey import Survey
 from safelfd.planning.task import Task

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from safelfd.bounds.assumptions import assumptions
 from safelfd.bounds.bound import Bound
-from safelfd.bounds.certificate import assumptions
 from safelfd.model.demos import Demos
 from safelfd.posterior.posterior import Posterior
 from safelfd.report.document import Block, Bullets, Figure, Heading, Section, Table, Terms, counted

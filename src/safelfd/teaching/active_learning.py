@@ -8,6 +8,7 @@ import numpy as np
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
+from safelfd.model.simulation import mover
 from safelfd.model.steps import StepRows
 from safelfd.numerics.risk import Risk
 from safelfd.posterior.posterior import Posterior
@@ -80,12 +81,11 @@ class Run:
 
     def move(self, pair: int, seed: list[int]) -> None:
         """Take a pair. Chance depends on the step, so taking a move back does not undo bad luck."""
-        outcomes, rng = self.mdp.outcomes, np.random.default_rng([*seed, len(self.pairs)])
-        rows = np.arange(*np.searchsorted(outcomes.pair, [pair, pair + 1]))
-        row = rng.choice(rows, p=outcomes.probability[rows])
+        rng = np.random.default_rng([*seed, len(self.pairs)])
+        (state,), (ended,) = mover(self.mdp)(np.array([pair]), rng)
         self.pairs.append(pair)
-        self.states.append(int(outcomes.next_state[row]))
-        self.ended = bool(outcomes.terminated[row] or self.mdp.terminal[self.states[-1]])
+        self.states.append(int(state))
+        self.ended = bool(ended)
 
     def demos(self, failed: bool = False) -> Demos | None:
         if not self.pairs:

@@ -11,13 +11,13 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from safelfd.model.arrays import Floats, Ints, offsets_of, ranges
+from safelfd.model.arrays import Floats, Ints, Singles, offsets_of, ranges
 from safelfd.model.mdp import MDP
-from safelfd.model.simulation import chooser
+from safelfd.model.simulation import chooser, mover
 from safelfd.numerics.jit import kernel
 from safelfd.numerics.risk import Risk
 from safelfd.posterior.posterior import Posterior
-from safelfd.posterior.predictive import Singles, next_choices
+from safelfd.posterior.predictive import next_choices
 from safelfd.sampler.stream import Draws
 
 _MOST_DRAWS = 1024
@@ -73,8 +73,7 @@ class Rehearsal:
 
     def weights_after(self, states: Ints, actors: Ints, rng: np.random.Generator) -> Singles:
         """The draws' weights, (demonstrations, draws), after each actor starts from its state."""
-        mdp, outcomes = self.mdp, self.mdp.outcomes
-        move = chooser(outcomes.probability, offsets_of(outcomes.pair, mdp.n_pairs))
+        mdp, move = self.mdp, mover(self.mdp)
         running, state, log = np.arange(len(states)), states, []
         for step in range(self.steps):
             shift = step * mdp.n_pairs if mdp.horizon else 0
@@ -84,9 +83,8 @@ class Rehearsal:
             act = chooser(chance, offsets_of(owner, len(state)))
             pair = offered[act(np.arange(len(state)), rng)]
             log.append(running * len(self.log_chance) + shift + pair)
-            outcome = move(pair, rng)
-            goes_on = ~(outcomes.terminated[outcome] | mdp.terminal[outcomes.next_state[outcome]])
-            running, state = running[goes_on], outcomes.next_state[outcome[goes_on]]
+            state, ended = move(pair, rng)
+            running, state = running[~ended], state[~ended]
         row, decision = np.divmod(np.unique(np.concatenate(log)), len(self.log_chance))
         counted = (~np.isin(decision, self.known)).astype(np.float32)
         shape = len(states), len(self.log_chance)

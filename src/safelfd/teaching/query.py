@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from safelfd.bounds.bound import DEFAULT_RISK
-from safelfd.errors import InputError
+from safelfd.errors import InputError, check_count
 from safelfd.model.arrays import Floats, Ints, Label
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
@@ -107,8 +107,7 @@ def next_query(
     if steps is None:
         lengths = [n for d in posterior.rewards.data.demos for n in np.diff(d.successes.offsets)]
         steps = int(np.ceil(np.median(lengths))) if lengths else MOST_STEPS
-    if steps < 1:
-        raise InputError(f"steps is {steps}: give 1 or more")
+    check_count("steps", steps, 1)
     if relearn is None:
         relearn = np.array_equal(policy.probabilities, posterior.policy.probabilities)
     states, seed = _candidates(mdp, among), resolve_seed(posterior.seed if rng is None else rng)

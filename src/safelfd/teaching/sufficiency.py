@@ -17,7 +17,7 @@ import numpy as np
 
 from safelfd.bounds.baselines import feature_count_bound
 from safelfd.bounds.bound import DEFAULT_RISK, Bound, bound, check_tolerance
-from safelfd.errors import InputError, check_fraction
+from safelfd.errors import InputError, check_count, check_fraction
 from safelfd.model.demos import Demos
 from safelfd.model.policy import Policy
 from safelfd.numerics.risk import Risk
@@ -244,12 +244,6 @@ def look_confidence(confidence: float, earlier: int) -> float:
     check_fraction("confidence", confidence)
     later = _EARLY_LOOKS + earlier
     return 1 - (1 - confidence) * _EARLY_LOOKS / (later * (later + 1))
-
-
-def check_count(name: str, count: int, least: int) -> None:
-    """Refuse a number of looks, demonstrations or steps that is too small."""
-    if count < least:
-        raise InputError(f"{name} is {count}: give a whole number, {least} or more")
 
 
 def _earlier_counts(demos: Demos, looks: int) -> list[int]:

@@ -42,7 +42,7 @@ def softmax_policy(mdp: MDP, logits: Floats) -> Policy:
     """Probabilities in proportion to exp(logits), which are (steps, pairs)."""
     best = np.array([state_maxima(mdp, row) for row in logits])
     odds = np.exp(logits - best[:, mdp.pair_state])
-    return Policy(mdp, odds / (mdp.by_state @ odds.T).T[:, mdp.pair_state])
+    return Policy(mdp, odds / mdp.sum_by_state(odds)[:, mdp.pair_state])
 
 
 def habitual(mdp: MDP, weights: Floats, rng: np.random.Generator) -> Policy:

@@ -12,7 +12,7 @@ from safelfd.cli.episode_options import EpisodeOptions
 from safelfd.cli.inference import Judging, Sampling
 from safelfd.cli.output import Output
 from safelfd.cli.tasks import Also, Goal, IgnoreChoices, On, PreferenceFile, Tasks
-from safelfd.errors import InputError
+from safelfd.errors import InputError, check_count
 
 Source = Annotated[
     Path, Argument(metavar="PROBLEM", help="A problem (.toml), or else the demonstrated episodes.")
@@ -56,7 +56,7 @@ def command(
         output.refuse(_OF_A_MODEL.split(), "needs a problem (.toml), and these are episodes")
         enough_episodes(source, second, tolerance, judging, sampling, reading, output)
     from safelfd.report.results.sufficiency import Given, sufficiency_findings
-    from safelfd.teaching.sufficiency import check_count, sufficiency
+    from safelfd.teaching.sufficiency import sufficiency
 
     if second is None:
         raise InputError(f"{source} is a problem: give its demonstrations after it")

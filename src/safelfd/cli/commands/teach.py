@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option
 import safelfd as sl
 from safelfd.cli import options as o
 from safelfd.cli.inference import Judging, Sampling
-from safelfd.errors import InputError
+from safelfd.errors import InputError, check_count
 
 
 def command(
@@ -38,7 +38,6 @@ def command(
     from safelfd.io.problems import problem_files, read_problem
     from safelfd.sampler.stream import chain_count
     from safelfd.teaching.active_learning import ActiveLearner
-    from safelfd.teaching.sufficiency import check_count
 
     check_count("steps", steps, 1)
     inputs = [*problem_files(problem), policy]

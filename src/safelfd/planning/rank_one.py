@@ -12,42 +12,44 @@ rank-one update of N = (I − γ P_π)⁻¹, and by Sherman and Morrison's formu
 
 import numpy as np
 
-from safelfd.improvement.search import NEGLIGIBLE, Search, by_state, pair_visits
-from safelfd.model.arrays import Floats, Ints, ranges
+from safelfd.model.arrays import Bools, Floats, Ints, ranges
 from safelfd.model.policy import Policy
-from safelfd.planning.evaluation import discounted_sum, occupancy, state_sums
+from safelfd.planning.evaluation import discounted_sum, occupancy, state_sums, step_occupancies
 
 #: Up to this many states all of N is kept. Above it, only the columns of the most promising states.
 _ALL_COLUMNS, _SOME_COLUMNS = 1000, 64
 #: With a horizon, the most changes that are compared at once.
 _MOST_CHANGES = 4096
+#: Visits below this are rounding error.
+_UNVISITED = 1e-9
 
 
 class StationaryChanges:
     """Single changes of a complete policy, without a horizon.
 
-    `direction` is a reward that says which states are promising, if not all can be followed.
+    `features` are those of each pair, and a change takes one of the `allowed` pairs. `direction`
+    is a reward that says which states are promising, if not all can be followed.
     """
 
-    def __init__(self, search: Search, policy: Policy, direction: Floats) -> None:
-        mdp = self._mdp = search.mdp
+    def __init__(self, policy: Policy, features: Floats, allowed: Bools, direction: Floats) -> None:
+        mdp = self._mdp = policy.mdp
         self._table = policy.at(0).copy()
         moves = policy.choices() @ mdp.transitions
         self.exhaustive = mdp.n_states <= _ALL_COLUMNS
         if self.exhaustive:
             self._states = np.arange(mdp.n_states)
             self._columns = np.linalg.inv(np.eye(mdp.n_states) - mdp.discount * moves.toarray())
-            self._sums = self._columns @ (policy.choices() @ search.features)
+            self._sums = self._columns @ (policy.choices() @ features)
         else:
-            self._sums = state_sums(policy, search.features)
-            self._states = self._promising(search, policy, direction)
+            self._sums = state_sums(policy, features)
+            self._states = self._promising(policy, features, allowed, direction)
             units = (np.arange(mdp.n_states)[:, None] == self._states).astype(float)
             self._columns = discounted_sum(moves, mdp.discount, units)
         pairs = ranges(mdp.offsets[self._states], mdp.offsets[self._states + 1])
-        self._pairs = pairs[search.trust.allowed[pairs]]
+        self._pairs = pairs[allowed[pairs]]
         self._state = mdp.pair_state[self._pairs]
         self._column = np.searchsorted(self._states, self._state)
-        self._features = search.features[self._pairs]
+        self._features = features[self._pairs]
         self._next = mdp.discount * mdp.transitions[self._pairs]
         self._row = np.repeat(np.arange(len(self._pairs)), np.diff(self._next.indptr))
 
@@ -79,10 +81,12 @@ class StationaryChanges:
         self._table[slice(*self._mdp.offsets[state : state + 2])] = 0
         self._table[self._pairs[change]] = 1
 
-    def _promising(self, search: Search, policy: Policy, direction: Floats) -> Ints:
+    def _promising(
+        self, policy: Policy, features: Floats, allowed: Bools, direction: Floats
+    ) -> Ints:
         mdp, values = self._mdp, self._sums @ direction
-        better = search.features @ direction + mdp.discount * (mdp.transitions @ values)
-        gain = np.maximum(better - values[mdp.pair_state], 0) * search.trust.allowed
+        better = features @ direction + mdp.discount * (mdp.transitions @ values)
+        gain = np.maximum(better - values[mdp.pair_state], 0) * allowed
         promise = (mdp.by_state @ occupancy(policy)) * (mdp.by_state @ gain)
         return np.sort(np.argsort(-promise, kind="stable")[:_SOME_COLUMNS])
 
@@ -92,20 +96,21 @@ class TimedChanges:
 
     exhaustive = True
 
-    def __init__(self, search: Search, policy: Policy, direction: Floats) -> None:
-        self._search, self._direction, self.policy = search, direction, policy
+    def __init__(self, policy: Policy, features: Floats, allowed: Bools, direction: Floats) -> None:
+        self.policy, self._features, self._allowed = policy, features, allowed
+        self._direction = direction
 
     def shifts(self) -> Floats:
         """The move of the counts for each change on offer, from one backward pass."""
-        search, mdp = self._search, self._search.mdp
-        visits = by_state(mdp, pair_visits(self.policy))
-        sums = np.zeros((mdp.n_states, search.features.shape[1]))
+        mdp, features, allowed = self.policy.mdp, self._features, self._allowed
+        visits = mdp.sum_by_state(np.array(list(step_occupancies(self.policy))))
+        sums = np.zeros((mdp.n_states, features.shape[1]))
         places, shifts = [], []
         for step in reversed(range(len(visits))):
             row, here = self.policy.at(step), visits[step, mdp.pair_state]
-            ahead = search.features + mdp.discount * (mdp.transitions @ sums)
+            ahead = features + mdp.discount * (mdp.transitions @ sums)
             sums = mdp.by_state @ (row[:, None] * ahead)
-            pairs = np.flatnonzero((here > NEGLIGIBLE) & (row < 1) & search.trust.allowed)
+            pairs = np.flatnonzero((here > _UNVISITED) & (row < 1) & allowed)
             places.append(step * mdp.n_pairs + pairs)
             shifts.append(here[pairs, None] * (ahead[pairs] - sums[mdp.pair_state[pairs]]))
             if step == 0 or sum(map(len, places)) > 4 * _MOST_CHANGES:
@@ -117,7 +122,7 @@ class TimedChanges:
 
     def take(self, change: int) -> None:
         """Make one of the changes that `shifts` last offered."""
-        mdp = self._search.mdp
+        mdp = self.policy.mdp
         step, pair = divmod(self._places[change], mdp.n_pairs)
         table = np.broadcast_to(self.policy.probabilities, (mdp.horizon or 1, mdp.n_pairs)).copy()
         table[step, mdp.pair_state == mdp.pair_state[pair]] = 0
