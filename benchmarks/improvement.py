@@ -16,7 +16,7 @@ from safelfd.improvement.column_generation import Game
 from safelfd.improvement.cvar import minimise_cvar, trim
 from safelfd.improvement.hill_climbing import climb_changes
 from safelfd.improvement.improve import improve
-from safelfd.improvement.search import Goal, Search
+from safelfd.improvement.search import Objective, Search
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
 from safelfd.numerics.risk import CVaR, VaR
@@ -120,9 +120,9 @@ def large(_):
 
 def best_on(reference, risk):
     """The policy of least risk on the reference draws: exactly for CVaR, locally for VaR."""
-    search, goal = Search.on(reference, reference.draws), Goal(risk)
+    search, goal = Search.on(reference, reference.draws), Objective(risk)
     game = Game(search)
-    mix = game.minimise(Goal(CVaR(risk.level)))
+    mix = game.minimise(Objective(CVaR(risk.level)))
     if isinstance(risk, CVaR):
         return game.policy(mix)
     return climb_changes(search, goal, game.policy(trim(game, mix, goal, 1e-4)))[0]

@@ -7,7 +7,7 @@ import pytest
 
 import safelfd as sl
 from safelfd.bounds.assumptions import log_assumptions
-from safelfd.bounds.cells import objection, trial
+from safelfd.bounds.cells import followed, objection
 
 PUMPS = Path(__file__).parents[2] / "examples/logs/pumps.csv"
 PUMP_COLUMNS = sl.LogColumns(state="vibration", action="overhaul", episode="pump", step="week")
@@ -34,7 +34,7 @@ def test_the_simulator_gives_a_tables_real_value_where_the_cells_do_not():
             real.append(x**2)
             x = np.clip(1.2 * x + agent(x) + rng.normal(0, 0.02), -2, 2)
     weights, real = model.mdp.scaled_weights({"cost": -1}), -np.sum(real) / 30
-    (_, by_cells), (_, simulated), _ = trial(table).values(weights)
+    (_, by_cells), (_, simulated), _ = followed(table).values(weights)
     assert simulated == pytest.approx(real, rel=0.2) != by_cells
     assert "do not suffice" in sl.policy_value(table, {"cost": -1}).reason
 
@@ -77,9 +77,9 @@ def test_cells_that_hide_nothing_are_not_simulated():
     log = {"episode": np.arange(900) // 30, "action": rng.integers(2, size=900)}
     assert sl.model_from_log(log | {"state": rng.integers(5, size=900) / 2}).mdp.cells is None
     mdp = sl.model_from_log(log | {"state": rng.normal(size=900)}, bins=3).mdp
-    simulated = trial.cache_info().misses
+    simulated = followed.cache_info().misses
     assert objection(sl.Policy.uniform(mdp), COSTS) is None
-    assert trial.cache_info().misses == simulated
+    assert followed.cache_info().misses == simulated
 
 
 def test_a_problem_file_keeps_the_test_or_says_that_it_has_none(tmp_path):

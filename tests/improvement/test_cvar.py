@@ -7,7 +7,7 @@ from improvement_oracles import WORLDS, occupancy_optimum, single_changes, vague
 from safelfd.errors import ConvergenceError, InputError
 from safelfd.improvement import column_generation as mixing
 from safelfd.improvement.cvar import cvar_frontier, minimise_cvar, trim
-from safelfd.improvement.search import Goal, Search
+from safelfd.improvement.search import Objective, Search
 from safelfd.numerics.risk import CVaR, VaR
 
 
@@ -68,9 +68,9 @@ def test_the_frontier_holds_the_best_point_for_every_weight():
 
 
 def test_trimming_gives_up_cvar_for_var():
-    search, goal = Search.on(vague_posterior("discounted")), Goal(VaR(0.8))
+    search, goal = Search.on(vague_posterior("discounted")), Objective(VaR(0.8))
     game = mixing.Game(search)
-    mix = game.minimise(Goal(CVaR(0.8)))
+    mix = game.minimise(Objective(CVaR(0.8)))
     before, after = (search.losses(m.counts) for m in (mix, trim(game, mix, goal, 1e-4)))
     assert goal(after) < goal(before)
     assert CVaR(0.8).estimate(after) > CVaR(0.8).estimate(before)

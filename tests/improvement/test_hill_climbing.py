@@ -5,14 +5,14 @@ from improvement_oracles import WORLDS, random_policy, single_changes, vague_pos
 from safelfd.bounds.bound import bound
 from safelfd.errors import InputError
 from safelfd.improvement.hill_climbing import climb_changes, climb_proposals, hill_climb
-from safelfd.improvement.search import Goal, Search
+from safelfd.improvement.search import Objective, Search
 from safelfd.model.policy import Policy
 from safelfd.numerics.risk import CVaR, VaR
 from safelfd.planning import rank_one as changes
 
 
 @pytest.mark.parametrize("world", WORLDS)
-@pytest.mark.parametrize("goal", [Goal(VaR(0.95)), Goal(CVaR(0.8), 0.3)])
+@pytest.mark.parametrize("goal", [Objective(VaR(0.95)), Objective(CVaR(0.8), 0.3)])
 def test_incremental_moves_are_those_that_solving_every_neighbour_picks(world, goal):
     posterior = vague_posterior(world)
     given = random_policy(posterior.mdp, np.random.default_rng(0))
@@ -30,7 +30,7 @@ def test_incremental_moves_are_those_that_solving_every_neighbour_picks(world, g
 
 
 def test_following_only_some_states_still_tracks_the_true_value(monkeypatch):
-    posterior, goal = vague_posterior("discounted"), Goal(CVaR())
+    posterior, goal = vague_posterior("discounted"), Objective(CVaR())
     given = Policy.uniform(posterior.mdp)
     search = Search.on(posterior, posterior.draws, given)
     whole = climb_changes(search, goal, given)[1]
@@ -43,7 +43,7 @@ def test_following_only_some_states_still_tracks_the_true_value(monkeypatch):
 
 def test_the_goal_for_var_is_the_papers_order_statistic():
     # With 495 independent draws, the 479th smallest bounds the 0.95-quantile at 95% confidence.
-    assert Goal.of_bound(VaR(0.95), 0.95, 495)(np.arange(1.0, 496)) == 479
+    assert Objective.of_bound(VaR(0.95), 0.95, 495)(np.arange(1.0, 496)) == 479
 
 
 def test_a_users_random_proposals_lower_the_bound_and_repeat_with_the_seed():

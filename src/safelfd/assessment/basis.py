@@ -8,7 +8,7 @@ With z the standardised states and actions, and t the share of the episode that 
     movement  for each state column, the log of its mean absolute change
     ending    random Fourier features of the last state, and asinh of each of its columns
 
-They are means, so a long episode cannot swamp an ending, and a short one saves nothing.
+They are means, not sums, so their size does not depend on the length of the episode.
 """
 
 from collections.abc import Iterator

@@ -107,7 +107,7 @@ def _normalised(
         law = law.lifted(np.eye(len(names), len(gap)))
     if _judged(runs):
         law = law.lifted(vectors - vectors.mean(axis=0), _JUDGED_DIRECTIONS)
-    if not law.factor.size:  # A stream needs a coordinate, even one that does nothing.
+    if not law.factor.size:  # A stream cannot hold draws with no coordinates.
         law = replace(law, factor=np.zeros((len(gap), 1)))
     if _judged(runs):
         likelihood = OutcomeLikelihood.of(vectors @ law.affine, ~runs.failed, runs.preferences)

@@ -87,7 +87,11 @@ def tune_controller(
     """`roll(policy, seeds)` gives one episode for each seed, and `rollouts` confirm the gain."""
     check_fraction("confidence", confidence)
     task = RolloutTask.of(posterior)
-    rng, size, goal = np.random.default_rng([seed, 5]), len(family.first_guess), CVaR(risk.level)
+    rng, size, objective = (
+        np.random.default_rng([seed, 5]),
+        len(family.first_guess),
+        CVaR(risk.level),
+    )
 
     def rolled(parameters: Floats, seeds: Sequence[int]) -> Runs:
         return checked_rollouts(roll(family.build(parameters.copy()), seeds), task.runs)
@@ -100,13 +104,15 @@ def tune_controller(
         points, seeds = strategy.ask(), rng.integers(2**31, size=_SEARCH_ROLLOUTS).tolist()
         tried = [rolled(point[:size], seeds) for point in points]
         with serial_blas():
-            strategy.tell(points, [Shortfall.of(r, task, goal.level).risk(goal) for r in tried])
+            strategy.tell(
+                points, [Shortfall.of(r, task, objective.level).risk(objective) for r in tried]
+            )
         used += len(points)
     searched = np.array(strategy.result.xfavorite[:size])
     both = {"start": before, "tuned": rolled(searched, fresh)}
     found = rank_candidates(both, posterior, risk, confidence)
     start, tuned = (found.candidates[name] for name in both)
-    estimate, least, _ = gain(tuned.shortfall, start.shortfall, goal, confidence, paired=True)
+    estimate, least, _ = gain(tuned.shortfall, start.shortfall, objective, confidence, paired=True)
     fails_more = excess_p_value(*tuned.failures, *start.failures) < 1 - confidence
     # A withheld verdict leaves the bounds comparable only if both merely fail too often.
     comparable = not tuned.reason or (start.shortfall.fails_more and tuned.shortfall.fails_more)

@@ -82,9 +82,9 @@ def discrepancy(
     """Why a value by the cells, less a baseline's, is not the real one to within `allowed`."""
 
     def fault() -> str | None:
-        found = trial(policy)
+        found = followed(policy)
         if baseline:
-            other = trial(baseline)
+            other = followed(baseline)
             by_cells, by_run = found.by_cells - other.by_cells, found.by_run - other.by_run
             found = Followed(by_cells, by_run, found.ended, max(found.lost, other.lost))
         cells, raw, error = (values[0] for values in found.values(weights))
@@ -122,7 +122,7 @@ def _fitted(mdp: MDP) -> "RawDynamics":
 
 
 @lru_cache(maxsize=8)
-def trial(policy: Policy) -> Followed:
+def followed(policy: Policy) -> Followed:
     """Follow a policy by the cells' counts and in the simulator, from the same starts."""
     mdp, dynamics = policy.mdp, _fitted(policy.mdp)
     with serial_blas():
@@ -157,7 +157,7 @@ def _discounts(dynamics: "RawDynamics") -> Floats:
 
 def _strays(policy: Policy) -> str | None:
     """What is wrong with the runs under any reward."""
-    found, steps = trial(policy), _fitted(policy.mdp).steps
+    found, steps = followed(policy), _fitted(policy.mdp).steps
     last = np.append(np.diff(steps.episode) > 0, True) & ~steps.failed
     if last.any() and steps.step.any():  # Loose steps do not show how episodes end.
         ended = (steps.ending[last] >= 0).mean()
@@ -177,7 +177,7 @@ def _lost(found: Followed) -> str | None:
 
 
 def _falls_short(policy: Policy, weights: Floats, allowed: float) -> str | None:
-    cells, raw, error = trial(policy).values(weights)
+    cells, raw, error = followed(policy).values(weights)
     best, (random_cells, random_raw) = _range(policy, weights)
     claimed = (best - cells) / np.maximum(best - random_cells, _TINY)
     found = (best - raw) / np.maximum(best - random_raw, _TINY)
@@ -197,10 +197,10 @@ def _gains_nothing(new: Policy, old: Policy, weights: Floats) -> str | None:
     The counts are used too, since the old policy may be the logged one, which saw within cells.
     """
     best, (_, random_raw) = _range(new, weights)
-    gains = (trial(new).by_run - trial(old).by_run) @ weights
+    gains = (followed(new).by_run - followed(old).by_run) @ weights
     gain = gains.mean(axis=1) + gains.std(axis=1) / len(gains.T) ** 0.5
-    _, raw, error = trial(new).values(weights)
-    lead = raw + error - trial(old).by_cells @ weights
+    _, raw, error = followed(new).values(weights)
+    lead = raw + error - followed(old).by_cells @ weights
     if (gain < 0).any() or (lead < -_SLACK / 4 * (best - random_raw)).any():
         return "the new policy does worse than the old one"
     return None
@@ -210,8 +210,8 @@ def _range(policy: Policy, weights: Floats) -> tuple[Floats, tuple[Floats, Float
     """The best values that the cells promise, and a random policy's by them and simulated."""
     mdp = policy.mdp
     best = _by_cells(plan(mdp, weights).policy) @ weights
-    by_cells, simulated, _ = trial(_random(mdp)).values(weights)
-    return np.maximum(best, trial(policy).by_cells @ weights), (by_cells, simulated)
+    by_cells, simulated, _ = followed(_random(mdp)).values(weights)
+    return np.maximum(best, followed(policy).by_cells @ weights), (by_cells, simulated)
 
 
 @lru_cache(maxsize=2)

@@ -39,14 +39,14 @@ def paired_gain(old: Floats, new: Floats, risk: Risk, confidence: float, seed: i
 
     picks = np.random.default_rng(seed).integers(chains, size=(_RESAMPLES, chains))
     estimate, resampled = gain(both), np.array([gain(both[:, pick]) for pick in picks])
-    error = float(resampled.std(ddof=1)) * _kinship(both, risk)
+    error = float(resampled.std(ddof=1)) * _inflation(both, risk)
     reach = _CAUTION * special.stdtrit(min(chains, _RESAMPLES) - 1, confidence) * error
     lower = min(estimate - reach, float(np.quantile(resampled, 1 - confidence)))
     return Gain(estimate, error, lower)
 
 
-def _kinship(both: Floats, risk: Risk) -> float:
-    """How many times larger the error is for shared ancestors, which resampling misses."""
+def _inflation(both: Floats, risk: Risk) -> float:
+    """The factor on the error for chains that share ancestors, which resampling misses."""
     excess = np.maximum(both - risk.quantile(both.reshape(2, -1))[:, None, None], 0)
     difference = excess[0] - excess[1]
     by_chains = difference.mean(axis=1).var(ddof=1) / len(difference)

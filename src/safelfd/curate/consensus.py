@@ -100,19 +100,21 @@ def _unit(weights: Floats) -> Singles:
     return (weights / (np.linalg.norm(weights) + 1e-12)).astype(np.float32)
 
 
-def _spread(values: Floats) -> Floats:
+def _median_deviation(values: Floats) -> Floats:
     return np.median(np.abs(values - np.median(values, axis=0)), axis=0)
 
 
 def _pose(path: Any, others: Ints) -> Floats:
     """The last point, with each column relative to its start if that varies less."""
     end, change = path[:, -1], path[:, -1] - path[:, 0]
-    return np.where(_spread(change[others]) < _spread(end[others]), change, end).astype(float)
+    return np.where(
+        _median_deviation(change[others]) < _median_deviation(end[others]), change, end
+    ).astype(float)
 
 
 def _robust_z(values: Floats, others: Ints) -> Floats:
     off = values - np.median(values[others], axis=0)
-    return off / np.hypot(1.4826 * _spread(values[others]), _LEAST_SD)
+    return off / np.hypot(1.4826 * _median_deviation(values[others]), _LEAST_SD)
 
 
 def _squared_distances(a: Any, b: Any) -> Any:

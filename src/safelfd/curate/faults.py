@@ -1,7 +1,7 @@
 """A score for each kind of fault, on one scale, and the score that a clean episode rarely passes.
 
 Each statistic becomes a z-score against the bulk of the set. Clean episodes have long tails in
-some statistics and not in others, so z is drawn in to a · asinh(z / a), which is normal if z
+some statistics and not in others, so z is shrunk to a · asinh(z / a), which is normal if z
 follows Johnson's S_U law. An episode's score is the largest of its faults' scores.
 """
 
@@ -95,37 +95,37 @@ def _bulk(faults: Faults, eligible: Bools) -> Bools:
 def _combined(z: dict[str, Floats], bulk: Bools) -> dict[str, Floats]:
     def together(*names: str, scale: float = 3) -> Floats:
         """Stouffer's sum of signs that a fault shows at once. It must show the first."""
-        total = sum(_drawn_in(z[name], scale) for name in names) / np.sqrt(len(names))
+        total = sum(_shrunk(z[name], scale) for name in names) / np.sqrt(len(names))
         return np.minimum(_standardised(Statistic(total, 1), bulk), 2 + 2 * z[names[0]])
 
     backward = np.maximum(z["backward path"], 0) + np.maximum(z["backward dynamics"], 0)
     ends = "end move", "last move", "end pose"
-    ending = [together(*ends), _drawn_in(z["end columns"], 4)]
-    ending += [_drawn_in(z[name], _MILD) for name in (*ends, "end")]
+    ending = [together(*ends), _shrunk(z["end columns"], 4)]
+    ending += [_shrunk(z[name], _MILD) for name in (*ends, "end")]
     # An episode that is short and follows the whole path may be merely quick.
     finished = np.clip(-z["prefix"], 0, 1.5)
     vague = "policy", "dynamics", "occupancy"
     return {
-        "freeze": _drawn_in(z["freeze"], _SHARP),
-        "jerk": _drawn_in(z["jerk"], _SHARP),
-        "reversed": _drawn_in(backward, _SHARP),
+        "freeze": _shrunk(z["freeze"], _SHARP),
+        "jerk": _shrunk(z["jerk"], _SHARP),
+        "reversed": _shrunk(backward, _SHARP),
         "early": together("short", "little travel", "prefix") - finished,
-        "short": _drawn_in(z["short"], _SHARP) - finished,
-        "dead": _drawn_in(z["dead"], _MILD),
+        "short": _shrunk(z["short"], _SHARP) - finished,
+        "dead": _shrunk(z["dead"], _MILD),
         "slow": np.maximum(
             together("long", "low speed", "low jerk", scale=_SHARP),
             together("long", "idle", scale=_SHARP),
         ),
-        "stall": _drawn_in(z["stall"], _MILD),
-        "long": _drawn_in(z["long"], _SHARP),
+        "stall": _shrunk(z["stall"], _MILD),
+        "long": _shrunk(z["long"], _SHARP),
         "clumsy": together("long", "much travel", "dynamics"),
         "ending": _largest(ending),
-        "column jerk": _drawn_in(z["column jerk"], _MILD),
-        "jump": _drawn_in(z["jump"], _MILD),
-        "stuck": _drawn_in(z["stuck"], _VAGUE),
-        "idle": _drawn_in(z["idle"], _VAGUE),
-        "path": np.maximum(_drawn_in(z["path"], _VAGUE), _drawn_in(z["far path"], 5)),
-    } | {name: _drawn_in(z[name], _VAGUE) for name in vague if name in z}
+        "column jerk": _shrunk(z["column jerk"], _MILD),
+        "jump": _shrunk(z["jump"], _MILD),
+        "stuck": _shrunk(z["stuck"], _VAGUE),
+        "idle": _shrunk(z["idle"], _VAGUE),
+        "path": np.maximum(_shrunk(z["path"], _VAGUE), _shrunk(z["far path"], 5)),
+    } | {name: _shrunk(z[name], _VAGUE) for name in vague if name in z}
 
 
 def _largest(scores: list[Floats]) -> Floats:
@@ -149,5 +149,5 @@ def _standardised(statistic: Statistic, bulk: Bools) -> Floats:
     return (statistic.values - origin) / np.maximum(spread, statistic.resolution)
 
 
-def _drawn_in(z: Floats, scale: float) -> Floats:
+def _shrunk(z: Floats, scale: float) -> Floats:
     return scale * np.arcsinh(z / scale)

@@ -39,7 +39,7 @@ def operator_skills(episodes: Sequence[tuple[Label, Label, float, bool]]) -> tup
             continue
         wins = np.concatenate([_beats(score[t & own], score[t & ~own]) for t in shared])
         losses = np.concatenate([_beats(score[t & ~own], score[t & own]) for t in shared])
-        # One more episode of unknown standing on each side keeps a clean sweep from being certain.
+        # 1/12 is the variance of one more uniform rank on each side. It keeps the margin above 0.
         variance = sum((x.var() * len(x) + 1 / 12) / len(x) ** 2 for x in (wins, losses))
         margin = stdtrit(min(len(wins), len(losses)), 0.975) * np.sqrt(variance)
         interval = np.clip(wins.mean() + margin * np.array([0, -1, 1]), 0, 1).tolist()

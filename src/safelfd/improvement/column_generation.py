@@ -17,7 +17,7 @@ import highspy
 import numpy as np
 
 from safelfd.errors import ConvergenceError
-from safelfd.improvement.search import Goal, Search, overlay, pair_visits
+from safelfd.improvement.search import Objective, Search, overlay, pair_visits
 from safelfd.model.arrays import Floats, Ints
 from safelfd.model.policy import Policy
 from safelfd.runtime import progress
@@ -62,10 +62,12 @@ class Game:
         self._highs = _program(len(self._origin))
         self._add(first, self._origin)
 
-    def minimise(self, goal: Goal, slack: float = 0.0) -> Mix:
-        """The mixture with the least blend of mean and CVaR at the goal's level."""
-        room = np.full(len(self.search.targets), (1 - goal.mean_weight) / (1 - goal.risk.level))
-        return self.solve(room, goal.mean_weight, slack)
+    def minimise(self, objective: Objective, slack: float = 0.0) -> Mix:
+        """The mixture with the least blend of mean and CVaR at the objective's level."""
+        room = np.full(
+            len(self.search.targets), (1 - objective.mean_weight) / (1 - objective.risk.level)
+        )
+        return self.solve(room, objective.mean_weight, slack)
 
     def solve(self, room: Floats, mean_weight: float = 0.0, slack: float = 0.0) -> Mix:
         """The best mixture against 0 ≤ u ≤ room, to within the share `slack` of its value."""
@@ -82,7 +84,7 @@ class Game:
             allowed = EXACT * max(ceiling, 1) + slack * ceiling
             if ceiling - floor <= allowed:
                 return mix
-            # Planning is the dear step, so it waits until the program has the draws that matter.
+            # Planning is the slow step, so it waits until the program has the draws that matter.
             if ceiling - q @ losses > (ceiling - max(floor, 0)) / 2 > allowed:
                 continue
             reply = search.respond(q @ search.weights)

@@ -23,7 +23,7 @@ LEAST_GAIN = 0.005
 #: For a small gain, confirm on up to this many times the draws that a bound starts with.
 _MOST_GROWTH = 4
 #: Rough seconds to solve one reward, above which more draws are not worth the wait.
-_DEAR = 1.5e-4
+_COSTLY = 1.5e-4
 _NO_GAIN = Gain(0.0, 0.0, 0.0)
 
 
@@ -103,7 +103,7 @@ class Improvement:
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class Confirmation:
     """A candidate's two samples: draws to choose it on, and a stream to confirm it on."""
 
     posterior: Posterior
@@ -114,7 +114,9 @@ class Trial:
     confirming: Stream
 
     @classmethod
-    def of(cls, posterior: Posterior, risk: Risk, confidence: float, normalised: bool) -> "Trial":
+    def of(
+        cls, posterior: Posterior, risk: Risk, confidence: float, normalised: bool
+    ) -> "Confirmation":
         return cls(posterior, risk, confidence, normalised, *posterior.stream.split())
 
     def judge(self, given: Policy, candidate: Policy, method: str | None) -> Improvement:
@@ -146,7 +148,7 @@ class Trial:
 
     def _size_for(self, pilot: Gain) -> float:
         """The draws that would very likely confirm such a gain, if hopeful and affordable."""
-        if pilot.estimate <= pilot.error or solver_for(self.posterior.mdp).cost > _DEAR:
+        if pilot.estimate <= pilot.error or solver_for(self.posterior.mdp).cost > _COSTLY:
             return 0
         growth = ((special.ndtri(self.confidence) + 3) * pilot.error / pilot.estimate) ** 2
         return min(growth * self.choosing.count, _MOST_GROWTH * self.confirming.first.count)
@@ -188,7 +190,9 @@ def confirm(
         >>> sl.confirm(sl.Policy.uniform(mdp), best, posterior).improved
         True
     """
-    return Trial.of(posterior, risk, confidence, normalised).judge(policy, candidate, "given")
+    return Confirmation.of(posterior, risk, confidence, normalised).judge(
+        policy, candidate, "given"
+    )
 
 
 def _changes(old: Policy, new: Policy) -> tuple[Change, ...]:

@@ -14,7 +14,7 @@ import numpy as np
 from safelfd.errors import check_fraction
 from safelfd.improvement.column_generation import EXACT, Game, Mix
 from safelfd.improvement.hill_climbing import climb_changes
-from safelfd.improvement.search import Goal, Search, likeliest
+from safelfd.improvement.search import Objective, Search, likeliest
 from safelfd.model.policy import Policy
 from safelfd.numerics.risk import CVaR
 from safelfd.posterior.posterior import Posterior
@@ -75,16 +75,18 @@ def minimise_cvar(
         >>> safest.mean <= safest.cvar
         True
     """
-    goal = Goal(CVaR(level), mean_weight)
+    objective = Objective(CVaR(level), mean_weight)
     draws = draws or posterior.stream.split()[0]
     with serial_blas():
         search = Search.on(posterior, draws, normalised=normalised)
         game = Game(search)
-        policy = game.policy(game.minimise(goal))
+        policy = game.policy(game.minimise(objective))
         if deterministic:
-            tops = [climb_changes(search, goal, p)[0] for p in roundings(game, policy, goal)]
-            policy = min(tops, key=lambda top: search.value(top, goal))
-        return _optimum(search, policy, goal, draws)
+            tops = [
+                climb_changes(search, objective, p)[0] for p in roundings(game, policy, objective)
+            ]
+            policy = min(tops, key=lambda top: search.value(top, objective))
+        return _optimum(search, policy, objective, draws)
 
 
 def cvar_frontier(
@@ -128,8 +130,8 @@ def cvar_frontier(
     draws = draws or posterior.stream.split()[0]
 
     def at(mean_weight: float) -> Optimum:
-        goal = Goal(risk, mean_weight)
-        return _optimum(search, game.policy(game.minimise(goal)), goal, draws)
+        objective = Objective(risk, mean_weight)
+        return _optimum(search, game.policy(game.minimise(objective)), objective, draws)
 
     def between(safe: Optimum, bold: Optimum) -> Iterator[Optimum]:
         rise, fall = bold.cvar - safe.cvar, safe.mean - bold.mean
@@ -151,14 +153,14 @@ def cvar_frontier(
         return [safest, *between(safest, boldest), boldest]
 
 
-def roundings(game: Game, mixed: Policy, goal: Goal) -> list[Policy]:
+def roundings(game: Game, mixed: Policy, objective: Objective) -> list[Policy]:
     """Deterministic policies to climb from: the mixture's likeliest actions, and the best found."""
-    values = goal(game.search.losses(np.array(game.counts)))
+    values = objective(game.search.losses(np.array(game.counts)))
     best = [game.vertex(int(index)) for index in np.argsort(values, kind="stable")[:2]]
     return [*best, likeliest(mixed.mdp, mixed.probabilities)]
 
 
-def trim(game: Game, mix: Mix, goal: Goal, slack: float) -> Mix:
+def trim(game: Game, mix: Mix, objective: Objective, slack: float) -> Mix:
     """From a mixture to one of lower VaR, in the manner of Larsen, Mausser and Uryasev (2002).
 
     VaR ignores its tail. So set aside most of the draws that are worst now, minimise the mean of
@@ -166,19 +168,19 @@ def trim(game: Game, mix: Mix, goal: Goal, slack: float) -> Mix:
     """
     losses = game.search.losses(mix.counts)
     size = len(losses)
-    tail = (1 - goal.risk.level) * size
+    tail = (1 - objective.risk.level) * size
     ignored, band = int(0.75 * tail), min(max(0.5 * tail, 1), size - int(0.75 * tail))
     while True:
         room = np.full(size, size / band)
         room[np.argsort(-losses, kind="stable")[:ignored]] = 0
         trimmed = game.solve(room, slack=slack)
-        before, losses = goal(losses), game.search.losses(trimmed.counts)
-        if goal(losses) >= before * (1 - 10 * slack) - EXACT:
-            return trimmed if goal(losses) < before else mix
+        before, losses = objective(losses), game.search.losses(trimmed.counts)
+        if objective(losses) >= before * (1 - 10 * slack) - EXACT:
+            return trimmed if objective(losses) < before else mix
         mix = trimmed
 
 
-def _optimum(search: Search, policy: Policy, goal: Goal, draws: Draws) -> Optimum:
+def _optimum(search: Search, policy: Policy, objective: Objective, draws: Draws) -> Optimum:
     losses = search.losses(search.counts(policy))
-    cvar, mean = float(goal.risk.estimate(losses)), float(losses.mean())
-    return Optimum(policy, cvar, mean, goal.risk.level, goal.mean_weight, draws)
+    cvar, mean = float(objective.risk.estimate(losses)), float(losses.mean())
+    return Optimum(policy, cvar, mean, objective.risk.level, objective.mean_weight, draws)

@@ -11,7 +11,7 @@ import numpy as np
 
 from safelfd.bounds.bound import DEFAULT_RISK
 from safelfd.errors import InputError, check_count
-from safelfd.improvement.search import NEGLIGIBLE, Goal, Search
+from safelfd.improvement.search import NEGLIGIBLE, Objective, Search
 from safelfd.model.arrays import Floats
 from safelfd.model.policy import Policy
 from safelfd.numerics.risk import Risk
@@ -23,14 +23,14 @@ from safelfd.runtime import Seed, progress, resolve_seed, serial_blas
 Proposal = Callable[[Policy, np.random.Generator], Policy | Iterable[Policy]]
 #: Rounds of a user's proposals that may fail in a row.
 PATIENCE = 50
-#: A move must lower the goal by this share of it.
+#: A move must lower the objective by this share of it.
 _LEAST_GAIN = 1e-5
 _BATCH = 16
 
 
 @dataclass(frozen=True, eq=False)
 class Climb:
-    """Where a climb ended. `path` is the goal at the start and after each move."""
+    """Where a climb ended. `path` is the objective at the start and after each move."""
 
     policy: Policy
     path: tuple[float, ...] = field(repr=False)
@@ -86,23 +86,23 @@ def hill_climb(
         True
     """
     check_count("patience", patience, 1)
-    goal = Goal.of_bound(risk, confidence, posterior.effective_draws)
+    objective = Objective.of_bound(risk, confidence, posterior.effective_draws)
     seed = posterior.seed if rng is None else resolve_seed(rng)
     search = Search.on(posterior, given=policy, normalised=normalised)
     with serial_blas():
         if propose:
-            top, path = climb_proposals(search, goal, propose, patience, seed)
+            top, path = climb_proposals(search, objective, propose, patience, seed)
         else:
-            top, path = climb_changes(search, goal, search.start)
+            top, path = climb_changes(search, objective, search.start)
     return Climb(top, tuple(path), risk, confidence, seed)
 
 
 def climb_proposals(
-    search: Search, goal: Goal, propose: Proposal, patience: int, seed: int
+    search: Search, objective: Objective, propose: Proposal, patience: int, seed: int
 ) -> tuple[Policy, list[float]]:
-    """The policy that a user's proposals lead to from the search's start, and the goal's path."""
+    """Where a user's proposals lead from the search's start, and the objective's path."""
     policy, rng, failures = search.start, np.random.default_rng(seed), 0
-    path = [search.value(policy, goal)]
+    path = [search.value(policy, objective)]
     while failures < patience:
         progress("Climbing")
         offered, best, lowest = propose(policy, rng), None, _to_beat(path[-1])
@@ -112,7 +112,7 @@ def climb_proposals(
                     f"the proposal function gave a {type(neighbour).__name__}: return a Policy, "
                     "or several"
                 )
-            if (value := search.value(neighbour, goal)) < lowest and search.permits(neighbour):
+            if (value := search.value(neighbour, objective)) < lowest and search.permits(neighbour):
                 best, lowest = neighbour, value
         failures += 1
         if best:
@@ -122,23 +122,26 @@ def climb_proposals(
 
 
 def climb_changes(
-    search: Search, goal: Goal, policy: Policy, most_moves: float = np.inf
+    search: Search, objective: Objective, policy: Policy, most_moves: float = np.inf
 ) -> tuple[Policy, list[float]]:
-    """The policy that best single changes lead to from a complete one, and the goal's path."""
+    """The policy that best single changes lead to from a complete one, and the objective's path."""
     losses = search.losses(search.counts(policy))
-    path = [float(goal(losses))]
+    path = [float(objective(losses))]
     kind = TimedChanges if search.mdp.horizon else StationaryChanges
     while True:
-        direction = search.weights[_worst(losses, goal.risk)].mean(axis=0)
-        changes, before = kind(policy, search.features, search.trust.allowed, direction), len(path)
+        direction = search.weights[_worst(losses, objective.risk)].mean(axis=0)
+        changes, before = (
+            kind(policy, search.features, search.constraints.allowed, direction),
+            len(path),
+        )
         while len(path) <= most_moves:
             progress("Climbing")
             shifts = changes.shifts()
-            if (best := _best_shift(search.weights, losses, shifts, goal)) is None:
+            if (best := _best_shift(search.weights, losses, shifts, objective)) is None:
                 break
             changes.take(best)
             losses = losses - search.weights @ shifts[best]
-            path.append(float(goal(losses)))
+            path.append(float(objective(losses)))
         policy = changes.policy
         if changes.exhaustive or len(path) == before or len(path) > most_moves:
             return policy, path
@@ -154,16 +157,18 @@ def _worst(losses: Floats, risk: Risk) -> np.ndarray:
     return np.argpartition(losses, -count)[-count:]
 
 
-def _best_shift(weights: Floats, losses: Floats, shifts: Floats, goal: Goal) -> int | None:
-    """The shift of the counts that lowers the goal most, if any does.
+def _best_shift(
+    weights: Floats, losses: Floats, shifts: Floats, objective: Objective
+) -> int | None:
+    """The shift of the counts that lowers the objective most, if any does.
 
     Leaving draws out of a tail of fixed size can only lower it. So the worst draws give each
     shift a floor, and only the shifts whose floor is low enough are tried on all the draws.
     """
-    worst, best, lowest = _worst(losses, goal.risk), None, _to_beat(float(goal(losses)))
-    tail = replace(goal.risk, level=1 - (1 - goal.risk.level) * len(losses) / len(worst))
+    worst, best, lowest = _worst(losses, objective.risk), None, _to_beat(float(objective(losses)))
+    tail = replace(objective.risk, level=1 - (1 - objective.risk.level) * len(losses) / len(worst))
     moving = np.flatnonzero(np.abs(shifts).max(axis=1, initial=0) > NEGLIGIBLE)
-    floor = goal.blend(
+    floor = objective.blend(
         tail.estimate(losses[worst] - shifts[moving] @ weights[worst].T),
         losses.mean() - shifts[moving] @ weights.mean(axis=0),
     )
@@ -172,7 +177,7 @@ def _best_shift(weights: Floats, losses: Floats, shifts: Floats, goal: Goal) -> 
         if floor[order[begin]] >= lowest:
             break
         batch = moving[order[begin : begin + _BATCH]]
-        values = goal(losses - shifts[batch] @ weights.T)
+        values = objective(losses - shifts[batch] @ weights.T)
         if values.min() < lowest:
             best, lowest = int(batch[values.argmin()]), float(values.min())
     return best

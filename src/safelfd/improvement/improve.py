@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from safelfd.bounds.bound import DEFAULT_RISK
 from safelfd.errors import check_fraction
 from safelfd.improvement.column_generation import Game
-from safelfd.improvement.confirm import LEAST_GAIN, Improvement, Trial
+from safelfd.improvement.confirm import LEAST_GAIN, Confirmation, Improvement
 from safelfd.improvement.cvar import roundings, trim
 from safelfd.improvement.hill_climbing import PATIENCE, Proposal, climb_changes, climb_proposals
 from safelfd.improvement.parametric import Family, evolve
-from safelfd.improvement.search import NEGLIGIBLE, Goal, Search, likeliest
+from safelfd.improvement.search import NEGLIGIBLE, Objective, Search, likeliest
 from safelfd.improvement.spibb import MIN_COUNT, check_min_count
 from safelfd.model.policy import Policy
 from safelfd.numerics.risk import CVaR, Risk, VaR
@@ -75,53 +75,59 @@ def improve(
     check_min_count(min_count)
     posterior.mdp.check_same(policy.mdp, "the policy")
     seed = posterior.seed if rng is None else resolve_seed(rng)
-    trial = Trial.of(posterior, risk, confidence, normalised)
+    confirmation = Confirmation.of(posterior, risk, confidence, normalised)
     if posterior.check.objection:
-        return trial.judge(policy, policy, None)
-    goal = Goal.of_bound(risk, confidence, posterior.effective_draws)
+        return confirmation.judge(policy, policy, None)
+    objective = Objective.of_bound(risk, confidence, posterior.effective_draws)
 
     def value(candidate: Policy) -> float:
-        return float(goal(posterior.loss_function(candidate, normalised)(trial.choosing).ravel()))
+        return float(
+            objective(posterior.loss_function(candidate, normalised)(confirmation.choosing).ravel())
+        )
 
     progress("Searching")
     with serial_blas():
-        search = Search.on(posterior, trial.choosing, policy, normalised, min_count)
+        search = Search.on(posterior, confirmation.choosing, policy, normalised, min_count)
         search = search.thinned(_MOST_TAIL / (1 - risk.level))
-        found, own = list(_candidates(search, goal, deterministic)), []
+        found, own = list(_candidates(search, objective, deterministic)), []
         if propose:
-            own.append(("proposals", climb_proposals(search, goal, propose, PATIENCE, seed)[0]))
+            own.append(
+                ("proposals", climb_proposals(search, objective, propose, PATIENCE, seed)[0])
+            )
         if family:
-            own.append(("CMA-ES", evolve(search, goal, family, seed)[0]))
+            own.append(("CMA-ES", evolve(search, objective, family, seed)[0]))
         found += [(n, p) for n, p in own if search.permits(p) and p.deterministic >= deterministic]
         # Earlier candidates are closer to the given policy, so a later one must be clearly better.
         best, method, lowest = policy, None, value(policy)
         for name, candidate in found:
             if (new := value(candidate)) < (1 - LEAST_GAIN) * lowest - NEGLIGIBLE:
                 best, method, lowest = candidate, name, new
-    return trial.judge(policy, best, method)
+    return confirmation.judge(policy, best, method)
 
 
-def _candidates(search: Search, goal: Goal, deterministic: bool) -> Iterator[tuple[str, Policy]]:
+def _candidates(
+    search: Search, objective: Objective, deterministic: bool
+) -> Iterator[tuple[str, Policy]]:
     """What the built-in searches find, each with the name of its method."""
     home = search.start
     if deterministic and not home.deterministic:
-        home = likeliest(search.mdp, home.probabilities + 2 * search.trust.allowed)
+        home = likeliest(search.mdp, home.probabilities + 2 * search.constraints.allowed)
 
     def climbed(start: Policy) -> Policy:
-        return search.settled(climb_changes(search, goal, start, _MOST_MOVES)[0], home)
+        return search.settled(climb_changes(search, objective, start, _MOST_MOVES)[0], home)
 
     yield "hill climbing", climbed(home)
     game = Game(search)
-    mix = game.minimise(Goal(CVaR(goal.risk.level)), _SLACK)
-    if isinstance(goal.risk, VaR):
-        mix = trim(game, mix, goal, _SLACK)
+    mix = game.minimise(Objective(CVaR(objective.risk.level)), _SLACK)
+    if isinstance(objective.risk, VaR):
+        mix = trim(game, mix, objective, _SLACK)
     mixed = game.policy(mix)
-    starts = roundings(game, mixed, goal)
+    starts = roundings(game, mixed, objective)
     for start in starts if deterministic else starts[:1]:
         yield "hill climbing from the CVaR optimum", climbed(start)
     if deterministic:
         return
-    if isinstance(goal.risk, VaR):
+    if isinstance(objective.risk, VaR):
         yield "hill climbing from the CVaR optimum", climbed(mixed)
     else:
         yield "the CVaR optimum", search.settled(mixed, home)

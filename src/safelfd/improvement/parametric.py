@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from safelfd.bounds.bound import DEFAULT_RISK
 from safelfd.errors import InputError, require
-from safelfd.improvement.search import NEGLIGIBLE, Goal, Search
+from safelfd.improvement.search import NEGLIGIBLE, Objective, Search
 from safelfd.model.arrays import Floats, floats
 from safelfd.model.policy import Policy
 from safelfd.numerics.risk import Risk
@@ -79,7 +79,7 @@ class Family:
 
 @dataclass(frozen=True, eq=False)
 class Tuned:
-    """The best parameters found. `value` is the goal on the draws that chose them, not a bound."""
+    """The best parameters. `value` is the objective on the draws that chose them, not a bound."""
 
     policy: Policy
     parameters: Floats
@@ -108,11 +108,11 @@ def tune(
 
     The seed is by default the posterior's.
     """
-    goal = Goal.of_bound(risk, confidence, posterior.effective_draws)
+    objective = Objective.of_bound(risk, confidence, posterior.effective_draws)
     seed = posterior.seed if rng is None else resolve_seed(rng)
     with serial_blas():
         search = Search.on(posterior, normalised=normalised)
-        return Tuned(*evolve(search, goal, family, seed), risk, seed)
+        return Tuned(*evolve(search, objective, family, seed), risk, seed)
 
 
 def cma_strategy(family: Family, rng: np.random.Generator, restarts: int = 0) -> Any:
@@ -136,14 +136,14 @@ def cma_strategy(family: Family, rng: np.random.Generator, restarts: int = 0) ->
 
 
 def evolve(
-    search: Search, goal: Goal, family: Family, seed: int
+    search: Search, objective: Objective, family: Family, seed: int
 ) -> tuple[Policy, Floats, float, int]:
     """The best policy, its parameters and value, and the number of evaluations."""
 
     def judged(parameters: Floats) -> tuple[Policy, Floats, float]:
         built = family.build(parameters.copy())
         policy = built if isinstance(built, Policy) else Policy.from_table(search.mdp, built)
-        return policy, parameters, search.value(policy, goal)
+        return policy, parameters, search.value(policy, objective)
 
     rng, size = np.random.default_rng(seed), len(family.first_guess)
     best, used, restarts = judged(family.first_guess), 1, 0

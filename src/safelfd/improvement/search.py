@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from safelfd.errors import InputError, check_fraction
-from safelfd.improvement.spibb import MIN_COUNT, Trust, trust
+from safelfd.improvement.spibb import MIN_COUNT, Constraints, constraints_of
 from safelfd.model.arrays import Floats
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
@@ -28,7 +28,7 @@ NEGLIGIBLE = 1e-9
 
 
 @dataclass(frozen=True)
-class Goal:
+class Objective:
     """What a search minimises: (1 − mean_weight) · risk + mean_weight · mean loss."""
 
     risk: Risk
@@ -39,7 +39,7 @@ class Goal:
             raise InputError(f"mean_weight is {self.mean_weight}: give a number from 0 to 1")
 
     @classmethod
-    def of_bound(cls, risk: Risk, confidence: float, effective_draws: float) -> "Goal":
+    def of_bound(cls, risk: Risk, confidence: float, effective_draws: float) -> "Objective":
         """The VaR bound is itself a quantile, at a higher level. For CVaR, take the estimate."""
         check_fraction("confidence", confidence)
         if not isinstance(risk, VaR):
@@ -49,7 +49,7 @@ class Goal:
         return cls(VaR(risk.upper(shares, size, confidence)))
 
     def __call__(self, losses: Floats) -> Floats:
-        """The goal for the draws along the last axis."""
+        """The objective for the draws along the last axis."""
         return self.blend(self.risk.estimate(losses), losses.mean(axis=-1))
 
     def blend(self, risk: Floats, mean: Floats) -> Floats:
@@ -68,7 +68,7 @@ class Search:
     features: Floats
     weights: Floats
     targets: Floats
-    trust: Trust
+    constraints: Constraints
     given: Policy | None
 
     @classmethod
@@ -84,7 +84,9 @@ class Search:
         mdp = posterior.mdp
         if given:
             mdp.check_same(given.mdp, "the policy")
-        trusted = trust(mdp, posterior.mean_reward, given, min_count, posterior.tabular.chosen)
+        constraints = constraints_of(
+            mdp, posterior.mean_reward, given, min_count, posterior.tabular.chosen
+        )
         draws = draws or posterior.stream.split()[0]
         features, weights, optimal = mdp.features, draws.flat(), draws.flat("optimal_value")
         targets = optimal - weights @ (mdp.start @ mdp.arrival_features)
@@ -93,9 +95,9 @@ class Search:
             normaliser = posterior.tabular.normaliser(draws).ravel()
             scale = (normaliser > 1e-6 * np.median(normaliser)) / normaliser
         if mdp.estimated:
-            features = np.column_stack([features, trusted.penalty])
+            features = np.column_stack([features, constraints.penalty])
             weights = np.column_stack([weights, -np.ones(draws.count)])
-        return cls(mdp, features, weights * scale[:, None], targets * scale, trusted, given)
+        return cls(mdp, features, weights * scale[:, None], targets * scale, constraints, given)
 
     def thinned(self, most: float) -> "Search":
         """The same search on at most this many of the draws."""
@@ -110,13 +112,13 @@ class Search:
         """The loss under each draw, for one vector of counts or for each row."""
         return self.targets - counts @ self.weights.T
 
-    def value(self, policy: Policy, goal: Goal) -> float:
-        return float(goal(self.losses(self.counts(policy))))
+    def value(self, policy: Policy, objective: Objective) -> float:
+        return float(objective(self.losses(self.counts(policy))))
 
     def respond(self, weights: Floats) -> Policy:
         """The best allowed policy for one reward. Ties go to the given policy's actions."""
         found = plan_rewards(
-            self.mdp, np.where(self.trust.allowed, self.features @ weights, -np.inf)
+            self.mdp, np.where(self.constraints.allowed, self.features @ weights, -np.inf)
         )
         if not self.given:
             return found.policy
@@ -133,7 +135,7 @@ class Search:
 
     def permits(self, policy: Policy) -> bool:
         """Whether the policy leans on thin pairs no more than the start does."""
-        extra = (policy.probabilities - self.start.probabilities)[:, self.trust.thin]
+        extra = (policy.probabilities - self.start.probabilities)[:, self.constraints.thin]
         return not (extra > NEGLIGIBLE).any()
 
     def settled(self, policy: Policy, home: Policy) -> Policy:
@@ -142,7 +144,7 @@ class Search:
         visits = mdp.sum_by_state(pair_visits(policy))
         if policy.stationary:
             visits = visits.sum(axis=0, keepdims=True)
-        free = (visits > NEGLIGIBLE) & (mdp.by_state @ ~self.trust.thin > 0)
+        free = (visits > NEGLIGIBLE) & (mdp.by_state @ ~self.constraints.thin > 0)
         return overlay(probabilities * free[:, mdp.pair_state], home)
 
 

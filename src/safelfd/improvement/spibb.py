@@ -22,7 +22,7 @@ MIN_COUNT = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Trust:
+class Constraints:
     """For each pair: whether it is `thin`, whether the planner may choose it, and its penalty."""
 
     thin: Bools
@@ -36,14 +36,14 @@ def check_min_count(min_count: float) -> None:
         raise InputError(f"min_count is {min_count}: give a number above 0, such as {MIN_COUNT}")
 
 
-def trust(
+def constraints_of(
     mdp: MDP, weights: Floats, given: Policy | None, min_count: float, chosen: Floats | None = None
-) -> Trust:
+) -> Constraints:
     """Judge every pair. The penalty is what that chance costs under `weights`."""
     check_min_count(min_count)
     if not mdp.estimated:
         none = np.zeros(mdp.n_pairs, dtype=bool)
-        return Trust(none, ~none, np.zeros(mdp.n_pairs))
+        return Constraints(none, ~none, np.zeros(mdp.n_pairs))
     count = pair_counts(mdp)
     thin = count < min_count
     habit = given.probabilities.mean(axis=0) if given else np.zeros(mdp.n_pairs)
@@ -51,4 +51,4 @@ def trust(
     # A state with no other choice gets one that does not depend on how its samples turned out.
     stand_in = best_pairs(mdp, habit + 1e-3 * count / min_count * thin)
     allowed[stand_in[(mdp.by_state @ allowed)[~mdp.terminal] == 0]] = True
-    return Trust(thin, allowed, caution(mdp, weights, chosen))
+    return Constraints(thin, allowed, caution(mdp, weights, chosen))

@@ -48,12 +48,12 @@ class Ending:
 
 @dataclass(frozen=True, eq=False)
 class Scenario:
-    """A problem and a reward. `slope` is each parameter's derivative in the fitted one."""
+    """A problem and a reward. `jacobian` is each parameter's derivative in the fitted one."""
 
     problem: MDP
     features: Features
     parameters: Floats
-    slope: Floats
+    jacobian: Floats
     discount: float | None
 
     def changed(
@@ -72,14 +72,14 @@ class Scenario:
         sizes = [problem.feature_scale[problem.feature_names.index(name)] for name in new]
         features = Features(Labels([*known.names, *new]), np.append(known.scale, sizes))
         parameters = np.insert(self.parameters, -1, np.zeros(len(new)))
-        slope = np.insert(self.slope, [len(known.names)] * len(new), 0, axis=0)
+        jacobian = np.insert(self.jacobian, [len(known.names)] * len(new), 0, axis=0)
         for name, value in zip(weights, floats([*weights.values()], "weights"), strict=True):
             k = features.names.position(name, "feature")
-            parameters[k], slope[k] = value * features.scale[k], 0
+            parameters[k], jacobian[k] = value * features.scale[k], 0
         for name, factor in zip(times, floats([*times.values()], "times"), strict=True):
             k = features.names.position(name, "feature")
-            parameters[k], slope[k] = factor * parameters[k], factor * slope[k]
-        return Scenario(problem, features, parameters, slope, self.discount)
+            parameters[k], jacobian[k] = factor * parameters[k], factor * jacobian[k]
+        return Scenario(problem, features, parameters, jacobian, self.discount)
 
     @property
     def policy(self) -> Policy:
@@ -202,7 +202,7 @@ def compare_scenarios(
 
 
 def _counts(scenario: Scenario, tasks: Sequence[Demos]) -> _Counts:
-    features, size, width = scenario.features, len(scenario.parameters), len(scenario.slope)
+    features, size, width = scenario.features, len(scenario.parameters), len(scenario.jacobian)
     values, hessian, signs = np.zeros(size), np.zeros((width, width)), np.zeros((2, size), bool)
     visits, nothing = np.zeros(scenario.problem.n_states), (np.zeros(0, int), np.zeros(0))
     for mdp, start in scenario.trips(tasks):
@@ -220,5 +220,5 @@ def _counts(scenario: Scenario, tasks: Sequence[Demos]) -> _Counts:
     scale = np.append(features.scale, 1)
     # A count that no choice changes has a gradient of rounding errors, in no direction.
     hessian[np.abs(hessian) < 1e-12 * max(1, np.abs(hessian).max())] = 0
-    gradients = scale[:, None] * hessian[:size] @ scenario.slope
+    gradients = scale[:, None] * hessian[:size] @ scenario.jacobian
     return _Counts(scale * values, gradients, visits, ~(signs[0] & signs[1]))

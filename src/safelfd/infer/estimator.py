@@ -80,7 +80,8 @@ class Estimator:
     def fit(self) -> tuple[Curve, Maximum | None, Profile | None]:
         """The path of the fit, its end unless that is past the limit of work, and its profile."""
         settings, demos = self.settings, self.tasks[0]
-        if settings.fixed and self.free[-1] and self.affordable:  # Or it would undo the fixing.
+        # A free reward for a step could stand in for a fixed weight, which would then fix nothing.
+        if settings.fixed and self.free[-1] and self.affordable:
             self.free[-1] = self._step_by_features(np.ones_like(self.free), None) is None
         alone = len(self.tasks) == 1 and self.features.names == demos.mdp.feature_names
         if alone and not demos.mdp.loops:

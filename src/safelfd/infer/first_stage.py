@@ -63,8 +63,8 @@ def _effects(likelihood: Likelihood, task: TaskOptions, point: Point) -> tuple[F
         effect += visits[mdp.pair_state] * policy[:, None]
         visits = arrive @ effect
         later = plan.state_values[step + bool(mdp.horizon)] + reward.arrival @ reward.weights
-        worth = own + planner.discount * later[outcomes.next_state] * ~outcomes.terminated
-        worth -= outcomes.expected(worth)[outcomes.pair]
+        value = own + planner.discount * later[outcomes.next_state] * ~outcomes.terminated
+        value -= outcomes.expected(value)[outcomes.pair]
         by_reward += effect
-        by_count += effect[outcomes.pair] * worth[:, None]
+        by_count += effect[outcomes.pair] * value[:, None]
     return by_reward, by_count / np.maximum(mdp.seen, 1)[outcomes.pair, None]

@@ -277,8 +277,8 @@ class EntropyFit:
 
     @property
     def _scenario(self) -> Scenario:
-        features, slope = self.estimator.features, np.eye(len(self._scale))
-        return Scenario(self.problem, features, self.path.parameters[-1], slope, self._discount)
+        features, jacobian = self.estimator.features, np.eye(len(self._scale))
+        return Scenario(self.problem, features, self.path.parameters[-1], jacobian, self._discount)
 
     @cached_property
     def _cluster(self) -> Ints:

@@ -70,11 +70,11 @@ def _popularity(likelihood: Likelihood, count: Floats) -> Floats:
     """Each option's log-probability, by Hunter's (2004) iteration, adding half a choice each."""
     action, faced = likelihood.action, likelihood.totals(count)
     taken = np.bincount(action, count) + 0.5
-    worth = np.ones(len(taken))
+    popularity = np.ones(len(taken))
     for _ in range(_ROUNDS):
-        offered = np.bincount(action, faced / likelihood.totals(worth[action])) + 0.5
-        worth, before = taken / offered, worth
-        worth /= worth.mean()
-        if np.allclose(worth, before, rtol=1e-6, atol=0):
+        offered = np.bincount(action, faced / likelihood.totals(popularity[action])) + 0.5
+        popularity, before = taken / offered, popularity
+        popularity /= popularity.mean()
+        if np.allclose(popularity, before, rtol=1e-6, atol=0):
             break
-    return likelihood.log_softmax(np.log(worth)[action])
+    return likelihood.log_softmax(np.log(popularity)[action])

@@ -27,8 +27,11 @@ class Unidentified:
     def sentences(self) -> list[str]:
         """What is open, and what to do about it."""
         alone = Labels(name for change in self.combinations if len(change) == 1 for name in change)
-        lines = [f"Not identified, since no logged choice depends on it: {alone.preview()}."]
-        lines *= bool(alone)
+        lines = []
+        if alone:
+            lines.append(
+                f"Not identified, since no logged choice depends on it: {alone.preview()}."
+            )
         for change in self.combinations:
             if len(change) > 1:
                 terms = Labels(f"{name} {size:+.3g}" for name, size in change.items()).preview()

@@ -67,7 +67,7 @@ class Newton:
         flat = self.flat(penalised)
         try:
             for point in self.steps(penalised, 0 * self.ridge):
-                if self._flawless(point):
+                if self._separated(point):
                     raise ConvergenceError
             left = self.flat(point, (point.expected > _NEVER) | (point.count > 0))
         except ConvergenceError:
@@ -130,7 +130,7 @@ class Newton:
                 return -np.inf, point
             return cost - trial.penalised(penalty), trial
 
-        # Where the likelihood is nearly linear, a whole step would leave all sense behind.
+        # Where the likelihood is nearly linear, a whole step overshoots by orders of magnitude.
         reach = max(10, -2 * point.log_chance.min()) / max(np.abs(point.scores @ step).max(), 1)
         length, noise = min(1.0, reach), 1e-11 * (1 + cost)
         for _ in range(_HALVINGS):
@@ -145,8 +145,8 @@ class Newton:
                 (gain, best), length = further, 2 * length
         return best
 
-    def _flawless(self, point: Point) -> bool:
-        """Whether every choice beats each option that differs from it: then sharper is better."""
+    def _separated(self, point: Point) -> bool:
+        """Whether every choice beats each other option, so that larger weights fit ever better."""
         likelihood = self.likelihood
         order = np.lexsort((-point.log_chance, likelihood.situation))
         best = order[likelihood.begin][likelihood.situation]

@@ -29,7 +29,7 @@ MOST_STEPS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Rehearsal:
+class Preposterior:
     """Some of a posterior's draws, and how each would act for `steps` steps.
 
     Attributes:

@@ -21,7 +21,7 @@ from safelfd.planning.optimal import plan
 from safelfd.planning.survey import reachable
 from safelfd.posterior.posterior import Posterior
 from safelfd.runtime import Seed, progress, resolve_seed, serial_blas
-from safelfd.teaching.preposterior import MOST_STEPS, Rehearsal, weighted_risk
+from safelfd.teaching.preposterior import MOST_STEPS, Preposterior, weighted_risk
 
 _MOST_CANDIDATES = 128
 #: Imagined demonstrations in each round of the race, and the most from one state.
@@ -114,20 +114,20 @@ def next_query(
     generator = np.random.default_rng([seed, posterior.demos.n_steps])
     progress("Choosing where to ask")
     with serial_blas():
-        rehearsal = Rehearsal.of(posterior, steps)
+        preposterior = Preposterior.of(posterior, steps)
 
         def losses_of(judged: Policy) -> Floats:
-            return posterior.loss_function(judged, normalised)(rehearsal.draws).ravel()
+            return posterior.loss_function(judged, normalised)(preposterior.draws).ravel()
 
         losses = [losses_of(policy)]
-        interest = rehearsal.disagreement(losses[0] + losses[0].mean() + 1e-12)
+        interest = preposterior.disagreement(losses[0] + losses[0].mean() + 1e-12)
         states = states[np.argsort(-interest[states], kind="stable")[:_MOST_CANDIDATES]]
         if relearn:
-            losses += map(losses_of, _relearned(rehearsal, states, generator))
-        state, expected = _race(rehearsal, states, np.array(losses), risk, generator)
+            losses += map(losses_of, _relearned(preposterior, states, generator))
+        state, expected = _race(preposterior, states, np.array(losses), risk, generator)
     current = float(risk.estimate(losses[0]))
     return Query(
-        mdp.states[state], current, expected, rehearsal.steps, relearn, risk, normalised, seed
+        mdp.states[state], current, expected, preposterior.steps, relearn, risk, normalised, seed
     )
 
 
@@ -141,15 +141,15 @@ def _candidates(mdp: MDP, among: Iterable[Label] | None) -> Ints:
     return states[~mdp.terminal[states]]
 
 
-def _relearned(rehearsal: Rehearsal, states: Ints, rng: np.random.Generator) -> list[Policy]:
+def _relearned(preposterior: Preposterior, states: Ints, rng: np.random.Generator) -> list[Policy]:
     """The posterior's own policy after each of a few imagined demonstrations."""
-    actors = rng.choice(rehearsal.draws.count, _POLICIES)
-    weights = rehearsal.weights_after(np.resize(states, _POLICIES), actors, rng)
-    return [plan(rehearsal.mdp, mean).policy for mean in weights @ rehearsal.draws.flat()]
+    actors = rng.choice(preposterior.draws.count, _POLICIES)
+    weights = preposterior.weights_after(np.resize(states, _POLICIES), actors, rng)
+    return [plan(preposterior.mdp, mean).policy for mean in weights @ preposterior.draws.flat()]
 
 
 def _race(
-    rehearsal: Rehearsal, states: Ints, losses: Floats, risk: Risk, rng: np.random.Generator
+    preposterior: Preposterior, states: Ints, losses: Floats, risk: Risk, rng: np.random.Generator
 ) -> tuple[int, float]:
     """The best state and its expected risk. Ties keep the order that the states came in."""
     total, tried = np.zeros(len(states)), 0
@@ -158,7 +158,7 @@ def _race(
         # Every state meets the same actors, and these are spread evenly over the losses.
         each = min(_ROUND // len(states), _MOST_EACH)
         actors = by_loss[((np.arange(each) + rng.random()) * len(by_loss) / each).astype(int)]
-        weights = rehearsal.weights_after(states.repeat(each), np.tile(actors, len(states)), rng)
+        weights = preposterior.weights_after(states.repeat(each), np.tile(actors, len(states)), rng)
         learned = (weights @ losses.T.astype(np.float32)).argmin(axis=1)
         total += weighted_risk(losses, learned, weights, risk).reshape(-1, each).sum(axis=1)
         tried += each

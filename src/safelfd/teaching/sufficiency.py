@@ -27,6 +27,7 @@ from safelfd.runtime import progress, watching
 
 #: The number of looks that half of the sampling error is spent on.
 _EARLY_LOOKS = 10
+#: A policy that passes under less than this share of the rewards is `out_of_reach`.
 _LITTLE_HOPE = 0.02
 
 
