@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import safelfd as sl
 from safelfd.errors import InputError
 from safelfd.evidence.demonstrators import Softmax
 from safelfd.evidence.episodes import Preferences
@@ -38,7 +39,7 @@ def test_it_asks_about_the_open_choice_that_matters(horizon):
     posterior = choices(horizon)
     query = next_query(posterior.policy, posterior)
     assert (query.state, query.steps, query.relearn) == ("common", 1, True)
-    assert query.expected < query.current / 5
+    assert query.expected < query.current / 5 and "little" not in repr(query)
 
 
 def test_a_longer_demonstration_is_followed_to_the_open_choice(posterior):
@@ -96,3 +97,14 @@ def test_after_preferences_alone_it_asks_what_they_leave_open(posterior, demonst
     posterior = sample_rewards(mdp, evidence=[Preferences(runs, [(0, 1)] * 30)], rng=0, **model)
     query = next_query(posterior.policy, posterior, steps=1, among=["shown", "idle", "common"])
     assert query.state == "common" and query.expected < query.current
+
+
+def test_the_current_risk_is_the_posteriors_and_a_slight_fall_is_called_so():
+    mdp = sl.random_grid(4, 3, rng=0)
+    random = sl.Policy.uniform(mdp)
+    posterior = sl.sample_rewards(
+        mdp, sl.simulate(sl.plan(mdp, [1, 0, 0]).policy, 1, 3, rng=0), rng=0
+    )
+    query = next_query(random, posterior)
+    assert query.current == query.risk.estimate(posterior.losses(random))
+    assert "little" in repr(next_query(random, posterior, normalised=True))  # It is always 1.

@@ -30,11 +30,13 @@ _ROUND, _MOST_EACH = 1536, 256
 _POLICIES = 24
 #: A demonstration that multiplies no draw's weight by this much says nothing.
 _UNMOVED = 1.001
+#: A demonstration that leaves over this share of the risk is said to tell little.
+_LITTLE = 0.85
 
 
 @dataclass(frozen=True, repr=False)
 class Query:
-    """Where to demonstrate next. Its two risks come from a small sample, and neither is a bound.
+    """Where to demonstrate next. Its two risks are estimates, and neither is a bound.
 
     Attributes:
         state: the label of the state to start from.
@@ -61,6 +63,8 @@ class Query:
             f"Demonstrate from state {self.state}: {self.risk} of the "
             f"{'normalised ' * self.normalised}loss is about {self.current:.2g} now, and is "
             f"expected to be about {self.expected:.2g} afterwards."
+        ) + (" That is little help: many more may be needed, and a prior may do more.") * (
+            self.expected > _LITTLE * self.current > 0
         )
 
 
@@ -125,7 +129,10 @@ def next_query(
         if relearn:
             losses += map(losses_of, _relearned(preposterior, states, generator))
         state, expected = _race(preposterior, states, np.array(losses), risk, generator)
-    current = float(risk.estimate(losses[0]))
+    # The thinned draws give the factor by which the risk falls, and all of them the risk itself.
+    current = float(risk.estimate(posterior.losses(policy, normalised)))
+    if thinned := float(risk.estimate(losses[0])):
+        expected *= current / thinned
     return Query(
         mdp.states[state], current, expected, preposterior.steps, relearn, risk, normalised, seed
     )
