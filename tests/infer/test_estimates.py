@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from safelfd.errors import InputError
 from safelfd.infer.entropy import max_entropy
 from safelfd.infer.features import Features
 from safelfd.infer.first_stage import gradient_covariance
+from safelfd.infer.identification import Unidentified
 from safelfd.infer.likelihood import Likelihood
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
@@ -297,3 +299,13 @@ def test_a_discount_that_few_trips_leave_open_has_an_interval(seed):
     fit = max_entropy(town, trips, estimate_discount=True)
     found = fit.interval("(discount)")
     assert found.low < 0.1 and found.high == 1 and np.isfinite(fit.held_out.score)
+
+
+def test_the_advised_fixes_identify_the_other_weights():
+    """Only a + b + c is identified, and both open combinations have `a` in them."""
+    mdp = MDP([[[1], [1]]], [[[0, 0, 0], [1, 1, 1]]], [1], 0.9, layout="SAS", feature_names="abc")
+    demos = Demos.from_pairs(mdp, [(0, 1)] * 9 + [(0, 0)])
+    changes = {"a": 1.0, "b": -1.0}, {"a": 1.0, "c": -1.0}
+    for found in max_entropy(mdp, demos).unidentified, Unidentified(changes, ()):
+        names = re.findall(r"--fix (\w)=0", " ".join(found.sentences()))
+        assert not max_entropy(mdp, demos, fixed=dict.fromkeys(names, 0)).unidentified

@@ -1,5 +1,6 @@
 """The directions that the data leave open, as combinations of weights that a person can read."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,14 +33,19 @@ class Unidentified:
             lines.append(
                 f"Not identified, since no logged choice depends on it: {alone.preview()}."
             )
-        for change in self.combinations:
-            if len(change) > 1:
-                terms = Labels(f"{name} {size:+.3g}" for name, size in change.items()).preview()
-                lines.append(
-                    f"Not identified: the weights can move together ({terms}) with no effect on "
-                    f"any choice. Fix one, as with --fix {next(iter(change))}=0, to read the "
-                    "others against it."
-                )
+        if several := [change for change in self.combinations if len(change) > 1]:
+            moves = Labels(
+                f"({Labels(f'{name} {size:+.3g}' for name, size in change.items()).preview()})"
+                for change in several
+            )
+            # In echelon form, each combination has a weight that no other one moves.
+            uses = Counter(name for change in several for name in change)
+            options = " ".join(f"--fix {min(change, key=uses.__getitem__)}=0" for change in several)
+            lines.append(
+                f"Not identified: the weights can move together {moves.preview(4)} with no effect "
+                f"on any choice. Fix one{' of each' * (len(several) > 1)}, as with {options}, to "
+                "read the others against it."
+            )
         if self.unbounded:
             lines.append(
                 f"No finite estimate for {Labels(self.unbounded).preview()}: some options were "
