@@ -124,3 +124,15 @@ def test_someone_who_crosses_the_lake_does_not_want_to_stay_on_it(slippery):
     best = sl.plan(mdp, {"goal": 1})
     posterior = sl.sample_rewards(mdp, sl.simulate(best.policy, 20, 100, rng=0), rng=0)
     assert sl.evaluate(posterior.policy, {"goal": 1}) > 0.95 * best.value
+
+
+def test_a_certificate_warns_of_never_taking_an_action_that_was_shown_often():
+    mdp = sl.bus_engines(0.999)
+    manager = sl.soft_policy(mdp, mdp.scaled_weights({"mileage": -0.003, "replace": -10}))
+    posterior = sl.sample_rewards(mdp, sl.simulate(manager, 40, 200, rng=0), rng=0)
+    never, late = (
+        sl.certify(sl.Policy.from_actions(mdp, np.arange(90) >= limit), posterior)
+        for limit in (90, 60)
+    )
+    assert "never takes action 'replace'" in repr(never)
+    assert not late.warnings

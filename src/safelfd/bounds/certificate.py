@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from safelfd.bounds.baselines import feature_count_bound, hoeffding_bound
 from safelfd.bounds.bound import DEFAULT_RISK, Bound, bound
+from safelfd.bounds.grounds import omitted_actions
 from safelfd.model.demos import Demos
 from safelfd.model.policy import Policy
 from safelfd.numerics.risk import Risk, VaR
@@ -17,6 +18,7 @@ class Certificate:
     `bound` is the one that the verdict rests on, and `other` is on the other scale: normalised if
     `bound` is not. The baselines are None where they do not apply. `reason` says why a verdict
     is withheld, and what to do; `certified` is then False, with or without a tolerance.
+    `warnings` are reasons to look twice at a policy that was not refused.
     """
 
     bound: Bound
@@ -26,6 +28,7 @@ class Certificate:
     feature_count_bound: float | None
     hoeffding_bound: float | None
     reason: str | None = None
+    warnings: tuple[str, ...] = ()
 
     @property
     def verdict(self) -> str:
@@ -42,7 +45,7 @@ class Certificate:
         )
 
     def __repr__(self) -> str:
-        return f"{self.verdict}\n{meaning(self.bound)}"
+        return "\n".join([self.verdict, meaning(self.bound), *self.warnings])
 
 
 def certify(
@@ -96,6 +99,7 @@ def certify(
         feature_count_bound(policy, episodes),
         hoeffding_bound(episodes, confidence),
         reason,
+        () if reason or certified is False else tuple(omitted_actions(policy, posterior)),
     )
 
 
