@@ -51,7 +51,18 @@ class Assessment:
         return next(iter(self.candidates.values()))
 
     def gain(self, better: str, worse: str) -> Lead:
-        """How much lower one candidate's risk is than another's. Shared starts make it surer."""
+        """How much lower one candidate's risk is than another's. Shared starts make it surer.
+
+        Args:
+            better: the name of the candidate that is thought to be safer.
+            worse: that of the other.
+
+        Returns:
+            The `estimate`, its lower confidence limit `least`, and whether the starts `paired`.
+
+        Raises:
+            InputError: for an unknown name.
+        """
         names, every = Labels(self.candidates), list(self.candidates.values())
         a, b = (every[names.position(name, "candidate")] for name in (better, worse))
         return gain(a.shortfall, b.shortfall, a.bound.risk, self.confidence)

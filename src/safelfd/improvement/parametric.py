@@ -67,6 +67,7 @@ class Family:
 
     @property
     def first_guess(self) -> Floats:
+        """`start` as an array."""
         return np.atleast_1d(floats(self.start, "start"))
 
     @property

@@ -122,7 +122,18 @@ class EntropyFit:
         return float(self.maximum.point.log_chance[self.estimator.likelihood.chosen].sum())
 
     def interval(self, of: Combination, level: float = 0.95) -> Estimate:
-        """A weight, or a weighted sum of them such as `{"wet": 1, "floor": -1}`, with its error."""
+        """A weight, or a weighted sum of weights, with its error.
+
+        Args:
+            of: a name, or coefficients such as `{"wet": 1, "floor": -1}`.
+            level: that of the interval.
+
+        Returns:
+            The estimate, whose error is NaN if the data leave it open.
+
+        Raises:
+            InputError: for an unknown name, or a fit that has no standard errors.
+        """
         gradient = self._gradient(of)
         variance = self._errors.variance(gradient)
         found = variance.around(gradient @ self._parameters, level)
@@ -138,7 +149,19 @@ class EntropyFit:
         return {name: self.interval(name, level) for name in self._rows}
 
     def ratio(self, top: Combination, bottom: Combination, level: float = 0.95) -> Estimate:
-        """One weight over another, such as minutes over money: the value of time."""
+        """One weight over another, such as minutes over money: the value of time.
+
+        Args:
+            top: a name or a weighted sum, as for `interval`.
+            bottom: likewise.
+            level: that of the interval.
+
+        Returns:
+            The estimate with Fieller's interval, which is endless if the bottom may be 0.
+
+        Raises:
+            InputError: as `interval` does.
+        """
         gradients = self._gradient(top), self._gradient(bottom)
         return self._errors.ratio(*gradients, self._parameters, level)
 
@@ -223,18 +246,22 @@ class EntropyFit:
 
     @property
     def regularisation(self) -> float:
+        """The precision of the normal prior, where one acted."""
         return self.estimator.settings.precision
 
     @property
     def tolerance(self) -> float:
+        """The feature error that the fit aimed for."""
         return self.estimator.settings.tolerance
 
     @property
     def feature_error(self) -> float:
+        """The largest entry of the penalised loss's gradient at the end, for each decision."""
         return float(self.path.feature_error[-1])
 
     @property
     def iterations(self) -> int:
+        """How many steps the optimiser took."""
         return len(self.path) - 1
 
     def __repr__(self) -> str:

@@ -42,6 +42,7 @@ class HeldOut:
 
     @property
     def beats_baseline(self) -> bool:
+        """Whether the fit predicts better than the baseline does."""
         return self.score > self.baseline
 
 

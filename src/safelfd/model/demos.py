@@ -89,9 +89,20 @@ class Demos:
         demonstrator: Label | Sequence[Label] = None,
         task: Label | Sequence[Label] = None,
     ) -> "Demos":
-        """From `(states, actions)` labels, with T or T + 1 states for T actions.
+        """Whole or partial episodes.
 
-        `failed`, `demonstrator` and `task` are each one value for all episodes, or one for each.
+        Args:
+            mdp: the problem, whose labels are used.
+            episodes: for each, `(states, actions)`, with T or T + 1 states for T actions.
+            failed: whether they are failures: one value for all episodes, or one for each.
+            demonstrator: who made them, in the same way.
+            task: their goals on a map, in the same way.
+
+        Returns:
+            The demonstrations, named 0, 1, 2, ...
+
+        Raises:
+            InputError: for an unknown label, or a step that the problem rules out.
         """
         state: list[int] = []
         action: list[int] = []
@@ -123,7 +134,18 @@ class Demos:
 
     @classmethod
     def from_paths(cls, mdp: MDP, paths: Iterable[Sequence[Label]]) -> "Demos":
-        """From sequences of state labels alone, where each move has only one action behind it."""
+        """Episodes given as states alone.
+
+        Args:
+            mdp: the problem, whose labels are used.
+            paths: the states of each episode.
+
+        Returns:
+            The demonstrations, with the actions that the dynamics imply.
+
+        Raises:
+            InputError: if no action makes a move, or several different ones can.
+        """
         index = [[mdp.states.position(label, "state") for label in path] for path in paths]
         episode = np.repeat(np.arange(len(index)), list(map(len, index)))
         rows = StepRows(np.array([*chain(*index)], int), None, episode)
@@ -131,7 +153,18 @@ class Demos:
 
     @classmethod
     def from_pairs(cls, mdp: MDP, pairs: Iterable[tuple[Label, Label]]) -> "Demos":
-        """From loose `(state, action)` labels."""
+        """Loose decisions, which say nothing about trajectories.
+
+        Args:
+            mdp: the problem, whose labels are used.
+            pairs: each `(state, action)`.
+
+        Returns:
+            The demonstrations, with one episode for each pair.
+
+        Raises:
+            InputError: for an unknown label, an unavailable action, or a problem with a horizon.
+        """
         index = [
             (mdp.states.position(s, "state"), mdp.actions.position(a, "action")) for s, a in pairs
         ]
@@ -140,14 +173,17 @@ class Demos:
 
     @property
     def state(self) -> Ints:
+        """The index of each decision's state."""
         return self.mdp.pair_state[self.pair]
 
     @property
     def action(self) -> Ints:
+        """The index of each decision's action."""
         return self.mdp.pair_action[self.pair]
 
     @property
     def n_steps(self) -> int:
+        """The number of decisions."""
         return len(self.pair)
 
     @property
@@ -157,10 +193,12 @@ class Demos:
 
     @property
     def successes(self) -> "Demos":
+        """The episodes that did not fail."""
         return self._keep(~self.failed)
 
     @property
     def failures(self) -> "Demos":
+        """The episodes that failed."""
         return self._keep(self.failed)
 
     @property

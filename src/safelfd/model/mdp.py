@@ -221,9 +221,16 @@ class MDP:
         return np.where(action < 0, -1, find(self._keys, state * self.n_actions + action))
 
     def scaled_weights(self, weights: Mapping[str, float] | ArrayLike) -> Floats:
-        """Weights on the scaled features that give the same reward as these in the user's units.
+        """Convert a reward from your own units to those that `plan` and `evaluate` take.
 
-        Give them by name, where the rest are 0, or one for each feature that the user gave.
+        Args:
+            weights: by name, where the rest are 0, or one for each feature that was given.
+
+        Returns:
+            The weights on the scaled features that give the same reward.
+
+        Raises:
+            InputError: for an unknown name, or the wrong number of weights.
         """
         names = self._given_names
         if isinstance(weights, Mapping):

@@ -74,7 +74,18 @@ class Policy:
 
     @classmethod
     def from_actions(cls, mdp: MDP, actions: Mapping[Label, Label] | ArrayLike) -> "Policy":
-        """From `{state: action}` labels, or action indices of shape (S,) or (horizon, S)."""
+        """A deterministic policy.
+
+        Args:
+            mdp: the problem.
+            actions: `{state: action}` labels, or action indices of shape (S,) or (horizon, S).
+
+        Returns:
+            The policy.
+
+        Raises:
+            InputError: for an unavailable action, or a reachable state with none.
+        """
         if isinstance(actions, Mapping):
             index = np.full(mdp.n_states, -1)
             for state, action in actions.items():
@@ -92,7 +103,18 @@ class Policy:
 
     @classmethod
     def from_table(cls, mdp: MDP, table: ArrayLike) -> "Policy":
-        """From probabilities (S, A) or (horizon, S, A). Terminal states' rows are ignored."""
+        """A stochastic policy.
+
+        Args:
+            mdp: the problem.
+            table: probabilities (S, A) or (horizon, S, A). Terminal states' rows are ignored.
+
+        Returns:
+            The policy.
+
+        Raises:
+            InputError: as `from_actions` does, or if a row does not sum to 1.
+        """
         array = floats(table, "the policy")
         shape = mdp.n_states, mdp.n_actions
         if array.shape[-2:] != shape or array.ndim > 3:

@@ -63,7 +63,19 @@ class Runs:
         feature_names: Sequence[str],
         succeeded: ArrayLike | None = None,
     ) -> Self:
-        """From one (steps, k) array for each episode. The episodes are named 0, 1, 2, ..."""
+        """Runs from arrays of named features.
+
+        Args:
+            episodes: one (steps, k) array for each.
+            feature_names: the k names.
+            succeeded: the label of each episode, if they have any.
+
+        Returns:
+            The runs, named 0, 1, 2, ...
+
+        Raises:
+            InputError: if the shapes disagree, or a number is not finite.
+        """
         names = tuple(map(str, Labels.checked(feature_names, len(feature_names), "feature")))
         if taken := [name for name in names if name.lower() in RESERVED]:
             raise InputError(f"a feature cannot be named {taken[0]!r}: choose another name")
@@ -118,10 +130,12 @@ class Runs:
 
     @property
     def lengths(self) -> Ints:
+        """The number of steps in each episode."""
         return self.step[self.offsets[1:] - 1] + 1
 
     @property
     def labelled(self) -> Bools:
+        """Which episodes have a known outcome."""
         if self.unknown is None:
             return np.full(len(self), self.succeeded is not None)
         return ~self.unknown

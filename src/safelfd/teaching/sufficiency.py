@@ -67,6 +67,7 @@ class Sufficiency:
 
     @property
     def demonstrations(self) -> int:
+        """How many the last look saw."""
         return self.history[-1].demonstrations
 
     @property
