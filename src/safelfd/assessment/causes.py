@@ -71,9 +71,9 @@ class Causes:
                 found[name] = found.get(name, 0) + float(part)
         return found
 
-    def main(self, most: int = 3) -> tuple[Cause, ...]:
-        """The columns that add most, if they add a tenth as much as the first."""
-        ranked = sorted(self.contributions.items(), key=lambda item: -item[1])[:most]
+    def main(self) -> tuple[Cause, ...]:
+        """The three columns that add most, if they add a tenth as much as the first."""
+        ranked = sorted(self.contributions.items(), key=lambda item: -item[1])[:3]
         return tuple(
             Cause(name, risk, *self._difference(name))
             for name, risk in ranked

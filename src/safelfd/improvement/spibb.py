@@ -14,7 +14,7 @@ from safelfd.errors import InputError
 from safelfd.model.arrays import Bools, Floats
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
-from safelfd.planning.dirichlet import caution, pair_counts
+from safelfd.planning.dirichlet import caution
 from safelfd.planning.optimal import best_pairs
 
 #: A pair seen fewer times than this is thin.
@@ -44,11 +44,10 @@ def constraints_of(
     if not mdp.estimated:
         none = np.zeros(mdp.n_pairs, dtype=bool)
         return Constraints(none, ~none, np.zeros(mdp.n_pairs))
-    count = pair_counts(mdp)
-    thin = count < min_count
+    thin = mdp.seen < min_count
     habit = given.probabilities.mean(axis=0) if given else np.zeros(mdp.n_pairs)
     allowed = ~thin | (habit == 1)
     # A state with no other choice gets one that does not depend on how its samples turned out.
-    stand_in = best_pairs(mdp, habit + 1e-3 * count / min_count * thin)
+    stand_in = best_pairs(mdp, habit + 1e-3 * mdp.seen / min_count * thin)
     allowed[stand_in[(mdp.by_state @ allowed)[~mdp.terminal] == 0]] = True
     return Constraints(thin, allowed, caution(mdp, weights, chosen))
