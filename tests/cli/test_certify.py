@@ -194,3 +194,16 @@ def test_an_unused_column_is_named_with_its_control_characters_as_text(cli, tmp_
     for text in cli(*given, "--report", report).out, report.read_text("utf-8"):
         assert "weather" in text and "\x1b" not in text
     assert r"absent\x1b[2J" in cli("certify", tmp_path / "absent\x1b[2J", demos).err
+
+
+@pytest.mark.parametrize("command", ["certify", "compare", "improve", "enough"])
+def test_every_verdict_warns_of_an_action_that_is_never_taken(cli, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    mdp = sl.MDP([[[1.0], [1.0]]], [[[1.0, 0], [0, 1.0]]], [1], 0.5, actions=["keep", "replace"])
+    sl.write_problem(mdp, ".")
+    Path("demos.csv").write_text("state,action\n" + "0,keep\n" * 400 + "0,replace\n" * 20)
+    Path("keep.csv").write_text("state,action\n0,keep\n")
+    own = {"compare": ["keep.csv"], "improve": ["--out", "new.csv"], "enough": ["--looks", 1]}
+    options = "--tolerance", 0.1, "--rationality", 5, "--json", *own.get(command, ())
+    found = json.loads(cli(command, "problem.toml", "demos.csv", *options).out)
+    assert "never takes action 'replace'" in found["warnings"][0]

@@ -36,6 +36,7 @@ def certificate_findings(found: Certificate, given: Given) -> Findings:
             explanation(bound, reason),
             *["The policy is the one learned from the demonstrations."] * learned,
         ],
+        warnings=found.warnings,
         next_step=next_step(bound, tolerance, learned),
         sections=policy_sections(
             {"The policy": bound}, {"The policy": policy}, posterior, tolerance, measures

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from safelfd.bounds.bound import Bound
+from safelfd.bounds.grounds import omitted_actions
 from safelfd.errors import InputError
 from safelfd.report.bounds import (
     bound_fields,
@@ -39,6 +40,9 @@ def comparison_findings(found: Mapping[str, Bound], given: Given) -> Findings:
     overall = None if tolerance is None else any(passed.values())
     meaning = explanation(lowest, withheld.get(best))
     said = f" All the bounds hold together with {100 * together:.4g}% confidence."
+    warnings = [f"{name} gets no verdict. {why}" for name, why in withheld.items() if why != reason]
+    for name in (name for name in bounds if passed[name] is not False):
+        warnings += [f"{name}: {line}" for line in omitted_actions(policies[name], posterior)]
     return Findings(
         "Safety report: policies compared",
         f"Not certified. {reason}" if reason else verdict,
@@ -48,9 +52,7 @@ def comparison_findings(found: Mapping[str, Bound], given: Given) -> Findings:
             f"For {best}: {meaning[0].lower()}{meaning[1:]}{said * (not withheld)}",
             *ranking(bounds, tolerance),
         ],
-        warnings=[
-            f"{name} gets no verdict. {why}" for name, why in withheld.items() if why != reason
-        ],
+        warnings=warnings,
         next_step=next_step(lowest, tolerance, searched=False),
         sections=policy_sections(bounds, policies, posterior, tolerance),
         fields={

@@ -1,5 +1,6 @@
 """The findings of `improve`."""
 
+from safelfd.bounds.grounds import omitted_actions
 from safelfd.errors import InputError
 from safelfd.improvement.confirm import Improvement
 from safelfd.model.policy import in_words
@@ -40,6 +41,7 @@ def improvement_findings(found: Improvement, given: Given) -> Findings:
         passed,
         reason,
         [explanation(found.after, reason), *(ranking(bounds, tolerance) if found.improved else ())],
+        warnings=[] if reason or passed is False else omitted_actions(found.policy, posterior),
         next_step=[] if reason else next_step(found.after, tolerance, searched=True),
         sections=[
             *[Section("What changed", lambda: _changes(found), brief=True)] * found.improved,

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from safelfd.bounds.grounds import omitted_actions
 from safelfd.report.bounds import bound_fields, explanation, next_step
 from safelfd.report.document import Block, Figure, Findings, Section, Table
 from safelfd.report.loss_sources import policy_sections
@@ -43,6 +44,7 @@ def sufficiency_findings(found: Sufficiency, given: Given) -> Findings:
         found.enough,
         reason,
         summary,
+        warnings=omitted_actions(found.policy, found.posterior) if found.enough else (),
         next_step=steps or next_step(bound, tolerance, searched=True),
         sections=[
             *[Section("After each demonstration", lambda: history, True)] * (len(looks) > 1),
