@@ -309,3 +309,13 @@ def test_the_advised_fixes_identify_the_other_weights():
     for found in max_entropy(mdp, demos).unidentified, Unidentified(changes, ()):
         names = re.findall(r"--fix (\w)=0", " ".join(found.sentences()))
         assert not max_entropy(mdp, demos, fixed=dict.fromkeys(names, 0)).unidentified
+
+
+@pytest.mark.parametrize("seed", [6, 11, 14])
+def test_few_choices_give_the_discount_a_wide_interval(seed):
+    """No episode ends, so at a high discount the reward for a step has no finite maximum."""
+    mdp = sl.random_grid(4, 3, rng=seed, terminal=[5])
+    demos = simulate(soft_policy(mdp, [3, -1.5, 0.5]), 4, 6, rng=0)
+    fit = max_entropy(mdp, demos, estimate_discount=True)
+    found = fit.interval("(discount)")
+    assert found.high - found.low > 0.5 and np.isfinite(fit.held_out.score)

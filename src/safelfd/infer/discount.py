@@ -2,14 +2,21 @@
 
 The profile is the least loss over the weights at each discount. It can have several minima and is
 often far from a parabola, so it is searched on a grid first, and the interval is read off it.
+
+Few choices can have a maximum at one discount and none at another: if no episode ended, a patient
+planner fits ever better as the reward for a step grows. There the weak prior picks the weights.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 from scipy import optimize
 
+from safelfd.errors import ConvergenceError
 from safelfd.infer.likelihood import Point
 from safelfd.infer.newton import Maximum, Newton
 from safelfd.model.arrays import Floats
+from safelfd.planning.soft import CheapLoops
 
 _GRID = 0.0, 0.3, 0.6, 0.8, 0.9, 0.96, 0.99
 #: The highest discount that is tried, unless episodes end or the problem's own is higher.
@@ -21,10 +28,13 @@ _PRECISION = 1e-5
 
 
 class Profile:
-    """Fits at other discounts, each of which starts from the nearest one so far."""
+    """Fits at other discounts, each of which starts from the nearest one so far.
 
-    def __init__(self, newton: Newton, found: Maximum) -> None:
-        self._newton, self._penalty = newton, found.penalty
+    `first` gives small weights, from which a fit that failed starts again.
+    """
+
+    def __init__(self, newton: Newton, found: Maximum, first: Callable[[], Point]) -> None:
+        self._newton, self._penalty, self._first = newton, found.penalty, first
         problems = [task.demos.mdp for task in newton.likelihood.tasks]
         self.top = min(1.0 if mdp.horizon else max(mdp.discount, _HIGHEST) for mdp in problems)
         self._start: Floats = found.point.parameters
@@ -60,6 +70,13 @@ class Profile:
             # At 0 the features of a state drop out, so that fit is a poor start for others.
             near = min(filter(None, self._points), key=lambda d: abs(d - discount), default=None)
             start = self._start if near is None or discount == 1 else self._points[near].parameters
-            point = self._newton.likelihood.at(start, self._count, discount)
-            self._points[discount] = self._newton.minimum(point, self._penalty)
+            try:
+                point = self._fit(discount, start, self._penalty)
+            except (ConvergenceError, CheapLoops):
+                point = self._fit(discount, self._first().parameters, self._newton.ridge)
+            self._points[discount] = point
         return self._points[discount].penalised(self._penalty)
+
+    def _fit(self, discount: float, start: Floats, penalty: Floats) -> Point:
+        point = self._newton.likelihood.at(start, self._count, discount)
+        return self._newton.minimum(point, penalty)

@@ -108,7 +108,7 @@ class Estimator:
         found = self._maximum(newton, point)
         if not self.settings.estimate_discount:
             return found, None
-        profile = Profile(newton, found)
+        profile = Profile(newton, found, self._first_point)
         return self._maximum(newton, profile.best()), profile
 
     def by_demonstrator(self) -> dict[Label, "Estimator"]:
