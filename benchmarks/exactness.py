@@ -11,11 +11,11 @@ tail's share between runs. `ranks` is simulation-based calibration of the defaul
 import argparse
 
 import numpy as np
+from families import from_distinct_starts
 from ranks import posterior_ranks
 from scipy import stats
 
 import safelfd as sl
-from safelfd.experiments.trial import from_distinct_starts
 from safelfd.numerics.sphere import uniform_weights
 from safelfd.worlds.demonstrators import BEHAVIOURS
 

@@ -10,7 +10,7 @@ from safelfd.bounds.bound import bound
 from safelfd.evidence.demonstrators import Softmax
 from safelfd.experiments.papers.grids import paper_world
 from safelfd.experiments.runner import Record
-from safelfd.experiments.trial import from_distinct_starts, true_loss
+from safelfd.experiments.trial import true_loss
 from safelfd.model.arrays import Floats
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
@@ -28,6 +28,13 @@ from safelfd.worlds.grid import grid_world
 World = tuple[MDP, Floats]
 MODELS = ("default", "paper")
 TOLERANCE = 0.1
+
+
+def from_distinct_starts(policy: Policy, count: int, steps: int, rng: np.random.Generator) -> Demos:
+    """Episodes from the start states in a random order, which repeats when they run out."""
+    mdp = policy.mdp
+    starts = np.resize(rng.permutation(np.flatnonzero(mdp.start)), count)
+    return simulate(policy, [mdp.states[start] for start in starts], steps, rng=rng)
 
 
 def careful(mdp: MDP, weights: Floats, rng: np.random.Generator) -> Policy:

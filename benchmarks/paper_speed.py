@@ -13,11 +13,11 @@ from pathlib import Path
 
 import numpy as np
 from arviz_stats.base import array_stats
+from families import from_distinct_starts
 from l1_walk import l1_walk
 
 import safelfd as sl
 from safelfd.experiments.papers.grids import paper_world
-from safelfd.experiments.trial import from_distinct_starts
 from safelfd.planning.solver import solver_for
 
 COUNTS = 1, 5, 9

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from benchmarks.families import FAMILIES, detouring, goal_world, tie_breaking
-from safelfd.experiments.trial import from_distinct_starts, true_loss
+from benchmarks.families import FAMILIES, detouring, from_distinct_starts, goal_world, tie_breaking
+from safelfd.experiments.trial import true_loss
 from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
 

@@ -17,6 +17,7 @@ import numpy as np
 from safelfd.model.arrays import Floats
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
+from safelfd.planning.evaluation import forward_pass
 from safelfd.planning.optimal import plan
 from safelfd.runtime import serial_blas
 
@@ -141,11 +142,9 @@ def followed(policy: Policy) -> Followed:
 def _by_cells(policy: Policy) -> Floats:
     mdp, dynamics, policy = policy.mdp, _fitted(policy.mdp), policy.completed()
     starts, discounts = dynamics.steps.state[dynamics.starts], _discounts(dynamics)
-    visits, arrive = np.bincount(starts, minlength=mdp.n_states) / len(starts), mdp.transitions.T
+    start = np.bincount(starts, minlength=mdp.n_states) / len(starts)
     counts = np.zeros((2, mdp.n_features))
-    for step in range(dynamics.length):
-        taken = visits[mdp.pair_state] * policy.at(step)
-        visits = arrive @ taken
+    for step, (taken, visits) in enumerate(forward_pass(policy, start, dynamics.length)):
         both = np.stack([taken @ mdp.step_features, visits @ mdp.arrival_features])
         counts += discounts[:, step : step + 2] @ both
     return counts

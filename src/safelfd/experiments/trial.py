@@ -8,9 +8,7 @@ from numpy.typing import ArrayLike
 
 from safelfd.experiments.runner import UNCONVERGED, Record
 from safelfd.model.arrays import Floats
-from safelfd.model.demos import Demos
 from safelfd.model.policy import Policy
-from safelfd.model.simulation import simulate
 from safelfd.planning.evaluation import evaluate
 from safelfd.planning.optimal import plan
 from safelfd.posterior.catastrophe import WARY_FACTOR
@@ -33,13 +31,6 @@ def true_normalised_loss(policy: Policy, posterior: Posterior, weights: Floats) 
     if policy.mdp.loops:
         units.append(abs(plan(policy.mdp, weights).value))
     return true_loss(policy, weights) / max(min(units), 1e-9)
-
-
-def from_distinct_starts(policy: Policy, count: int, steps: int, rng: np.random.Generator) -> Demos:
-    """Episodes from the start states in a random order, which repeats when they run out."""
-    mdp = policy.mdp
-    starts = np.resize(rng.permutation(np.flatnonzero(mdp.start)), count)
-    return simulate(policy, [mdp.states[start] for start in starts], steps, rng=rng)
 
 
 def mean_and_error(values: ArrayLike) -> tuple[float, float]:

@@ -11,6 +11,7 @@ from safelfd.infer.likelihood import Likelihood, Point, TaskOptions
 from safelfd.model.arrays import Floats
 from safelfd.model.goals import GoalMDP
 from safelfd.model.mdp import MDP
+from safelfd.planning.soft_derivatives import carried_forward
 
 
 def gradient_covariance(likelihood: Likelihood, point: Point) -> Floats:
@@ -36,11 +37,8 @@ def gradient_covariance(likelihood: Likelihood, point: Point) -> Floats:
             by_source = mdp.sharing.counts.T @ by_count
             total += by_source.T @ (by_source / mdp.sharing.seen[:, None])
         total += by_count.T @ (by_count * own[:, None])
-        if mdp.standard_errors is not None and mdp.error_correlation is not None:
-            weights = likelihood.features.weights(mdp, point.parameters)
-            errors = mdp.standard_errors * weights
-            variance = np.sum((errors @ mdp.error_correlation) * errors, axis=1)
-            total += by_reward.T @ (by_reward * variance[:, None])
+        variance = mdp.reward_variance(likelihood.features.weights(mdp, point.parameters))
+        total += by_reward.T @ (by_reward * variance[:, None])
     return total
 
 
@@ -48,20 +46,13 @@ def _effects(likelihood: Likelihood, task: TaskOptions, point: Point) -> tuple[F
     """The gradient's derivatives in each pair's reward, and in each outcome's count."""
     mdp = task.demos.mdp
     planner, reward, plan = likelihood.solve(task, point.parameters, point.discount)
-    outcomes, (when, pair) = mdp.outcomes, np.divmod(task.options, mdp.n_pairs)
+    outcomes = mdp.outcomes
     seeds = point.scores[task.rows] * point.expected[task.rows, None]
     width, own = seeds.shape[1], np.zeros(len(outcomes.pair))
     if mdp.deviations is not None:
         own = mdp.deviations @ likelihood.features.weights(mdp, point.parameters)
     by_reward, by_count = np.zeros((mdp.n_pairs, width)), np.zeros((len(own), width))
-    visits, arrive = np.zeros((mdp.n_states, width)), planner.discount * mdp.transitions.T
-    for step, policy in enumerate(plan.probabilities):
-        effect = np.zeros_like(by_reward)
-        effect[pair[when == step]] = seeds[when == step]
-        if not mdp.horizon:
-            visits = planner.summed(policy, arrive @ effect, True)
-        effect += visits[mdp.pair_state] * policy[:, None]
-        visits = arrive @ effect
+    for step, effect in enumerate(carried_forward(planner, plan, task.options, seeds)):
         later = plan.state_values[step + bool(mdp.horizon)] + reward.arrival @ reward.weights
         value = own + planner.discount * later[outcomes.next_state] * ~outcomes.terminated
         value -= outcomes.expected(value)[outcomes.pair]

@@ -191,6 +191,13 @@ class MDP:
         unseen = variance_of_mean(0, self.seen[:, None], np.diag(self.outcome_covariance))
         return np.hypot(0 if self.standard_errors is None else self.standard_errors, unseen**0.5)
 
+    def reward_variance(self, weights: Floats) -> Floats:
+        """The variance that the `standard_errors` give each pair's reward."""
+        if self.standard_errors is None or self.error_correlation is None:
+            return np.zeros(self.n_pairs)
+        errors = self.standard_errors * weights
+        return ((errors @ self.error_correlation) * errors).sum(axis=1).clip(0)
+
     def with_outcomes_of(self, source: Ints) -> "MDP":
         """A stand-in in which each pair has the outcomes and uncertain features of its `source`.
 

@@ -136,6 +136,11 @@ class Policy:
         """Every available action with the same probability."""
         return cls(mdp, 1 / np.diff(mdp.offsets)[mdp.pair_state])
 
+    @classmethod
+    def proportional(cls, mdp: MDP, odds: Floats) -> "Policy":
+        """Each state's pairs in proportion to their `odds`: one row, or one for each step."""
+        return cls(mdp, odds / mdp.sum_by_state(odds)[..., mdp.pair_state])
+
     @property
     def stationary(self) -> bool:
         """Whether it acts in the same way at every step."""

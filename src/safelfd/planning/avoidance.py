@@ -131,8 +131,7 @@ class Avoidance:
     def successor_features(self) -> Floats:
         """(S, k) features to come on arriving in each state, acting as the demonstrator did."""
         mdp, odds = self.mdp, self.chosen + 0.01  # Every action is possible, so episodes end.
-        cloned = Policy(mdp, odds / (mdp.by_state @ odds)[mdp.pair_state])
-        return state_sums(cloned, mdp.features) + mdp.arrival_features
+        return state_sums(Policy.proportional(mdp, odds), mdp.features) + mdp.arrival_features
 
     def action_features(self, pairs: Ints) -> Floats:
         """Features to come after these pairs, on the counted frequencies."""
@@ -153,9 +152,7 @@ class Avoidance:
             after = after + mdp.deviations @ weights
         spread = outcomes.expected((after - outcomes.expected(after)[outcomes.pair]) ** 2)
         steps = np.maximum(mdp.seen, 1)
-        if mdp.standard_errors is not None and mdp.error_correlation is not None:
-            noise = mdp.standard_errors * weights
-            spread += ((noise @ mdp.error_correlation) * noise).sum(axis=1).clip(0) * steps
+        spread += mdp.reward_variance(weights) * steps
         own, usual = self.avoided, self.usual
         variance = np.maximum(spread[own], spread[usual]) / steps[own] + (spread / steps)[usual]
         margin[own] = -special.ndtri(SIGNIFICANCE) * np.sqrt(variance)

@@ -79,11 +79,6 @@ class Dynamics:
         return seen[pairs] + SURPRISES, np.insert(place, after, surprises)
 
 
-def pair_counts(mdp: MDP) -> Floats:
-    """How often each pair was seen."""
-    return mdp.seen
-
-
 def extreme_places(mdp: MDP, weights: Floats) -> Ints:
     """(2, rows): the places of least and greatest optimal value, on the counted frequencies."""
     solver = solver_for(mdp).within(1e-3).near(weights)

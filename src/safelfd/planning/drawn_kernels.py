@@ -46,8 +46,9 @@ class Block(NamedTuple):
 
     For each seen outcome there is its `proportion` of the pooled count and its reward's
     `deviation`, and for each pair the scale and `skewness` of its reward's `error`. `ahead` is the
-    discounted value of each place and then of each surprise. A row whose worth passes its pair's
-    `limit` by g is kept with the chance slip + `leniency` · exp(−g / `reach`).
+    discounted value of each place and then of each surprise. A pair's `limit` is the value at which
+    it ties with its state's usual pair. If its drawn outcomes and reward exceed that by g, they are
+    kept with probability slip + `leniency` · exp(−g / `reach`), and otherwise drawn again.
     """
 
     seeds: np.ndarray

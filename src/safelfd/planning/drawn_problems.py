@@ -140,7 +140,8 @@ class DrawnProblems:
         limit, gains = np.zeros((mdp.n_pairs, LANES)), self._gains @ weights.T
         limit[self._passed_over] = self._limits @ weights.T + _ROUNDING
         mistaken, right = gains > _ROUNDING, gains < -_ROUNDING
-        limit[self._clear] = np.where(mistaken, np.inf, limit[self._clear])  # The counts have won.
+        # Where the counts already show that the avoided pair is better, no draw is rejected.
+        limit[self._clear] = np.where(mistaken, np.inf, limit[self._clear])
         mistakes, told = mistaken.sum(axis=0), (mistaken | right).sum(axis=0)
         counts = np.column_stack([_BETTER + mistakes, _WORSE + told - mistakes])
         better, worse = np.hstack(

@@ -59,12 +59,19 @@ def step_occupancies(policy: Policy, start: Floats | None = None) -> Iterator[Fl
             (policy.choices() @ mdp.transitions).T, planning_discount(mdp), visits
         )
         yield np.maximum(visits, 0)[mdp.pair_state] * policy.at(0)
-        return
-    arrive = mdp.transitions.T
-    for step in range(mdp.horizon):
+    else:
+        yield from (taken for taken, _ in forward_pass(policy, visits, mdp.horizon, mdp.discount))
+
+
+def forward_pass(
+    policy: Policy, visits: Floats, steps: int, discount: float = 1.0
+) -> Iterator[tuple[Floats, Floats]]:
+    """For each step from these visits to states: the pairs taken, and the states that follow."""
+    mdp, arrive = policy.mdp, policy.mdp.transitions.T
+    for step in range(steps):
         taken = visits[mdp.pair_state] * policy.at(step)
-        yield taken
-        visits = mdp.discount * (arrive @ taken)
+        visits = discount * (arrive @ taken)
+        yield taken, visits
 
 
 def occupancy(policy: Policy, start: Floats | None = None) -> Floats:

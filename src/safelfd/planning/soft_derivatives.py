@@ -8,6 +8,7 @@ where `visits` carries the mass through the policy. The discount acts as one mor
 feature is the value of what follows. That feature moves with the weights, which adds cross terms.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -83,3 +84,23 @@ def differentiate(
     hessian[-1] += cross
     hessian[:, -1] += cross
     return Derivatives(scores, taken @ features, hessian, visits.sum(axis=0))
+
+
+def carried_forward(
+    planner: SoftPlanner, plan: SoftPlan, decisions: Ints, amounts: Floats
+) -> Iterator[Floats]:
+    """For each step of the plan, the gradient of Σ amount · Q(decision) in the pairs' rewards.
+
+    `amounts` has a row for each decision, and each of its columns gives a column of the result.
+    """
+    mdp, width = planner.mdp, amounts.shape[1]
+    when, pair = np.divmod(decisions, mdp.n_pairs)
+    visits, arrive = np.zeros((mdp.n_states, width)), planner.discount * mdp.transitions.T
+    for step, policy in enumerate(plan.probabilities):
+        taken = np.zeros((mdp.n_pairs, width))
+        taken[pair[when == step]] = amounts[when == step]
+        if not mdp.horizon:
+            visits = planner.summed(policy, arrive @ taken, True)
+        taken += visits[mdp.pair_state] * policy[:, None]
+        visits = arrive @ taken
+        yield taken

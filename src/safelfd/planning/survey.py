@@ -105,8 +105,7 @@ class Survey:
 def _visits(mdp: MDP, inside: Bools, seed: int) -> Floats:
     """A random policy's discounted visits to each pair, and then its arrivals in each state."""
     odds = np.random.default_rng(seed).uniform(0.2, 1, mdp.n_pairs)
-    policy = Policy(mdp, odds / (mdp.by_state @ odds)[mdp.pair_state])
-    taken = occupancy(policy, inside / inside.sum())
+    taken = occupancy(Policy.proportional(mdp, odds), inside / inside.sum())
     return np.append(taken, mdp.discount * (taken @ mdp.transitions))
 
 
