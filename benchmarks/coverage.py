@@ -11,8 +11,8 @@ import argparse
 import numpy as np
 from families import FAMILIES, MODELS, TOLERANCE, family_trial
 
+from safelfd.bounds.coverage import Coverage
 from safelfd.experiments.runner import UNCONVERGED, Runner
-from safelfd.experiments.trial import Coverage
 
 TITLES = (
     "Coverage",

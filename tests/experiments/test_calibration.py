@@ -5,12 +5,13 @@ import pytest
 from scipy import stats
 
 import safelfd as sl
+from safelfd.bounds.coverage import Coverage
 from safelfd.errors import ConvergenceError, InputError
 from safelfd.evidence.demonstrators import Softmax
 from safelfd.experiments import calibration
 from safelfd.experiments.calibration import calibrate
 from safelfd.experiments.runner import UNCONVERGED, Runner
-from safelfd.experiments.trial import Coverage, true_normalised_loss
+from safelfd.experiments.trial import true_normalised_loss
 from safelfd.model.policy import Policy
 from safelfd.numerics.risk import VaR
 from safelfd.posterior.priors import LogDensity, Signs

@@ -34,15 +34,11 @@ class Certificate:
     def verdict(self) -> str:
         """One sentence, or the reason why there is no verdict."""
         if self.reason:
-            return f"Not certified. {self.reason}"
-        loss = f"the {'normalised ' * self.bound.normalised}loss"
+            return withheld(self.reason)
         if self.certified is None:
-            return f"The bound on {loss} is {self.bound.value:.3g}."
-        start, side = ("Certified", "within") if self.certified else ("Not certified", "above")
-        return (
-            f"{start}: the bound on {loss} is {self.bound.value:.3g}, {side} the tolerance of "
-            f"{self.tolerance:g}."
-        )
+            return f"The {standing(self.bound)}."
+        start = "Certified" if self.certified else "Not certified"
+        return f"{start}: the {standing(self.bound, self.tolerance)}."
 
     def __repr__(self) -> str:
         return "\n".join([self.verdict, meaning(self.bound), *self.warnings])
@@ -101,6 +97,20 @@ def certify(
         reason,
         () if reason or certified is False else tuple(omitted_actions(policy, posterior)),
     )
+
+
+def withheld(reason: str) -> str:
+    """The verdict where there is a reason to give none."""
+    return f"Not certified. {reason}"
+
+
+def standing(found: Bound, tolerance: float | None = None) -> str:
+    """The words for a bound, and for the side of any tolerance that it is on."""
+    words = f"bound on the {'normalised ' * found.normalised}loss is {found.value:.3g}"
+    if tolerance is None:
+        return words
+    side = "within" if found.certifies(tolerance) else "above"
+    return f"{words}, {side} the tolerance of {tolerance:g}"
 
 
 def scope(risk: Risk) -> str:

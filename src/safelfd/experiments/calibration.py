@@ -6,17 +6,16 @@ policy from the demonstrations alone, and sets the bound beside that policy's tr
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy import special
 
 from safelfd.bounds.bound import DEFAULT_RISK, bound
+from safelfd.bounds.coverage import Calibration, Coverage, Procedure
 from safelfd.errors import InputError, check_fraction
 from safelfd.evidence.demonstrators import Demonstrator, Imperfect
 from safelfd.experiments.runner import Record, Runner, Shared
-from safelfd.experiments.trial import Coverage, true_loss, true_normalised_loss
+from safelfd.experiments.trial import true_loss, true_normalised_loss
 from safelfd.model.arrays import Floats
 from safelfd.model.goals import one_task
 from safelfd.model.labels import Labels
@@ -36,80 +35,6 @@ from safelfd.worlds.demonstrators import BEHAVIOURS
 _PRIOR_DRAWS = 1024
 _MOST_TRIALS = 1_000_000
 _MOST_STEPS = 10_000_000
-
-
-@dataclass(frozen=True)
-class Procedure:
-    """What is being tested: how rewards are inferred, and which policy is bounded, and how."""
-
-    demonstrator: Demonstrator | None
-    distinct: bool
-    risk: Risk
-    confidence: float
-    policy: Policy | None
-    normalised: bool
-
-
-@dataclass(frozen=True, repr=False)
-class Calibration:
-    """Coverage and bound size, as `cells[kind of demonstrator, number of demonstrations]`."""
-
-    cells: dict[tuple[str, int], Coverage]
-    method: Procedure
-    steps: int
-    seed: int
-
-    @property
-    def shortfalls(self) -> list[tuple[str, int]]:
-        """The cells whose coverage is below the level by more than chance explains.
-
-        Each has an exact binomial test, and all of them together a 5% chance of a false alarm.
-        """
-        level, alarm = self.method.risk.level, 0.05 / len(self.cells)
-        return [
-            name
-            for name, cell in self.cells.items()
-            if (done := cell.replicates - cell.unconverged)
-            and special.bdtr(round(cell.coverage * done), done, level) < alarm
-        ]
-
-    @property
-    def verdict(self) -> str:
-        """The finding, in a sentence or two."""
-        if all(cell.unconverged == cell.replicates for cell in self.cells.values()):
-            return "No replicate converged, so nothing was measured."
-        level = f"{100 * self.method.risk.level:g}%"
-        short = ", ".join(f"{kind} with {count}" for kind, count in self.shortfalls)
-        found = (
-            f"Coverage is below {level}, beyond sampling error, for: {short}."
-            if short
-            else f"No coverage is below {level} by more than sampling error."
-        )
-        if lost := sum(cell.unconverged for cell in self.cells.values()):
-            found += f" {lost} replicates did not converge; they gave no bound and are left out."
-        return found
-
-    def table(self) -> Sequence[tuple[str, ...]]:
-        """A header, and a row of text for each cell."""
-        header = "Demonstrator", "Demos", "Coverage", "Mean bound", "Mean loss", "No bound"
-        return [header] + [
-            (
-                kind,
-                str(count),
-                f"{cell.coverage:.2f} ± {cell.coverage_error:.2f}",
-                f"{cell.mean_bound:.3g} ± {cell.mean_bound_error:.2g}",
-                f"{cell.mean_loss:.3g}",
-                f"{cell.unconverged} of {cell.replicates}",
-            )
-            for (kind, count), cell in self.cells.items()
-        ]
-
-    def __repr__(self) -> str:
-        rows = self.table()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        title = f"Calibration of {self.method.risk}, seed {self.seed} (± is a standard error)"
-        return "\n".join([title, *lines, self.verdict])
 
 
 def calibrate(

@@ -12,6 +12,8 @@ from safelfd.report.plots import plot_loss, plot_ranking, rows_size
 #: The most policies that get their own plots and tables.
 MOST_DETAILED = 4
 VERDICTS = {True: "certified", False: "not certified", None: ""}
+NO_TOLERANCE = "Nothing passes or fails without a tolerance: give the largest {} you accept."
+BEFORE_RELYING = "Check the assumptions against your system before you rely on {} policy."
 
 
 def bound_fields(found: Bound) -> dict[str, Any]:
@@ -59,9 +61,9 @@ def next_step(found: Bound, tolerance: float | None, searched: bool) -> list[Blo
     if found.reason(tolerance):
         return []  # The verdict has the remedy.
     if tolerance is None:
-        return ["Nothing passes or fails without a tolerance: give the largest loss you accept."]
+        return [NO_TOLERANCE.format("loss")]
     if found.certifies(tolerance):
-        return ["Check the assumptions against your system before you rely on the policy."]
+        return [BEFORE_RELYING.format("the")]
     share = (found.losses > tolerance).mean()
     remedy = (
         "Give more demonstrations (safelfd enough says where)."
@@ -84,9 +86,13 @@ def ranking(
                 "withheld" if found.reason(tolerance) else VERDICTS[found.certifies(tolerance)]
             )
     yield Table(header, rows)
-    if len(bounds) > 1:
-        draw = partial(plot_ranking, bounds, tolerance=tolerance)
-        yield Figure("The bounds on one scale; lower is safer", draw, rows_size(len(rows)))
+    yield from on_one_scale(bounds, len(bounds), tolerance)
+
+
+def on_one_scale(result: Any, count: int, tolerance: float | None) -> list[Block]:
+    """The plot of a result's `count` bounds, if there are several."""
+    draw = partial(plot_ranking, result, tolerance=tolerance)
+    return [Figure("The bounds on one scale; lower is safer", draw, rows_size(count))] * (count > 1)
 
 
 def each_detailed(names: Sequence[str], part: Callable[[str], Iterable[Block]]) -> Iterator[Block]:

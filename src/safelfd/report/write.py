@@ -30,7 +30,8 @@ def write_report(
     """Write a result as one web page, which needs no network and runs no script.
 
     Args:
-        result: what `certify`, `compare`, `improve`, `sufficiency` or `assess` returned.
+        result: what `certify`, `compare`, `improve`, `sufficiency`, `assess`, `calibrate` or
+            `sample_rewards` returned.
         path: a name that ends in .html.
         posterior: what `certify`, `compare` or `improve` was given.
         policy: likewise; by default the posterior's own. For `compare`, the policies by name.

@@ -17,6 +17,7 @@ import numpy as np
 
 from safelfd.bounds.baselines import feature_count_bound
 from safelfd.bounds.bound import DEFAULT_RISK, Bound, bound, check_tolerance
+from safelfd.bounds.certificate import standing
 from safelfd.errors import InputError, check_count, check_fraction
 from safelfd.model.demos import Demos
 from safelfd.model.policy import Policy
@@ -94,11 +95,10 @@ class Sufficiency:
         """The verdict in plain words."""
         if self.reason:
             return [f"Not enough. {self.reason}"]
-        start, side = ("Enough", "within") if self.enough else ("Not enough", "above")
+        start = "Enough" if self.enough else "Not enough"
         lines = [
             f"{start}: after {self.demonstrations} demonstration{'s' * (self.demonstrations != 1)} "
-            f"the bound on the {'normalised ' * self.bound.normalised}loss is "
-            f"{self.bound.value:.3g}, {side} the tolerance of {self.tolerance:g}."
+            f"the {standing(self.bound, self.tolerance)}."
         ]
         if not self.enough and self.out_of_reach:
             lines.append(

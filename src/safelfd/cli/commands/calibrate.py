@@ -1,7 +1,6 @@
 """`safelfd calibrate`."""
 
 import os
-from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Annotated
@@ -14,7 +13,6 @@ from safelfd.cli.console import progress_bar
 from safelfd.cli.inference import Judging
 from safelfd.cli.output import Output
 from safelfd.errors import InputError, warn
-from safelfd.report.document import Findings, Table
 
 
 def command(
@@ -47,6 +45,7 @@ def command(
     output: Output,
 ) -> None:
     """Test the bound on your problem, with simulated demonstrators whose reward is known."""
+    from safelfd.report.results.calibration import Given, calibration_findings
     from safelfd.worlds.demonstrators import BEHAVIOURS
 
     try:
@@ -70,21 +69,7 @@ def command(
             rng=seed,
             **judging.arguments(),
         )
-    cells = [
-        {"demonstrator": kind, "demonstrations": count, **asdict(cell)}
-        | {"short": (kind, count) in found.shortfalls}
-        for (kind, count), cell in found.cells.items()
-    ]
-    settings = {"steps": steps, "rationality": rationality, "distinct": distinct, "seed": seed}
-    header, *rows = found.table()
-    key = (
-        f"Coverage is the share of true rewards whose {'normalised ' * judging.normalised}loss was "
-        f"within the {found.method.risk} bound. ± is one standard error."
-    )
-    fields = {"cells": cells, **asdict(judging), **settings}
-    output.deliver(
-        Findings("Calibration", found.verdict, summary=[Table(header, rows), key], fields=fields)
-    )
+    output.deliver(calibration_findings(found, Given()))
 
 
 def _cache_folder() -> Path | None:

@@ -1,6 +1,5 @@
 """`safelfd learn`."""
 
-from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -44,6 +43,8 @@ def command(
     output: Output,
 ) -> None:
     """Learn a reward and its policy from demonstrations."""
+    from safelfd.report.results.posterior import Given, posterior_findings, with_policy
+
     sampled, estimated = {*_OF_SAMPLING.split()}, {*vars(estimation)}
     foreign = {Method.BAYES: estimated, Method.ENTROPY: sampled}
     foreign[Method.FAILURE] = (sampled | estimated) - {"discounted"}
@@ -53,31 +54,14 @@ def command(
         target = tasks.target if out or tasks.goal else tasks.whole
         if method == Method.BAYES:
             posterior = tasks.posterior(sampling, target)
-            found, policy = _posterior_findings(posterior), posterior.policy if out else None
+            found = posterior_findings(posterior, Given())
+            policy = posterior.policy if out else None
             tasks.save(save)
         else:
             found, policy = _fit(method, tasks, sampling, estimation, target, out is not None)
         if out and policy:
             sl.write_policy(policy, out)
-    step = f"Wrote the policy {'after the change ' * bool(estimation.changes())}to {out}."
-    step = step if out else "To write the policy for this reward, add --out FILE."
-    step += " To bound its loss, give it to certify with --policy." * (found.reason is None)
-    fields = {"method": method, **found.fields}
-    output.deliver(replace(found, next_step=[step] * bool(out or not found.reason), fields=fields))
-
-
-def _posterior_findings(posterior: "sl.Posterior") -> "Findings":
-    from safelfd.report.document import Findings
-    from safelfd.report.posteriors import posterior_fields, posterior_sections
-
-    reason = posterior.check.objection
-    return Findings(
-        "The learned reward",
-        f"Not certified. {reason}" if reason else "Learned a posterior over rewards.",
-        reason=reason,
-        sections=posterior_sections(posterior),
-        fields=posterior_fields(posterior),
-    )
+    output.deliver(with_policy(found, method, out, bool(estimation.changes())))
 
 
 def _fit(
@@ -101,12 +85,10 @@ def _fit(
             fit = sl.learn_from_failure(shown[0].mdp, shown[0], discounted=estimation.discounted)
     except InputError as error:
         raise error if tasks.also else InputError(f"{tasks.demos}: {error}") from None
-    found = fit_findings(fit, Given())
+    ignored = method == Method.ENTROPY and any(demos.failed.any() for demos in shown)
+    found = fit_findings(fit, Given(), ignored)
     if method == Method.ENTROPY:
         found = estimation.extended(found, fit)
-        if any(demos.failed.any() for demos in shown):
-            ignored = "The failures were ignored; --method failure learns from them too."
-            found = replace(found, summary=[*found.summary, ignored])
     if changes or (tasks.on and fit.maximum):
         changed = fit.counterfactual(**changes, on=target)
         return with_counterfactual(found, changed), changed.policy if wanted else None

@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from safelfd.bounds.coverage import mean_and_error, share_and_error
 from safelfd.errors import ConvergenceError
 from safelfd.experiments.runner import UNCONVERGED, Record, Runner, Work
-from safelfd.experiments.trial import mean_and_error, share_and_error
 from safelfd.model.policy import Policy
 
 

@@ -16,16 +16,18 @@ from safelfd.assessment.tuning import TunedController
 from safelfd.model.runs import Runs
 from safelfd.posterior.posterior import Posterior
 from safelfd.report.bounds import (
+    BEFORE_RELYING,
+    NO_TOLERANCE,
     VERDICTS,
     bound_fields,
     certified,
     each_detailed,
     judgement,
     losses,
+    on_one_scale,
 )
 from safelfd.report.document import Block, Bullets, Figure, Findings, Section, Table
 from safelfd.report.loss_sources import by_feature, signed
-from safelfd.report.plots import plot_ranking, rows_size
 from safelfd.report.posteriors import array_hash, draws_fields, settings, weights
 from safelfd.report.results import Given, findings_of
 from safelfd.report.trajectories import plot_trajectories
@@ -178,9 +180,7 @@ def _summary(found: Assessment, tolerance: float | None, lead: bool) -> Iterator
         "Verdict": [VERDICTS[certified(c.bound, tolerance, c.reason)] for c in every],
     }
     yield Table.of({name: cells for name, cells in columns.items() if set(cells) != {""}})
-    if len(every) > 1:
-        draw = partial(plot_ranking, found, tolerance=tolerance)
-        yield Figure("The bounds on one scale; lower is safer", draw, rows_size(len(every)))
+    yield from on_one_scale(found, len(every), tolerance)
     yield (
         f"From {found.task.runs}. The floor is about {found.best.floor:.2g}: the bound that "
         f"{found.best.rollouts:,} held-out demonstrations would get."
@@ -205,16 +205,14 @@ def _failures(candidate: Candidate) -> str:
 
 def _next_step(every: list[Candidate], tolerance: float | None) -> list[Block]:
     if tolerance is None:
-        return [
-            "Nothing passes or fails without a tolerance: give the largest shortfall you accept."
-        ]
+        return [NO_TOLERANCE.format("shortfall")]
     advice = {c.name: str(c.advice(tolerance)) for c in every if not c.certifies(tolerance)}
     lines = [
         f"{', '.join(name for name in advice if advice[name] == text)}: {text}"
         for text in dict.fromkeys(advice.values())
     ]
     if len(advice) < len(every):
-        lines.insert(0, "Check the assumptions against your system before you rely on a policy.")
+        lines.insert(0, BEFORE_RELYING.format("a"))
     return [Bullets(lines)]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from safelfd.bounds.bound import Bound
+from safelfd.bounds.certificate import withheld
 from safelfd.bounds.grounds import omitted_actions
 from safelfd.errors import InputError
 from safelfd.report.bounds import (
@@ -31,25 +32,25 @@ def comparison_findings(found: Mapping[str, Bound], given: Given) -> Findings:
         check_source(bound, posterior, policies[name])
     best, lowest = next(iter(bounds.items()))
     passed = {name: certified(bound, tolerance) for name, bound in bounds.items()}
-    withheld = {name: why for name, bound in bounds.items() if (why := bound.reason(tolerance))}
-    reason = None if any(passed.values()) else withheld.get(best)
+    reasons = {name: why for name, bound in bounds.items() if (why := bound.reason(tolerance))}
+    reason = None if any(passed.values()) else reasons.get(best)
     verdict = (
         f"{judgement(passed, tolerance)}The lowest bound is that of {best}: {lowest.value:.3g}."
     )
     together = round(1 - sum(1 - bound.confidence for bound in bounds.values()), 12)
     overall = None if tolerance is None else any(passed.values())
-    meaning = explanation(lowest, withheld.get(best))
+    meaning = explanation(lowest, reasons.get(best))
     said = f" All the bounds hold together with {100 * together:.4g}% confidence."
-    warnings = [f"{name} gets no verdict. {why}" for name, why in withheld.items() if why != reason]
+    warnings = [f"{name} gets no verdict. {why}" for name, why in reasons.items() if why != reason]
     for name in (name for name in bounds if passed[name] is not False):
         warnings += [f"{name}: {line}" for line in omitted_actions(policies[name], posterior)]
     return Findings(
         "Safety report: policies compared",
-        f"Not certified. {reason}" if reason else verdict,
+        withheld(reason) if reason else verdict,
         overall,
         reason,
         [
-            f"For {best}: {meaning[0].lower()}{meaning[1:]}{said * (not withheld)}",
+            f"For {best}: {meaning[0].lower()}{meaning[1:]}{said * (not reasons)}",
             *ranking(bounds, tolerance),
         ],
         warnings=warnings,

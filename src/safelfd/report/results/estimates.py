@@ -22,7 +22,7 @@ _COLUMNS = "Standard error", "95% interval"
 
 
 @findings_of.register
-def fit_findings(fit: EntropyFit, given: Given) -> Findings:
+def fit_findings(fit: EntropyFit, given: Given, failures_ignored: bool = False) -> Findings:
     found = _point_findings(fit) if fit.maximum is None else _table_findings(fit)
     ending = fit.ending and fit.ending.warning
     fields = {
@@ -44,6 +44,8 @@ def fit_findings(fit: EntropyFit, given: Given) -> Findings:
         push = dict(zip(fit.problem.feature_names, fit.push, strict=True))
         fields |= {"push": push, "trust": fit.contrast and fit.contrast.trust}
         summary.append(_reading(fit))
+    if failures_ignored:
+        summary.append("The failures were ignored; --method failure learns from them too.")
     steps = (
         f"Converged in {fit.iterations} iterations, to a feature error of {fit.feature_error:.1e}."
     )
