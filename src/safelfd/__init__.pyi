@@ -74,9 +74,9 @@ from .io.assessing import enough as enough
 from .io.assessing import tune as tune
 from .io.episodes.read import read_episodes as read_episodes
 from .io.gymnasium import record as record
+from .io.logs.folder import write_model as write_model
 from .io.logs.model import LogModel as LogModel
 from .io.logs.model import model_from_log as model_from_log
-from .io.logs.model import write_model as write_model
 from .io.logs.sharing import SharedDynamics as SharedDynamics
 from .io.logs.steps import LogColumns as LogColumns
 from .io.mappings import read_mapping as read_mapping

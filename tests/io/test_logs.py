@@ -6,7 +6,8 @@ from safelfd.errors import InputError
 from safelfd.io.demos import read_demos, write_demos
 from safelfd.io.episodes.read import read_episodes
 from safelfd.io.logs import moves
-from safelfd.io.logs.model import model_from_log, write_model
+from safelfd.io.logs.folder import write_model
+from safelfd.io.logs.model import model_from_log
 from safelfd.io.logs.steps import LogColumns
 from safelfd.io.problems import read_problem
 from safelfd.model.policy import Policy

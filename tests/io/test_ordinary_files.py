@@ -7,7 +7,8 @@ from safelfd.errors import InputError, InputWarning
 from safelfd.io import problems
 from safelfd.io.demos import read_demos
 from safelfd.io.logs import model as log_model
-from safelfd.io.logs.model import model_from_log, write_model
+from safelfd.io.logs.folder import write_model
+from safelfd.io.logs.model import model_from_log
 from safelfd.io.problems import read_problem
 
 ROWS = np.arange(600)

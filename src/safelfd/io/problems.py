@@ -14,14 +14,8 @@ from safelfd.io.forks import fork_safe
 from safelfd.io.goals import goal_files, goal_settings, parse_goals
 from safelfd.io.mappings import write_mapping
 from safelfd.io.priors import parse_prior, prior_table
-from safelfd.io.problem_tables import (
-    ERRORS,
-    TABLES,
-    error_settings,
-    label_lists,
-    mdp_from_tables,
-    mdp_tables,
-)
+from safelfd.io.problem_columns import error_settings, label_lists, mdp_tables
+from safelfd.io.problem_tables import ERRORS, TABLES, mdp_from_tables
 from safelfd.io.settings import NUMBER, Settings
 from safelfd.io.spelling import lookalikes
 from safelfd.io.tables import write_table

@@ -75,7 +75,8 @@ def command(
     step, next_state, terminated, truncated, outcome.
     """
     from safelfd.io.files import check_writable
-    from safelfd.io.logs.model import FILES, check_unused, demos_name, model_from_log, write_model
+    from safelfd.io.logs.folder import FILES, check_unused, demos_name, write_model
+    from safelfd.io.logs.model import model_from_log
     from safelfd.report.results.model import model_findings
 
     output.check()

@@ -1,17 +1,13 @@
 """A problem and its demonstrations from one table of logged steps."""
 
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from safelfd.errors import InputError
 from safelfd.io.coding import LogMapping
 from safelfd.io.columns import COUNTS
-from safelfd.io.demos import write_demos
-from safelfd.io.files import PathLike, atomic, output_folder
 from safelfd.io.forks import fork_safe
 from safelfd.io.logs.cells import Bins, Resolution
 from safelfd.io.logs.coverage import LogCoverage, measure_coverage
@@ -21,8 +17,6 @@ from safelfd.io.logs.moves import Moves, count_moves, find_moves
 from safelfd.io.logs.raw_steps import sample_cells
 from safelfd.io.logs.sharing import SharedDynamics, reachable_values, share_moves
 from safelfd.io.logs.steps import LogColumns, Steps, read_steps
-from safelfd.io.mappings import write_mapping
-from safelfd.io.problems import readable_name, write_problem
 from safelfd.io.spelling import column_key, lookalikes
 from safelfd.io.tables import Source
 from safelfd.model.arrays import Bools, Label, offsets_of, ranges
@@ -32,14 +26,6 @@ from safelfd.model.mdp import MDP, checked_time
 from safelfd.model.steps import StepRows
 from safelfd.runtime import Seed, resolve_seed
 
-_TABLES = "transitions", "features", "start", "standard_errors", "demos"
-#: Every file that `write_model` may write.
-FILES = (
-    "problem.toml",
-    *(f"{stem}.{suffix}" for stem in _TABLES for suffix in ("csv", "parquet")),
-    "mapping.json",
-    "raw_steps.parquet",
-)
 #: The demonstrations of a longer log would be past the limit on a table's cells.
 MAX_ROWS = 12_000_000
 _ACTION_CELLS = 7
@@ -197,61 +183,6 @@ def model_from_log(
     columns = steps.columns
     del steps, moves, features, of_log  # They take as much memory as checking the steps will.
     return LogModel(mdp, Demos.from_rows(mdp, logged, locate), mapping, coverage, columns, seed)
-
-
-@fork_safe
-def write_model(model: LogModel, folder: PathLike, *, overwrite: bool = False) -> Path:
-    """Write the problem, the demonstrations and `mapping.json`, all or none.
-
-    Args:
-        model: from `model_from_log`. A table too large to read as CSV is written as Parquet.
-        folder: it is made if need be.
-        overwrite: replace an earlier model's files, which may have been edited.
-
-    Returns:
-        The path of `problem.toml`.
-
-    Raises:
-        InputError: if the folder already has a model, or a file cannot be written.
-
-    Examples:
-        >>> import safelfd as sl, tempfile
-        >>> model = sl.model_from_log({"episode": [0, 0], "state": [0, 1], "action": [0, 1]})
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     sl.write_model(model, folder).name
-        'problem.toml'
-    """
-    if not overwrite:
-        check_unused(folder)
-    name = demos_name(model.demos)
-    with output_folder(folder) as out, ExitStack() as files:
-        write_demos(model.demos, files.enter_context(atomic(out / name)))
-        if not model.mdp.cells:  # Otherwise it is one of the problem's files.
-            write_mapping(model.mapping, files.enter_context(atomic(out / "mapping.json")))
-        problem = write_problem(model.mdp, out)
-    for stale in {"demos.csv", "demos.parquet"} - {name}:
-        (out / stale).unlink(missing_ok=True)
-    return problem
-
-
-def demos_name(demos: Demos) -> str:
-    """The file in which `write_model` puts these demonstrations."""
-
-    def longest(labels: Iterable[Label]) -> int:
-        texts = [*map(str, labels)]
-        return 4 + max((len(text.encode()) + text.count('"') for text in texts), default=0)
-
-    mdp, names = demos.mdp, () if demos.loose else demos.names
-    labels = names, mdp.states, mdp.actions, mdp.states, demos.demonstrator or ()
-    return readable_name("demos", demos.n_steps, 7, sum(map(longest, labels)) + 18)
-
-
-def check_unused(folder: PathLike) -> None:
-    """Refuse a folder that has any of a model's files, which the user may have edited."""
-    if there := [name for name in FILES if Path(folder, name).exists()]:
-        raise InputError(
-            f"{folder} already has {there[0]}: choose another folder, or replace it (--overwrite)"
-        )
 
 
 def _bins_by_column(steps: Steps, bins: int | Mapping[str, Bins] | None) -> dict[str, Bins]:
