@@ -6,6 +6,7 @@ import pytest
 
 from safelfd.bounds.bound import bound, compare
 from safelfd.bounds.certificate import certify
+from safelfd.bounds.coverage import Calibration, Coverage, Procedure
 from safelfd.errors import InputError
 from safelfd.evidence.demonstrators import Softmax
 from safelfd.improvement.improve import improve
@@ -146,6 +147,15 @@ def test_an_assessment_names_the_feature_at_fault(path, read_page):
     assert "Not certified at the tolerance of 0.1" in page.text
     assert re.search(r"Adds to shortfall\s+<b>\$pill\$ \+", page.text)
     assert "Normalised shortfall" in page.plots[0] and "b" not in page.tags
+
+
+def test_a_posterior_and_a_calibration_have_reports(toy, path, read_page):
+    write_report(toy.posterior, path)
+    assert "Learned a posterior over rewards." in read_page(path).text
+    cell = Coverage.of([{"bound": 1, "loss": 0}, {"bound": 1, "loss": 2}])
+    method = Procedure(None, False, CVaR(0.9), 0.95, None, True)
+    write_report(Calibration({("slips", 3): cell}, method, 10, 0), path)
+    assert re.search(r"slips\s+3\s+0.50 ±", read_page(path).text)
 
 
 def test_a_notebook_shows_results_in_words(toy):

@@ -11,7 +11,6 @@ from safelfd.cli.console import progress_bar
 from safelfd.cli.episode_options import EpisodeOptions
 from safelfd.cli.inference import Judging, Sampling
 from safelfd.cli.output import Output
-from safelfd.errors import InputError
 from safelfd.io.files import is_posterior
 
 if TYPE_CHECKING:
@@ -49,11 +48,13 @@ class Knowledge:
         """The posterior, sampled or reopened, and each candidate's rollouts by its path."""
         from safelfd.assessment.assess import checked_candidates
         from safelfd.assessment.outcomes import sample_outcomes
+        from safelfd.io.assessing import reopen_runs
         from safelfd.io.episodes.selection import Selection
         from safelfd.io.priors import parse_prior
         from safelfd.io.runs import mentioned, open_runs, prior_settings, with_preferences
 
-        saved, demos = self._reopened(path, normalised) if is_posterior(path) else (None, None)
+        asked = {k: value for k, value in vars(self).items() if value != getattr(Knowledge, k)}
+        saved, demos = reopen_runs(path, normalised, asked) if is_posterior(path) else (None, None)
         stated, columns = prior_settings(self.prior) if self.prior else None, reading.columns
         wanted = mentioned(stated.values) if stated else []
         demos = demos or open_runs(path, columns, reading.selection, raw=normalised, wanted=wanted)
@@ -71,28 +72,6 @@ class Knowledge:
             effective_draws=self.draws,
             rng=self.seed,
         ), named
-
-    def _reopened(self, path: Path, normalised: bool) -> tuple["Posterior", "Runs"]:
-        from safelfd.assessment.task import RolloutTask
-        from safelfd.io.posteriors import read_posterior
-
-        saved = read_posterior(path)
-        task = RolloutTask.of(saved)
-        kept = {
-            "discount": task.features.discount,
-            "draws": saved.effective_draws,
-            "seed": saved.seed,
-        }
-        for name, value in vars(self).items():
-            if value not in (getattr(Knowledge, name), kept.get(name)):
-                raise InputError(
-                    f"{path}: this posterior is already sampled, so --{name} cannot take effect: "
-                    "leave the option out, or give the demonstrations instead"
-                )
-        if task.normalised != normalised:
-            option = "--normalised" if task.normalised else "--absolute"
-            raise InputError(f"{path}: this posterior was sampled with {option}: give that too")
-        return saved, task.runs
 
 
 def enough_episodes(

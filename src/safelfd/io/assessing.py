@@ -16,6 +16,7 @@ from safelfd.errors import InputError
 from safelfd.improvement import parametric
 from safelfd.io.actors import is_policy
 from safelfd.io.episodes.selection import Selection
+from safelfd.io.files import PathLike
 from safelfd.io.gymnasium import opened
 from safelfd.io.logs.steps import LogColumns
 from safelfd.io.rollouts import Features, Roller, Succeeded
@@ -213,6 +214,27 @@ def tune(
     with _rolling(env, RolloutTask.of(found).runs, features, succeeded) as roll:
         assert roll
         return tune_controller(family, found, roll, count, risk, confidence, seed)
+
+
+def reopen_runs(
+    path: PathLike, normalised: bool, asked: Mapping[str, Any]
+) -> tuple[Posterior, Runs]:
+    """A saved posterior and its runs, unless it was sampled with other options than are `asked`."""
+    from safelfd.io.posteriors import read_posterior
+
+    saved = read_posterior(path)
+    task = RolloutTask.of(saved)
+    kept = {"discount": task.features.discount, "draws": saved.effective_draws, "seed": saved.seed}
+    for name, value in asked.items():
+        if value != kept.get(name):
+            raise InputError(
+                f"{path}: this posterior is already sampled, so --{name} cannot take effect: "
+                "leave the option out, or give the demonstrations instead"
+            )
+    if task.normalised != normalised:
+        option = "--normalised" if task.normalised else "--absolute"
+        raise InputError(f"{path}: this posterior was sampled with {option}: give that too")
+    return saved, task.runs
 
 
 def _opened(source: Any, **how: Any) -> Runs:
