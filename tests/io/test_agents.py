@@ -106,3 +106,10 @@ def test_actions_come_back_as_they_were_logged(actions):
     model = model_from_log(log)
     policy = policy_from_function(model.mdp, lambda o: actions[int(o[0])], model.mapping)
     assert list(map(Agent(policy, model.mapping), observations)) == actions
+
+
+def test_a_version_that_is_no_number_is_damage_and_not_a_newer_format(cases, tmp_path):
+    text = (cases / "stored/mapping.json").read_text()
+    (path := tmp_path / "mapping.json").write_text(text.replace('"version": 1', '"version": "1"'))
+    with pytest.raises(InputError, match="not a whole mapping"):
+        read_mapping(path)

@@ -250,3 +250,17 @@ def test_integers_of_128_bits_keep_every_digit():
     for source in {"episode": ids}, pl.DataFrame({"episode": pl.Series(ids, dtype=pl.Int128)}):
         episode, names = read_table(source, ["episode"]).episodes()
         assert episode.tolist() == [1, 0, 1] and str(names[0]) == str(2**100)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("t.jsonl", '{"a": 1}\n\n{"a": NaN}\n{"a": 3,}\n', "line 4 column"),
+        ("t.json", '[\n {"a": 1},\n // a note\n {"a": 2}\n]', "line 3 column 2"),
+        ("t.json", " \n", "is empty"),
+    ],
+)
+def test_faulty_json_is_refused_with_its_line(tmp_path, name, text, message):
+    (path := tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_table(path, ["a"])

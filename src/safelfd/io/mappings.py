@@ -51,6 +51,7 @@ def read_mapping(path: PathLike) -> LogMapping:
         document = json.loads(text)
         if document["format"] != _FORMAT:
             raise ValueError(f"its format is {document['format']!r}")
+        _check(isinstance(document["version"], int | float), "its version is not a number")
         if document["version"] == _VERSION:
             return LogMapping(_coding(document["states"]), _coding(document["actions"]))
     except (ValueError, KeyError, TypeError, AttributeError, IndexError, RecursionError) as error:

@@ -1,6 +1,7 @@
 """The one reader and writer of tables: text, workbooks, Parquet, Arrow, JSON, and frames."""
 
 import io
+import json
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -125,13 +126,27 @@ def _file_cells(name: str, wanted: Sequence[str]) -> RawTable:
     if kind not in _FORMATS:
         return split(name, files.read_lines(name), wanted)
     content = files.read_bytes(name) if kind in PARQUET + ARROW else files.read_lines(name)
+    if not content or content.isspace():
+        raise InputError(f"{name} is empty: give it at least one row")
     try:
         scan = _scan(kind, content)
         check_size(name, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
         return frame_cells(name, scan)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        if kind not in PARQUET + ARROW:
+            _check_json(name, files.decoded(name, content))
         reason = str(error).partition("\n")[0]
         raise InputError(f"{name} is not {_FORMATS[kind]} file ({reason}): save it again") from None
+
+
+def _check_json(name: str, text: str) -> None:
+    """Name the line of a syntax error, which Polars does not."""
+    decoder, token, end = json.JSONDecoder(object_hook=len), re.compile(r"\S"), 0  # Keeps no rows.
+    try:
+        while found := token.search(text, end):
+            end = decoder.raw_decode(text, found.start())[1]
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{name} is not valid JSON: {error}") from None
 
 
 def _scan(kind: str, content: bytes) -> pl.LazyFrame:
