@@ -83,7 +83,8 @@ def test_the_gradient_matches_finite_differences(discount, horizon, demonstrator
 
     shifts = 1e-5 * np.eye(target.dimension)[:moving]
     expected = np.array([density(position + d) - density(position - d) for d in shifts]).T / 2e-5
-    error = np.abs(target.gradient(0.7, 64)(position)[:, :moving] - expected)
+    found = target.gradient(0.7, 64)(position) + target.cheap_gradient(position)
+    error = np.abs(found[:, :moving] - expected)
     # The digamma function and the flow of mass are both approximated, to about 1%.
     assert (error.mean(axis=0) < 0.03 * np.abs(expected).mean(axis=0)).all()
 

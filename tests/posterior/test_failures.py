@@ -129,7 +129,8 @@ def test_gradients_match_finite_differences(bridged):
 
     steps = 1e-5 * np.eye(position.shape[1])
     expected = np.transpose([(density(position + h) - density(position - h)) / 2e-5 for h in steps])
-    error = np.abs(target.gradient(beta, len(position))(position) - expected).max(axis=1)
+    found = target.gradient(beta, len(position))(position) + target.cheap_gradient(position)
+    error = np.abs(found - expected).max(axis=1)
     # A few points straddle a kink, where the best action or a weight's sign changes.
     assert np.quantile(error / np.abs(expected).max(axis=1), 0.8) < 0.01
 

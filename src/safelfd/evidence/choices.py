@@ -16,7 +16,8 @@ from safelfd.evidence.tally import Tally, people, tally
 from safelfd.model.arrays import Floats, Ints, Label
 from safelfd.model.demos import Demos
 from safelfd.numerics.lanes import LANES, block_of, from_blocks, rows, to_blocks
-from safelfd.planning.action_values import ActionValues, fitted
+from safelfd.planning.action_values import ActionValues
+from safelfd.planning.surrogates import Sample, fitted
 from safelfd.planning.task import Task
 
 _NUDGE = 1e-6
@@ -86,12 +87,16 @@ class Choices(Evidence):
 
     def scored(self, weights: Floats, noise: Floats) -> Floats:
         """For each row, the log-likelihood and the typical gap."""
-        acted = judged = self.action_values(weights)
-        if len(short := self._myopic(noise)):
-            (block, lane), acted = np.divmod(short, LANES), judged.copy()
-            myopic = self.action_values(weights[short], noise[short, 3])
-            acted[block, :, lane] = from_blocks(myopic, len(short))
-        return self._score(acted, judged, noise)
+        found, myopic = np.empty((len(weights), 2)), self._myopic(noise)
+        if len(far := np.delete(np.arange(len(weights)), myopic)):
+            values = self.action_values(weights[far])
+            found[far] = self._score(values, values, noise[far])
+        if len(myopic):
+            acted, judged = (
+                self.action_values(weights[myopic], f) for f in (noise[myopic, 3], None)
+            )
+            found[myopic] = self._score(acted, judged, noise[myopic])
+        return found
 
     def action_values(self, weights: Floats, foresight: Floats | None = None) -> Floats:
         """Blocks of every task's Q*, as the demonstrator plans if their `foresight` is given."""
@@ -130,7 +135,7 @@ class Choices(Evidence):
     def noise_gradient(self, weights: Floats, noise: Floats) -> tuple[Floats, Floats]:
         """The derivatives in the weights, and in the kernels' three numbers."""
         myopic = self._myopic(noise)
-        if 0 < len(myopic) < len(noise) and any(own.envelope for own in self.values):
+        if 0 < len(myopic) < len(noise) and self.exact() is not self:
             by_weight, by_noise = np.empty_like(weights), np.empty((len(noise), 3))
             for own in (myopic, np.delete(np.arange(len(noise)), myopic)):
                 by_weight[own], by_noise[own] = self.noise_gradient(weights[own], noise[own])
@@ -180,7 +185,7 @@ class Choices(Evidence):
         return self.near_noise(weights, self.demonstrator.noise(parameters), beta)
 
     def exact(self) -> Self:
-        if not any(own.envelope for own in (*self.values, *self.short)):
+        if not any(own.surrogate for own in (*self.values, *self.short)):
             return self
         values, short = (tuple(v.solved() for v in own) for own in (self.values, self.short))
         return replace(self, values=values, short=short)
@@ -188,13 +193,18 @@ class Choices(Evidence):
     def near_noise(self, weights: Floats, noise: Floats, beta: float) -> Self:
         """Find Q* no more exactly than β · log-likelihood needs, for rows like these."""
         rough = replace(self, values=tuple(values.within(_ROUGH) for values in self.values))
-        gaps = self.regrets(rough.action_values(block_of(weights)), LANES)[0]
+        values = rough.action_values(block_of(weights))
+        found, gaps = (
+            self._score(values, values, block_of(noise))[:, 0],
+            self.regrets(values, LANES)[0],
+        )
+        beta = beta or 1 / (1 + float(found.std()))  # Tempering begins about here.
         accuracy = _ACCURACY * np.sort(gaps)[LANES // 8]
         if rationality := self.demonstrator.rationality:
             accuracy = min(accuracy, 0.1 / rationality)
         # Many steps resolve Q* more finely than the noise in any one of them.
         accuracy /= max(1, beta * self.counted.chosen.sum() / 1000) ** 0.5
-        accuracy /= max(beta, 0.01) ** 0.5
+        accuracy /= max(beta, 0.03)
         myopic = self._myopic(noise)
         far = np.setdiff1d(np.arange(len(noise)), myopic)
 
@@ -207,10 +217,12 @@ class Choices(Evidence):
 
             values = tuple(v.within(accuracy) for v in values)
             discounts = [self._discount(v, noise[own, 3] if short else None) for v in values]
-            return fitted(values, weights[own], discounts, score, beta) if len(own) else values
+            if not len(own):
+                return values
+            return fitted(values, Sample(weights[own], discounts, score, beta))
 
-        values = fit(self.values, far if len(far) else myopic, short=False)
-        return replace(self, values=values, short=fit(self.short, myopic, short=True))
+        own = fit(self.values, far if len(far) else myopic, short=False)
+        return replace(self, values=own, short=fit(self.short, myopic, short=True))
 
     def _myopic(self, noise: Floats) -> Ints:
         """The rows in which the demonstrator plans with another discount than the task's."""

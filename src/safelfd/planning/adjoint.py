@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from safelfd.numerics.lanes import any_lane, at, filled, kernel, load, maximum, part, store, where
-from safelfd.planning.bellman import Model, Queries
+from safelfd.planning.bellman import Iteration, Model, Queries
 
 #: The flow stops at this share of its first size. Hamiltonian moves correct for what is left out.
 _LEFT = 2e-3
@@ -37,6 +37,7 @@ def _push(
 @kernel
 def pull_back(
     model: Model,
+    method: Iteration,
     queries: Queries,
     history: np.ndarray,
     inputs: np.ndarray,
@@ -54,7 +55,7 @@ def pull_back(
         pending = work[:size]
         onward = work[size : 2 * size] if model.horizon else pending
         small = filled(work, 0)
-        for sweep in range(steps if model.horizon else _MOST_SWEEPS):
+        for sweep in range(steps if model.horizon else method.depth or _MOST_SWEEPS):
             begin = 2 * size * (block * steps + min(sweep, steps - 1))
             choices = history[begin + size : begin + 2 * size]
             if sweep < steps:
@@ -80,6 +81,11 @@ def pull_back(
             pending, onward = onward, pending
         for column in range(width):
             store(result, column, 0)
+        for state in range(size if method.depth else 0):  # The guess values what is still pending.
+            mass = filled(result, load(pending, state))
+            for column in range(method.guess.shape[1]):
+                gain = mass * at(method.guess, state * width + column)
+                store(result, column, load(result, column) + gain)
         for kind in range(len(collected)):
             for entry in range(at(model.feature_begin, kind), at(model.feature_begin, kind + 1)):
                 column = at(model.feature, entry)

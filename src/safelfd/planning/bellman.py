@@ -53,7 +53,7 @@ class Iteration(NamedTuple):
     With `by_span`, sweeps are simultaneous and stop on the span of the change (MacQueen's bounds).
     That needs rows that sum to 1, and wins where the chain mixes quickly. Otherwise, in the
     first `relaxed_sweeps`, a value that keeps moving one way goes `relaxation` times as far
-    (successive over-relaxation).
+    (successive over-relaxation). Unless `depth` is 0, there are that many sweeps.
     """
 
     guess: np.ndarray
@@ -64,6 +64,7 @@ class Iteration(NamedTuple):
     most_sweeps: int
     relaxation: float = 1.0
     relaxed_sweeps: int = 0
+    depth: int = 0
 
 
 class Queries(NamedTuple):
@@ -77,7 +78,7 @@ class Work(NamedTuple):
     """Scratch arrays of shape (·, LANES). `values` is left holding the last block's V*.
 
     Unless it is empty, `history` gets the next values and the choices of each block and step, and
-    without a horizon what it held before is the first guess. Unless they are empty, `policies`
+    without a horizon or depth what it held is the first guess. Unless they are empty, `policies`
     (blocks, steps × states, ·) are evaluated in place of the best one; each lane `follows` one.
     """
 
@@ -223,6 +224,7 @@ def solve(
     values, rewards, history, guess = work.values, work.rewards, work.history, method.guess
     width, steps, states, total_sweeps = inputs.shape[1] - 1, len(queries.begin) - 1, len(values), 0
     asked = int(np.searchsorted(queries.begin, len(queries.pair)))  # No query is this late.
+    warm = len(history) > 0 and not (model.horizon or method.depth)
     for block in range(len(inputs)):
         weights, output = inputs[block], outputs[block]
         policy = work.policies[min(block, len(work.policies) - 1)]
@@ -238,9 +240,9 @@ def solve(
             store(rewards, row, reward)
         for state in range(states):
             first = filled(weights, 0)
-            if len(history) and not model.horizon:
+            if warm:
                 first += load(history, 2 * states * block + state)
-            for column in range(0 if len(history) else guess.shape[1]):
+            for column in range(0 if warm else guess.shape[1]):
                 first += load(weights, column) * at(guess, state * width + column)
             store(values, state, first)
             if method.relaxed_sweeps:
@@ -253,7 +255,8 @@ def solve(
             old, new, sweeps = new, old, sweeps + 1
             middle = (low + high) * (0.5 if method.by_span else 0.0)
             change = maximum(high - middle, middle - low)
-            if not any_lane(change * change > maximum(size * rounding**2, method.tolerance**2)):
+            moving = any_lane(change * change > maximum(size * rounding**2, method.tolerance**2))
+            if sweeps == method.depth or not moving:
                 if method.by_span:
                     shift = middle * discount / (1 - discount)
                 break

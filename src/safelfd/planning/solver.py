@@ -28,6 +28,8 @@ _PLANNED = 100
 _SECONDS_PER_BYTE = 6e-12  # Only for sizing jobs: results never depend on a clock.
 #: Seconds for a solve, from which policies are evaluated only where they lead.
 _LARGE = 1e-5
+#: The most numbers in a linear guess, for each transition.
+_GUESS = 16
 _JOB = 0.003  # Seconds.
 _OPTIMAL: np.ndarray = np.zeros((1, 0, 0), np.int32)
 _solvers: WeakKeyDictionary[MDP, "Solver"] = WeakKeyDictionary()
@@ -72,12 +74,24 @@ class Solver:
         cost = self.cost * model.probability.itemsize / self.model.probability.itemsize
         return replace(self, model=model, method=method, cost=cost)
 
-    def near(self, weights: Floats) -> "Solver":
+    def near(self, weights: Floats, discount: Floats | None = None) -> "Solver":
         """A solver that is quicker on rewards like these, starting from a linear fit to V*."""
-        if self.model.horizon:
+        if self.model.horizon or not self._guesses(weights.shape[1]):
             return self
-        weights = block_of(weights)
-        return self._fitted(self._run(self._inputs(weights), self.queries())[1], weights)
+        blocks = -(-min(4 * weights.shape[1], len(weights)) // LANES)
+        some = block_of(np.arange(len(weights)), blocks)
+        inputs = self._inputs(weights[some], None if discount is None else discount[some])
+        found = spread(lambda block: self._run(block[None], self.queries())[1].values, list(inputs))
+        return self._fitted(np.hstack(found), weights[some])
+
+    def shallow(self, depth: int) -> "Solver":
+        """A look-ahead: it stops after so many sweeps from the guess, wherever the values are."""
+        relaxed = depth if self.method.relaxed_sweeps and depth > 2 else 0
+        method = self.method._replace(
+            depth=depth, tolerance=0.0, rounding=0.0, patience=0, relaxed_sweeps=relaxed
+        )
+        model = self.model._replace(probability=self.model.probability.astype(np.float32))
+        return _priced(replace(self, model=model, method=method, plan=NO_ELIMINATION), depth + 2)
 
     def queries(self, pair: Ints | None = None, step: Ints | None = None) -> Queries:
         """Ask for these pairs' Q*, at these ascending steps (all 0 without a horizon)."""
@@ -102,7 +116,8 @@ class Solver:
         if self.model.horizon:
             choices = work.history.reshape(-1, 2, size, LANES)[:, 1]
             return Planned(values[:, :-1], choices, self)
-        quicker = self._fitted(work, weights) if discount is None else self
+        guesses = discount is None and self._guesses(weights.shape[1])
+        quicker = self._fitted(work.values, weights) if guesses else self
         return Planned(values[:, :-1], work.choice[None], quicker)
 
     def successor_features(
@@ -153,7 +168,7 @@ class Solver:
         """The gradient of Σ seeds · Q* in the weights, at the last solve."""
         model, blocks = self.model, self._inputs(weights, discount)
         work = rows(2 * len(model.start) + len(model.feature_begin) - 1, model.probability.dtype)
-        adjoint.pull_back(model, queries, self.history, blocks, seeds, work)
+        adjoint.pull_back(model, self.method, queries, self.history, blocks, seeds, work)
         return from_blocks(blocks, len(weights))[:, :-1]
 
     def start_values(self, weights: Floats) -> Floats:
@@ -164,9 +179,14 @@ class Solver:
     def _blocks_in_job(self) -> int:
         return int(_JOB / (self.cost * LANES + 1e-9)) + 1
 
-    def _fitted(self, work: Work, weights: Floats) -> "Solver":
-        slopes = np.linalg.solve(weights @ weights.T + 1e-6 * np.eye(LANES), weights)
-        return replace(self, method=self.method._replace(guess=work.values @ slopes))
+    def _guesses(self, features: int) -> bool:
+        """Whether a linear guess costs less than the sweeps that it is likely to save."""
+        return features * len(self.model.start) <= _GUESS * len(self.model.successor)
+
+    def _fitted(self, values: Floats, weights: Floats) -> "Solver":
+        ridge = (1e-2 * weights.var(axis=0).sum() + 1e-9) * np.eye(len(weights))
+        slopes = np.linalg.solve(weights @ weights.T + ridge, weights)
+        return replace(self, method=self.method._replace(guess=values @ slopes))
 
     def _work(self, inputs: Floats) -> float:
         """The time that one block takes, in plain sweeps."""

@@ -11,7 +11,7 @@ and not that of x, turns the cone of rewards that fit into a cylinder, which is 
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from operator import is_
 from typing import Self
 
@@ -44,6 +44,8 @@ class RewardTarget(Target):
             cuts=tuple(cut for term in self.terms for cut in term.cuts.values()),
             cost=sum(term.cost for term in self.terms) + 1e-7,
             differentiable=True,
+            # Each weight that changes sign passes a kink of |x|₁, and their errors add up.
+            cheap_step=0.5 / len(self.names) ** 0.5,
         )
 
     @cached_property
@@ -109,19 +111,21 @@ class RewardTarget(Target):
         size, terms = len(self.names), [term.tracking(count) for term in self.terms]
 
         def gradient(position: Floats) -> Floats:
-            position = np.array(position, order="C")
-            weights, result = _on_sphere(position, self._idle, self._length_sd)[0], -position
+            length = np.abs(position[:, :size]).sum(axis=1, keepdims=True)
+            weights, result = position[:, :size] / length, np.zeros_like(position)
             by_weight = self.prior.gradient(weights, self.names)
             for term, own in zip(terms, self._columns, strict=True):
                 found = beta * term.gradient(weights, position[:, own])
                 by_weight += found[:, :size]
-                result[:, own] += found[:, size:]
-            _off_sphere(
-                position, self._idle, self._length_sd, np.ascontiguousarray(by_weight), result
-            )
+                result[:, own] = found[:, size:]
+            by_weight -= np.sign(weights) * np.vecdot(by_weight, weights)[:, None]
+            result[:, :size] = by_weight / length
             return result
 
         return gradient
+
+    def cheap_gradient(self, position: Floats) -> Floats:
+        return _base_gradient(position, self._idle, self._length_sd)
 
     def walls(self) -> Floats:
         return np.pad(self.prior.walls(self.names), ((0, 0), (0, self.n_normal)))
@@ -258,29 +262,25 @@ def _on_sphere(position: Floats, idle: Floats, length_sd: float) -> tuple[Floats
     return weights, density
 
 
-@kernel
-def _off_sphere(
-    position: Floats, idle: Floats, length_sd: float, by_weight: Floats, result: Floats
-) -> None:
-    """Write the log-density's gradient in x, given that of prior and evidence in the weights."""
-    size = idle.shape[1]
+@partial(kernel, fastmath=True)
+def _base_gradient(position: Floats, idle: Floats, length_sd: float) -> Floats:
+    """The gradient of the log of the base under the uniform prior."""
+    size, result = idle.shape[1], np.empty_like(position)
     for row in range(len(position)):
-        x, y = position[row, :size], result[row, :size]
-        length = square = radial = 0.0
-        for column in range(size):
-            y[column] = x[column]
-            length += abs(x[column])
-            radial += by_weight[row, column] * x[column]
+        x, y = position[row], result[row]
+        length = square = 0.0
+        for column in range(len(x)):
+            y[column] = -x[column]
         for direction in idle:
             along = 0.0
             for column in range(size):
                 along += direction[column] * x[column]
             for column in range(size):
-                y[column] -= along * direction[column]
-        for value in y:
-            square += value * value
-        pull, outward = np.log(square) / (2 * length_sd**2 * square), radial / length + size
+                y[column] += along * direction[column]
         for column in range(size):
-            y[column] = (by_weight[row, column] - np.sign(x[column]) * outward) / length - pull * y[
-                column
-            ]
+            length += abs(x[column])
+            square += y[column] * y[column]
+        pull, push = np.log(square) / (2 * length_sd**2 * square), size / length
+        for column in range(size):
+            y[column] = pull * y[column] - (push if x[column] > 0 else -push)
+    return result

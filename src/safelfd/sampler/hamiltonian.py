@@ -1,7 +1,8 @@
 """Hamiltonian proposals (Neal, 2011), for posteriors with too many dimensions for blind steps.
 
 The velocity is normal with the population's covariance. The gradient need not be exact, as it is
-not at the kinks of Q*: leapfrog steps stay reversible, and the exact density decides.
+not at the kinks of Q*: leapfrog steps stay reversible, and the exact density decides. The cheap
+part of the gradient is followed in shorter steps (Sexton and Weingarten, 1992).
 """
 
 import numpy as np
@@ -18,7 +19,7 @@ _MOST_BOUNCES = 100
 
 def leap_count(step: float) -> int:
     """How many leapfrog steps of this size make one trajectory."""
-    return int(np.clip(_LENGTH / step, 2, _MOST_LEAPS))
+    return min(2 + int(_LENGTH / step), _MOST_LEAPS)
 
 
 def trajectory(
@@ -40,12 +41,16 @@ def trajectory(
     bounces = walls @ factor @ factor.T
     bounces *= 2 / (bounces * walls).sum(axis=1, keepdims=True)
     noise = rng.standard_normal((len(position), moving))
-    size = step * np.exp(rng.uniform(-1, 0.7, (len(position), 1)))
-    x, velocity, leaps = position.copy(), noise @ factor.T, leap_count(step)
-    for leap in range(leaps + 1):
-        force = np.clip(gradient(x)[:, :moving], -1e4, 1e4).astype(np.float32) @ covariance
-        velocity += (size if 0 < leap < leaps else size / 2) * force
-        if leap < leaps:
+    size = step * np.exp(rng.uniform(-0.6, 0.35, (len(position), 1)))
+    x, velocity, parts = position.copy(), noise @ factor.T, int(np.ceil(step / target.cheap_step))
+    size, ticks = size / parts, parts * leap_count(step)
+    for tick in range(ticks + 1):
+        force = target.cheap_gradient(x)
+        if tick % parts == 0:
+            force += parts * np.clip(gradient(x), -1e4, 1e4)
+        push = force[:, :moving].astype(np.float32) @ covariance
+        velocity += (size if 0 < tick < ticks else size / 2) * push
+        if tick < ticks:
             _glide(x[:, :moving], velocity, size[:, 0], walls, bounces)
     after = velocity @ mixture.whiten[-1, :moving, :moving].T
     return x, 0.5 * (noise**2).sum(axis=1), 0.5 * (after**2).sum(axis=1)

@@ -94,7 +94,8 @@ class Stream:
             chains, steps = burn_in(chains, rng)
             each = steps * chains.evaluations * (chains.target.cost + _PROPOSAL)
             wanted = max(wanted, min(_UNNOTICED / each, 4000))
-            draws = int(np.ceil((0.55 + 0.7 / _spacing(chains, steps)) * wanted / len(chains)))
+            spare = max(0.55 + 0.7 / _spacing(chains, steps), 1.2)
+            draws = int(np.ceil(spare * wanted / len(chains)))
             while True:
                 chains, trace = _draw(chains, draws, steps, rng)
                 size = ess(chains, trace)
@@ -223,5 +224,6 @@ def _draw(
 
 
 def _spacing(chains: Chains, steps: float) -> float:
-    """Draws are half an autocorrelation time apart, or a whole one if checking them costs more."""
-    return 1 if chains.target.exact().cost > steps * chains.target.cost else 0.5
+    """Draws are half an autocorrelation time apart, and further if checking them costs more."""
+    ratio = chains.target.exact().cost / (steps * chains.evaluations * chains.target.cost)
+    return float(np.clip(0.7 * ratio**0.5, 0.5, 2))

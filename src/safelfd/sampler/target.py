@@ -26,6 +26,8 @@ class Target(ABC):
     #: The points at which each switch's range is cut.
     cuts: tuple[tuple[float, ...], ...] = ()
     differentiable: bool = False
+    #: The longest leapfrog step, in standard deviations, that suits `cheap_gradient`.
+    cheap_step: float = 1.0
 
     @abstractmethod
     def evaluate(self, position: Floats) -> tuple[Floats, Floats]:
@@ -36,8 +38,15 @@ class Target(ABC):
         return rng.standard_normal((count, self.dimension))
 
     def gradient(self, beta: float, count: int) -> Gradient:
-        """The log-density's gradient along one trajectory of `count` rows. It need not be exact."""
+        """The log-density's gradient along one trajectory of `count` rows, less `cheap_gradient`.
+
+        It need not be exact.
+        """
         raise NotImplementedError
+
+    def cheap_gradient(self, position: Floats) -> Floats:
+        """The part of the gradient that costs so little that it can be followed more closely."""
+        return -position
 
     def walls(self) -> Floats:
         """Rows a for which the base demands a · x ≥ 0. Hamiltonian moves bounce off them."""
@@ -78,7 +87,7 @@ class NormalTarget(Target):
     def gradient(self, beta: float, count: int) -> Gradient:
         gradient = self.likelihood_gradient
         assert gradient
-        return lambda position: beta * gradient(position) - position
+        return lambda position: beta * gradient(position)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +108,7 @@ class Bridge(Target):
             n_normal=new.n_normal,
             cuts=new.cuts,
             cost=old.cost + new.cost,
+            cheap_step=new.cheap_step,
             differentiable=old.differentiable and new.differentiable,
         )
 
@@ -111,11 +121,14 @@ class Bridge(Target):
         old, new = self.old.gradient(1, count), self.new.gradient(1, count)
 
         def gradient(position: Floats) -> Floats:
-            before = -position
+            before = np.zeros_like(position)
             before[:, self.kept] = old(position[:, self.kept])
             return beta * new(position) + (1 - beta) * before
 
         return gradient
+
+    def cheap_gradient(self, position: Floats) -> Floats:
+        return self.new.cheap_gradient(position)
 
     def walls(self) -> Floats:
         return self.new.walls()

@@ -27,6 +27,8 @@ _KEPT = 0.4
 _MOST_STAGES = 1000
 #: A stratum that no population gives this share of the evidence gets no proposals of its own.
 _NEGLIGIBLE = 1e-4
+#: The β for which the density is made quick there.
+_ROUGH = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +50,7 @@ def temper(target: Target, count: int, rng: np.random.Generator) -> tuple[Stratu
     for box, mass in _boxes(target.cuts):
         position = target.initial(count if mass > 0.5 else count // 2, rng)
         position[:, target.dimension - box.shape[1] :] = _within(box, len(position), rng)
-        near = target.near(position, 0.01)
+        near = target.near(position, 0)
         chains = Chains(near, State.at(near, position), box=box if box.size else None, beta=0)
         strata.append(_anneal(chains, np.full(POPULATIONS, np.log(mass)), rng))
     return tuple(strata)
@@ -102,7 +104,10 @@ def unite(strata: Sequence[Stratum], count: int, rng: np.random.Generator) -> Ch
     proposals = [chains.mixtures for chains in compress(parts, live)]
     tilt = shares.mean(axis=1)[live] ** 0.25  # A rare stratum fills only if it is proposed often.
     reserve = tuple(joined(halves, tilt / tilt.sum()) for halves in zip(*proposals, strict=True))
-    target = main.target.near(_by_population(list(compress(parts, live))))
+    target = main.target
+    if not live.all():  # Moves into the others are still proposed, and must be quick to reject.
+        target = target.near(_by_population(list(compress(parts, ~live))), _ROUGH)
+    target = target.near(_by_population(list(compress(parts, live))))
     return replace(
         main,
         target=target,
