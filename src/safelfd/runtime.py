@@ -19,7 +19,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 #: The stage reported while Numba compiles.
-COMPILING = "Compiling the solver, which happens once"
+COMPILING = "Compiling this part of the solver, which happens once"
 
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)

@@ -79,7 +79,7 @@ class Choices(Evidence):
     @property
     def cost(self) -> float:
         scoring = 1e-9 * len(self.counted.row) * max(len(self.errors.levels), 1)
-        return _cost(self.values) + scoring + 3e-7
+        return sum(own.cost for own in self.values) + scoring + 3e-7
 
     def log_likelihood(self, weights: Floats, parameters: Floats) -> Floats:
         noise = self.demonstrator.noise(parameters)
@@ -260,10 +260,6 @@ class Choices(Evidence):
 def incompetence(lost: Floats, at_random: Floats) -> Floats:
     """Minus the log of the weight that competence gives each reward, from `Choices.regrets`."""
     return np.maximum(best_regret(lost, at_random) - kernels.CEILING, 0) / kernels.FALL
-
-
-def _cost(values: Sequence[ActionValues]) -> float:
-    return sum(own.cost for own in values)
 
 
 def best_regret(lost: Floats, at_random: Floats) -> Floats:

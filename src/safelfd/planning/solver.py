@@ -13,6 +13,7 @@ from safelfd.model.goals import one_task
 from safelfd.model.loops import can_stop, steps_to
 from safelfd.model.mdp import MDP
 from safelfd.numerics.lanes import LANES, block_of, from_blocks, rows, to_blocks
+from safelfd.numerics.sphere import uniform_weights
 from safelfd.planning import adjoint, bellman
 from safelfd.planning.bellman import Iteration, Model, Queries, Work
 from safelfd.planning.elimination import NO_ELIMINATION, Elimination, plan_elimination
@@ -84,8 +85,11 @@ class Solver:
         found = spread(lambda block: self._run(block[None], self.queries())[1].values, list(inputs))
         return self._fitted(np.hstack(found), weights[some])
 
-    def shallow(self, depth: int) -> "Solver":
-        """A look-ahead: it stops after so many sweeps from the guess, wherever the values are."""
+    def shallow(self, depth: int, queries: Queries) -> "Solver":
+        """A look-ahead: so many sweeps from the guess, or so many steps past the last query."""
+        if self.model.horizon:
+            steps = min(int(queries.begin.searchsorted(len(queries.pair))) + depth, self.model.horizon)
+            return _priced(replace(self, model=self.model._replace(horizon=steps)), steps)
         relaxed = depth if self.method.relaxed_sweeps and depth > 2 else 0
         method = self.method._replace(
             depth=depth, tolerance=0.0, rounding=0.0, patience=0, relaxed_sweeps=relaxed
@@ -168,7 +172,7 @@ class Solver:
         """The gradient of Σ seeds · Q* in the weights, at the last solve."""
         model, blocks = self.model, self._inputs(weights, discount)
         work = rows(2 * len(model.start) + len(model.feature_begin) - 1, model.probability.dtype)
-        adjoint.pull_back(model, self.method, queries, self.history, blocks, seeds, work)
+        adjoint.pull_back(model, self.method, self._cut(queries), self.history, blocks, seeds, work)
         return from_blocks(blocks, len(weights))[:, :-1]
 
     def start_values(self, weights: Floats) -> Floats:
@@ -178,6 +182,10 @@ class Solver:
     @property
     def _blocks_in_job(self) -> int:
         return int(_JOB / (self.cost * LANES + 1e-9)) + 1
+
+    def _cut(self, queries: Queries) -> Queries:
+        """For this solver's horizon, which is shorter than the problem's if it looks ahead."""
+        return Queries(queries.begin[: (self.model.horizon or 1) + 1], queries.pair)
 
     def _guesses(self, features: int) -> bool:
         """Whether a linear guess costs less than the sweeps that it is likely to save."""
@@ -192,8 +200,8 @@ class Solver:
         """The time that one block takes, in plain sweeps."""
         sweeps, method = self._run(inputs, self.queries())[2], self.method
         eliminations = (sweeps - 1) // method.patience if method.patience else 0
-        dear = self.plan.sweeps(len(self.model.successor) + len(self.model.kind))
-        return (1.15 if method.relaxed_sweeps else 1) * sweeps + dear * eliminations
+        each = self.plan.sweeps(len(self.model.successor) + len(self.model.kind))
+        return (1.15 if method.relaxed_sweeps else 1) * sweeps + each * eliminations
 
     def _inputs(self, weights: Floats, discount: Floats | None = None) -> Floats:
         joined = np.empty((len(weights), weights.shape[1] + 1))
@@ -217,7 +225,7 @@ class Solver:
             np.full((1, LANES), follows, space.dtype),
         )
         outputs = np.empty((len(inputs), len(queries.pair) + 1, LANES))
-        sweeps = bellman.solve(model, self.plan, self.method, queries, work, inputs, outputs)
+        sweeps = bellman.solve(model, self.plan, self.method, self._cut(queries), work, inputs, outputs)
         if sweeps < 0 or not np.isfinite(outputs[:, -1]).all():
             raise ConvergenceError(
                 f"planning did not converge in {self.method.most_sweeps} sweeps: lower the discount"
@@ -304,8 +312,7 @@ def _flatten(mdp: MDP, step: Floats, arrival: Floats, states: Ints | None) -> Mo
 
 def _quickest(solver: Solver, methods: list[Iteration], features: int) -> Solver:
     """Which method wins depends on how the chain mixes, so try each on a block of rewards."""
-    weights = np.random.default_rng(0).laplace(size=(LANES, features))
-    inputs = solver._inputs(weights / np.abs(weights).sum(axis=1, keepdims=True))
+    inputs = solver._inputs(uniform_weights(LANES, features, np.random.default_rng(0)))
     best, least = solver.method, float(solver.method.most_sweeps)
     for method in methods:
         trial = replace(solver, method=method._replace(most_sweeps=int(least))).within(1e-3)

@@ -2,7 +2,8 @@
 
 An *envelope* of a few policies' values costs nothing for each state, but needs ever more policies
 as the features grow in number. A *look-ahead* of a few sweeps from a linear fit to V* costs little
-for each feature. Neither has to be right: the sampler checks every draw that it keeps by a solve.
+for each feature; with a horizon, it leaves out the last steps. Neither has to be right: the sampler
+checks every draw that it keeps by a solve.
 """
 
 from collections.abc import Callable, Sequence
@@ -25,7 +26,7 @@ _WORTH = 0.5
 _MOST_DECISIONS = 1_000_000
 #: Surrogates are tested again, or tried again, at the latest when β has grown by this factor.
 _AGAIN = 10
-_DEPTHS = 1, 2, 3, 5, 8, 12, 18, 27, 40
+_DEPTHS = [round(1.6**power) for power in range(20)]
 
 
 class _Effort(NamedTuple):
@@ -102,9 +103,11 @@ def fitted(values: Values, sample: Sample) -> Values:
 
 
 def _look_ahead_is_cheaper(values: ActionValues, sample: Sample) -> bool:
+    if values.solver.model.horizon:  # An envelope must keep its policies for every step.
+        return True
     features = sample.weights.shape[1]
     nodes = len(_nodes(values.solver, sample.discounts[0])[0])
-    return values.solver.shallow(3).cost < _likely_cost(values, features, nodes)
+    return values.solver.shallow(3, values.queries).cost < _likely_cost(values, features, nodes)
 
 
 def _likely_cost(values: ActionValues, features: int, nodes: int) -> float:
@@ -116,14 +119,12 @@ def _likely_cost(values: ActionValues, features: int, nodes: int) -> float:
 def _look_aheads(values: Values, sample: Sample) -> tuple[Values, float]:
     """The shallowest look-aheads that pass, or else the deepest that pay, and their error."""
     rows, error = sample.rows(0), np.inf
-    if any(own.solver.model.horizon for own in values):
-        return values, error
     others = np.setdiff1d(np.arange(len(sample.weights)), rows)
     asked = sample.asked(values, others if len(others) >= LANES else rows)
     values = tuple(replace(v, solver=v.solver.near(w, d), surrogate=None) for v, w, d in asked)
     budget, exact = _WORTH * sum(own.cost for own in values), None
     for depth in _DEPTHS:
-        trial = tuple(replace(own, surrogate=own.solver.shallow(depth)) for own in values)
+        trial = tuple(replace(own, surrogate=own.solver.shallow(depth, own.queries)) for own in values)
         if error <= sample.effort.slack or sum(own.cost for own in trial) > budget:
             break
         exact = exact or [own(w, d) for own, w, d in sample.asked(values, rows)]

@@ -62,8 +62,10 @@ def sample_rewards(
     for problem, shown in zip(problems, sets, strict=True):
         problem.check_same(shown.mdp, "the set of demonstrations")
     loops = any(problem.loops for problem in problems)
+    demonstrator = demonstrator or Imperfect()
     # Where every step is a cost, someone who looks too little ahead would never arrive.
-    demonstrator = demonstrator or Imperfect(discount=False if loops else None)
+    if loops and isinstance(demonstrator, Imperfect) and demonstrator.discount is None:
+        demonstrator = replace(demonstrator, discount=False)
     if use_failures and loops:
         raise InputError(
             "failures cannot be read where a policy can loop at discount 1, because the opposite "

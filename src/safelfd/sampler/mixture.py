@@ -40,7 +40,7 @@ class Mixture(NamedTuple):
 
 def assemble(share: Floats, mean: Floats, scale: Floats) -> Mixture:
     """The mixture with these scale matrices."""
-    factor: Floats = np.linalg.cholesky(scale)
+    factor = np.asarray(np.linalg.cholesky(scale), np.float64)
     whiten = np.array([lapack.dtrtri(matrix, lower=1)[0] for matrix in factor], order="C")
     log_height = np.log(share) + np.log(np.diagonal(whiten, axis1=1, axis2=2)).sum(axis=1)
     return Mixture(share, mean, factor, whiten, log_height, np.vecdot(whiten, mean[:, None]))

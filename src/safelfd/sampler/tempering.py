@@ -3,10 +3,11 @@
 β rises from 0 to 1 in steps that keep 40% of the effective particles. Each population resamples
 only its own particles, and so gives its own estimate of the evidence.
 
-A broad mode can take every particle before a narrow one shows its worth. So each *stratum*, one
-interval of every switch, is tempered apart, and the strata are then united by their evidence.
+At low β a broad mode can take every particle from a narrow one that fits better. So each *stratum*,
+one interval of every switch, is tempered apart, and the strata are then united by their evidence.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress, pairwise, product
@@ -174,14 +175,9 @@ def _size(log_weight: Floats) -> float:
 
 def _next_rise(log_likelihood: Floats, most: float) -> float:
     rises = most * 0.7 ** np.arange(120)
-    low, high = 0, len(rises) - 1
-    while low < high:
-        middle = (low + high) // 2
-        if _size(rises[middle] * log_likelihood) >= _KEPT * len(log_likelihood):
-            high = middle
-        else:
-            low = middle + 1
-    return float(rises[low])
+    least = _KEPT * len(log_likelihood)
+    first = bisect_left(rises[:-1], True, key=lambda rise: _size(rise * log_likelihood) >= least)
+    return float(rises[first])
 
 
 def _resample(weight: Floats, count: int, rng: np.random.Generator) -> np.ndarray:
