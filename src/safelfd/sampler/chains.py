@@ -6,6 +6,7 @@ numbers, so the draws are the same on any number of threads.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -63,6 +64,7 @@ class Chains:
 
     Attributes:
         mixtures: the proposal for each half of the chains.
+        marginals: the same for the normal coordinates alone, to jump by between trajectories.
         reserve: components for each half that every new fit keeps, so that no mode is forgotten.
         box: (2, switches) lowest and highest values, for chains that are confined to a stratum.
         acceptance: the latest rates of local steps and of jumps.
@@ -72,6 +74,7 @@ class Chains:
     target: Target
     state: State
     mixtures: tuple[Mixture, ...] = ()
+    marginals: tuple[Mixture, ...] = ()
     reserve: tuple[Mixture, ...] = ()
     box: Floats | None = None
     beta: float = 1.0
@@ -107,10 +110,10 @@ class Chains:
             index, turns = job
             own, generator = slices[index], generators[index]
             now = state.take(own)
-            mixtures = self.mixtures[2 * own.start // count : 1 + (2 * own.stop > count)]
+            halves = slice(2 * own.start // count, 1 + (2 * own.stop > count))
             for kind, group in groupby(turns, lambda turn: kinds[turn]):
                 same = list(group)
-                moves = self._moves(mixtures, now, kind, len(same), generator)
+                moves = self._moves(halves, now, kind, len(same), generator)
                 for turn, accepted[index, turn] in zip(same, moves, strict=True):
                     if (turn + 1) % thin == 0:
                         for record, part in zip(trace, now, strict=True):
@@ -182,14 +185,14 @@ class Chains:
 
     def _moves(
         self,
-        mixtures: tuple[Mixture, ...],
+        halves: slice,
         now: State,
         kind: int,
         repeats: int,
         rng: np.random.Generator,
     ) -> Iterator[int]:
         """So many steps of one kind, in place. Yields how many chains each one moved."""
-        x, rows = now.position, np.arange(len(now.position))
+        x, rows, mixtures = now.position, np.arange(len(now.position)), self.mixtures[halves]
         parts = list(zip(mixtures, x.reshape(len(mixtures), -1, x.shape[1]), strict=True))
         if kind == _JUMP:
             offers = self._offers(rng, *_joined([jump(*part, repeats, rng) for part in parts]))
@@ -206,12 +209,15 @@ class Chains:
             elif not self.hamiltonian:
                 yield move(*_joined([step(*part, self.step, rng) for part in parts]))
             else:
-                # Trajectories leave the switches alone, and cost far more than redraws.
-                for _ in range(min(self.target.n_normal, 2)):
-                    move(*self._redraw(x, rng))
+                # Trajectories leave the switches alone, and cost far more than these moves.
+                redraw = partial(self._redraw, x, rng)
+                others = [redraw] * min(self.target.n_normal, 2)
+                others += [partial(_jump_last, own, x, rng) for own in self.marginals[halves]]
+                for propose in others:
+                    move(*propose())
                 moved = move(*trajectory(self.target, mixtures[0], x, self.step, self.beta, rng))
-                for _ in range(min(self.target.n_normal, 2)):
-                    move(*self._redraw(x, rng))
+                for propose in reversed(others):
+                    move(*propose())
                 yield moved
 
     def _offers(
@@ -239,6 +245,15 @@ class Chains:
         proposal, one = x.copy(), (np.arange(count), -1 - column)
         proposal[one] = np.sqrt(1 - step**2) * x[one] + step * rng.standard_normal(count)
         return proposal, -0.5 * x[one] ** 2, -0.5 * proposal[one] ** 2
+
+
+def _jump_last(
+    marginal: Mixture, x: Floats, rng: np.random.Generator
+) -> tuple[Floats, Floats, Floats]:
+    """A jump in the last coordinates alone. It crosses between ways to explain the same errors."""
+    kept, last = np.hsplit(x, [-marginal.mean.shape[1]])
+    moved, before, after = jump(marginal, last, 1, rng)
+    return np.hstack([kept, moved]), before, after
 
 
 def _joined(parts: list[tuple[Floats, Floats, Floats]]) -> Iterator[Floats]:

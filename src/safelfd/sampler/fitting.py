@@ -30,17 +30,20 @@ _SHARED = 2000
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """Points from `target`, chain by chain, with its log-density there and their effective size."""
+    """Points from `target`, chain by chain, with its log-density there and their effective size.
+
+    The density is None if the points have only some of the coordinates.
+    """
 
     target: Target
     points: Floats
-    density: Floats
+    density: Floats | None
     log_likelihood: Floats
     ess: float
 
     def take(self, rows: slice, ess: float) -> "Points":
-        parts = self.points[rows], self.density[rows], self.log_likelihood[rows]
-        return Points(self.target, *parts, ess)
+        density = None if self.density is None else self.density[rows]
+        return Points(self.target, self.points[rows], density, self.log_likelihood[rows], ess)
 
 
 def fit_mixtures(sample: Points, rounds: int, rng: np.random.Generator) -> tuple[Mixture, ...]:
@@ -74,7 +77,7 @@ def _fit(sample: Points, rounds: int, rng: np.random.Generator) -> Mixture:
         lean = None
         for _ in range(rounds - 1):
             member, proposed = memberships(assemble(share, mean, scale), points)
-            neglect = 0.5 * (sample.density - proposed)
+            neglect = 0 * proposed if sample.density is None else (sample.density - proposed) / 2
             neglect = np.minimum(neglect, np.sort(neglect)[int(0.98 * len(neglect))])
             lean = neglect if lean is None else (lean + neglect) / 2  # Else the fit would swing.
             weight = np.exp(lean - lean.max())

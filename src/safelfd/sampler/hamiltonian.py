@@ -15,6 +15,8 @@ from safelfd.sampler.target import Target
 _LENGTH = 1.5
 _MOST_LEAPS = 48
 _MOST_BOUNCES = 100
+#: Past this dimension the chains are too few to show correlations, which would cost more than Q*.
+_DENSE = 256
 
 
 def leap_count(step: float) -> int:
@@ -32,28 +34,37 @@ def trajectory(
 ) -> tuple[Floats, Floats, Floats]:
     """Where each row ends, and its kinetic energy before and after.
 
-    Each row has its own step size, since sharp demonstrators need far smaller ones than noisy ones.
+    Each row has its own step size, since sharp demonstrators need smaller ones than noisy ones.
     The switches stay where they are, because the density need not be smooth along them.
     """
     moving, gradient = target.dimension - len(target.cuts), target.gradient(beta, len(position))
     factor, walls = mixture.factor[-1, :moving, :moving], target.walls()[:, :moving]
-    covariance = (factor @ factor.T).astype(np.float32)
-    bounces = walls @ factor @ factor.T
+    whiten = mixture.whiten[-1, :moving, :moving]
+    if moving > _DENSE:
+        deviations = np.linalg.norm(factor, axis=1)
+        factor, whiten, covariance = deviations, 1 / deviations, deviations**2
+    else:
+        covariance = (factor @ factor.T).astype(np.float32)
+    bounces = _times(walls, covariance.astype(float))
     bounces *= 2 / (bounces * walls).sum(axis=1, keepdims=True)
     noise = rng.standard_normal((len(position), moving))
-    size = step * np.exp(rng.uniform(-0.6, 0.35, (len(position), 1)))
-    x, velocity, parts = position.copy(), noise @ factor.T, int(np.ceil(step / target.cheap_step))
-    size, ticks = size / parts, parts * leap_count(step)
+    parts = int(np.ceil(step / target.cheap_step))
+    size = step / parts * np.exp(rng.uniform(-0.6, 0.35, (len(position), 1)))
+    x, velocity, ticks = position.copy(), _times(noise, factor), parts * leap_count(step)
     for tick in range(ticks + 1):
         force = target.cheap_gradient(x)
         if tick % parts == 0:
             force += parts * np.clip(gradient(x), -1e4, 1e4)
-        push = force[:, :moving].astype(np.float32) @ covariance
+        push = _times(force[:, :moving], covariance)
         velocity += (size if 0 < tick < ticks else size / 2) * push
         if tick < ticks:
             _glide(x[:, :moving], velocity, size[:, 0], walls, bounces)
-    after = velocity @ mixture.whiten[-1, :moving, :moving].T
-    return x, 0.5 * (noise**2).sum(axis=1), 0.5 * (after**2).sum(axis=1)
+    return x, 0.5 * (noise**2).sum(axis=1), 0.5 * (_times(velocity, whiten) ** 2).sum(axis=1)
+
+
+def _times(rows: Floats, matrix: np.ndarray) -> Floats:
+    """The matrix, or one with this diagonal, applied to each row in the matrix's precision."""
+    return rows * matrix if matrix.ndim == 1 else rows.astype(matrix.dtype, copy=False) @ matrix.T
 
 
 def _glide(x: Floats, velocity: Floats, time: Floats, walls: Floats, bounces: Floats) -> None:

@@ -9,7 +9,7 @@ from safelfd.numerics.diagnostics import Draws as Floats
 from safelfd.numerics.diagnostics import spread_size
 from safelfd.runtime import progress
 from safelfd.sampler.chains import Chains, State
-from safelfd.sampler.fitting import Points, fit_mixtures
+from safelfd.sampler.fitting import MANY, Points, fit_mixtures
 from safelfd.sampler.mixture import joined
 
 #: The most evaluations that a chain may need for one effective draw.
@@ -75,7 +75,12 @@ def retune(
             f"the sampler's chains did not mix in {MOST_STEPS:,} steps: the posterior has separate "
             "modes or is very narrow. Use fewer or less correlated features, or add a prior"
         )
-    return refitted(chains, trace, 1.5 * size, steps, rng).tuned(), 2 * steps
+    chains = refitted(chains, trace, 1.5 * size, steps, rng).tuned()
+    if chains.hamiltonian and 0 < (count := chains.target.n_normal) < MANY:
+        position, _, fit = trace.flat()
+        sample = Points(chains.target, position[:, -count:], None, fit, 2 * len(chains))
+        chains = replace(chains, marginals=fit_mixtures(sample, 8, rng))
+    return chains, 2 * steps
 
 
 def refitted(
