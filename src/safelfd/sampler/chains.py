@@ -211,7 +211,7 @@ class Chains:
             else:
                 # Trajectories leave the switches alone, and cost far more than these moves.
                 redraw = partial(self._redraw, x, rng)
-                others = [redraw] * min(self.target.n_normal, 2)
+                others = [redraw] * min(2 * self.target.n_normal, max(2, self.evaluations // 8))
                 others += [partial(_jump_last, own, x, rng) for own in self.marginals[halves]]
                 for propose in others:
                     move(*propose())

@@ -32,10 +32,12 @@ def burn_in(chains: Chains, rng: np.random.Generator) -> tuple[Chains, float]:
         sizes, length = _sizes(chains, trace), draws * thin
         steps, slowest = (_steps_per_draw(size / len(chains), length) for size in sizes)
         chains, taken = retune(chains, trace, min(sizes), length, rng)[0], taken + length
+        # Populations that disagree may only need time, so runs grow more slowly for their sake.
+        longest = 2 * length if steps > length else max(length, taken / 2)
         steps, needed = max(steps, slowest / 2), times * max(steps, slowest)
         if steps <= length and needed <= taken:
             return chains.near(), steps
-        length = int(np.ceil(np.clip(max(1.2 * steps, needed - taken), 4, 2 * length)))
+        length = int(np.ceil(np.clip(max(1.2 * steps, needed - taken), 4, longest)))
 
 
 def ess(chains: Chains, trace: State) -> float:
