@@ -13,7 +13,7 @@ from safelfd.numerics.lanes import any_lane, at, filled, kernel, load, maximum, 
 from safelfd.planning.bellman import Iteration, Model, Queries
 
 #: The flow stops at this share of its first size. Hamiltonian moves correct for what is left out.
-_LEFT = 2e-3
+_LEFT = 1e-2
 _MOST_SWEEPS = 300
 
 

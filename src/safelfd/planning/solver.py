@@ -88,7 +88,9 @@ class Solver:
     def shallow(self, depth: int, queries: Queries) -> "Solver":
         """A look-ahead: so many sweeps from the guess, or so many steps past the last query."""
         if self.model.horizon:
-            steps = min(int(queries.begin.searchsorted(len(queries.pair))) + depth, self.model.horizon)
+            steps = min(
+                int(queries.begin.searchsorted(len(queries.pair))) + depth, self.model.horizon
+            )
             return _priced(replace(self, model=self.model._replace(horizon=steps)), steps)
         relaxed = depth if self.method.relaxed_sweeps and depth > 2 else 0
         method = self.method._replace(
@@ -225,7 +227,9 @@ class Solver:
             np.full((1, LANES), follows, space.dtype),
         )
         outputs = np.empty((len(inputs), len(queries.pair) + 1, LANES))
-        sweeps = bellman.solve(model, self.plan, self.method, self._cut(queries), work, inputs, outputs)
+        sweeps = bellman.solve(
+            model, self.plan, self.method, self._cut(queries), work, inputs, outputs
+        )
         if sweeps < 0 or not np.isfinite(outputs[:, -1]).all():
             raise ConvergenceError(
                 f"planning did not converge in {self.method.most_sweeps} sweeps: lower the discount"

@@ -124,7 +124,9 @@ def _look_aheads(values: Values, sample: Sample) -> tuple[Values, float]:
     values = tuple(replace(v, solver=v.solver.near(w, d), surrogate=None) for v, w, d in asked)
     budget, exact = _WORTH * sum(own.cost for own in values), None
     for depth in _DEPTHS:
-        trial = tuple(replace(own, surrogate=own.solver.shallow(depth, own.queries)) for own in values)
+        trial = tuple(
+            replace(own, surrogate=own.solver.shallow(depth, own.queries)) for own in values
+        )
         if error <= sample.effort.slack or sum(own.cost for own in trial) > budget:
             break
         exact = exact or [own(w, d) for own, w, d in sample.asked(values, rows)]
