@@ -36,7 +36,7 @@ def wary_policy(survey: Survey, weights: Floats) -> Policy | None:
     exposure = plan_rewards(mdp, ruin).action_values
     least = np.array([state_maxima(mdp, row) for row in exposure])[:, mdp.pair_state]
     safe = (exposure >= least - usual).astype(float)
-    wary = Policy(mdp, safe / (mdp.by_state @ safe.T).T[:, mdp.pair_state])
+    wary = Policy.proportional(mdp, safe)
     best = occupancy(plan_rewards(mdp, mdp.features @ weights).policy)
     lost = (best - occupancy(wary)) @ mdp.features @ weights
     return wary if -(best @ ruin) < 0.1 * lost else None
