@@ -48,7 +48,7 @@ _ON_THE_WAY, _AT_THE_END, _MYOPIC = _Effort(4, 0.5, 3), _Effort(8, 0.15, 1), _Ef
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Rewards like those that the surrogates will serve.
+    """Rewards like those that the surrogates will serve. The first are tested first.
 
     Attributes:
         discounts: in each task, that of each reward, or None for the task's own.
@@ -67,9 +67,8 @@ class Sample:
         return _ON_THE_WAY if self.beta < 1 else _MYOPIC if myopic else _AT_THE_END
 
     def rows(self, turn: int) -> Ints:
-        """One block after another, in a random order."""
-        order = np.random.default_rng(0).permutation(len(self.weights))
-        return order.take(np.arange(LANES) + turn * LANES, mode="wrap")
+        """One block after another."""
+        return (np.arange(LANES) + turn * LANES) % len(self.weights)
 
     def asked(self, values: Values, rows: Ints) -> list[tuple[ActionValues, Floats, Floats | None]]:
         """Each task's values, with the weights and discounts of these rows."""
@@ -84,7 +83,8 @@ class Sample:
 def fitted(values: Values, sample: Sample) -> Values:
     """Each task's values, with the quickest surrogates that pass their test, if any."""
     first, beta = values[0], sample.beta
-    few = len(sample.weights) < LANES // 2 and first.tested  # They say too little of the rest.
+    # A few rewards say too little of the rest. They can only add to a final surrogate.
+    few = len(sample.weights) < LANES // 2 and 0 < first.tested < 1
     hopeless = first.tested == 1 and not any(own.surrogate for own in values)
     if few or hopeless or beta < min(first.trusted, 1):
         return values
@@ -120,8 +120,10 @@ def _look_aheads(values: Values, sample: Sample) -> tuple[Values, float]:
     """The shallowest look-aheads that pass, or else the deepest that pay, and their error."""
     rows, error = sample.rows(0), np.inf
     others = np.setdiff1d(np.arange(len(sample.weights)), rows)
-    asked = sample.asked(values, others if len(others) >= LANES else rows)
-    values = tuple(replace(v, solver=v.solver.near(w, d), surrogate=None) for v, w, d in asked)
+    values = tuple(own.solved() for own in values)
+    if len(others) >= LANES or not values[0].tested:
+        asked = sample.asked(values, others if len(others) >= LANES else rows)
+        values = tuple(replace(own, solver=own.solver.near(w, d)) for own, w, d in asked)
     budget, exact = _WORTH * sum(own.cost for own in values), None
     for depth in _DEPTHS:
         trial = tuple(
@@ -190,6 +192,8 @@ def _begun(
         spans = [np.ptp(np.arctanh(scale * own)) for own in (old.nodes, nodes)]
         if covers and not (afresh and spans[0] > 2 * spans[1] > 0):
             return values
+        if len(discounts) < LANES // 2:
+            nodes = _nodes(solver, np.append(discounts, old.nodes))[0]
     elif afresh:
         return values
     if (

@@ -22,6 +22,8 @@ from safelfd.sampler.mixture import Mixture, jump, step
 from safelfd.sampler.target import Target
 
 _USELESS_STEP = 0.45
+#: An error in a surrogate's log-likelihood that calls for a better one.
+_OFF = 1.0
 _LOCAL, _JUMP, _REDRAW = range(3)
 #: Steps come in cycles of this many. A cycle's jumps are consecutive, and are evaluated together.
 _CYCLE = 8
@@ -129,36 +131,59 @@ class Chains:
         return replace(self, state=state, acceptance=(local, jump), error=None), trace
 
     def draw(self, draws: int, thin: int, rng: np.random.Generator) -> tuple["Chains", State]:
-        """Like `advance`, with a trace of the exact density even if the target stands in for it.
+        """Like `advance`, with a trace of the exact density even if the target is a surrogate.
 
-        The `thin` steps are reversible under the stand-in, so they are one proposal that the exact
+        The `thin` steps are reversible under the surrogate, so they are one proposal that the exact
         density accepts with the ratio of the two errors (Liu's surrogate transitions, 2001).
         """
-        exact, chains, records = self.target.exact(), self, []
-        if exact is self.target:
+        if self.target.exact() is self.target:
             return self.advance(draws, thin, rng)
-
-        def error_at(state: State) -> Floats:
-            return exact.evaluate(state.position)[1] - state.log_likelihood
-
-        error = error_at(self.state) if self.error is None else self.error
+        chains, records = self, []
+        if self.error is None:
+            chains = replace(self, error=self._error_at(self.state))._mended(
+                self.state.position[:0]
+            )
         for _ in range(draws):
-            moved = chains.advance(1, thin, rng)[0]
-            new = error_at(moved.state)
-            stays = new - error + rng.standard_exponential(len(new)) < 0
-            for part, old in zip((*moved.state, new), (*chains.state, error), strict=True):
-                part[stays] = old[stays]
-            chains, error = moved, new
-            records.append(chains.state._replace(log_likelihood=chains.state.log_likelihood + new))
-        trace = State(*(np.stack(part, axis=1) for part in zip(*records, strict=True)))
-        return replace(chains, error=error), trace
+            moved, old = chains.advance(1, thin, rng)[0], chains.error
+            assert old is not None
+            new = chains._error_at(moved.state)
+            overrated = moved.state.position[new < np.median(new) - 2 * _OFF]
+            stays = new - old + rng.standard_exponential(len(new)) < 0
+            for part, before in zip((*moved.state, new), (*chains.state, old), strict=True):
+                part[stays] = before[stays]
+            records.append(moved.state._replace(log_likelihood=moved.state.log_likelihood + new))
+            chains = replace(moved, error=new)._mended(overrated)
+        return chains, State(*(np.stack(part, axis=1) for part in zip(*records, strict=True)))
 
     def near(self) -> "Chains":
         """The chains with a target that is fitted to where they are."""
-        target = self.target.near(self.state.position, self.beta)
+        return self._on(self.target.near(shuffled(self.state.position), self.beta))
+
+    def _on(self, target: Target) -> "Chains":
         if target is self.target:
             return self
-        return replace(self, target=target, state=State.at(target, self.state.position), error=None)
+        state, error = State.at(target, self.state.position), self.error
+        if error is not None:
+            error = error + self.state.log_likelihood - state.log_likelihood
+        return replace(self, target=target, state=state, error=error)
+
+    def _error_at(self, state: State) -> Floats:
+        return self.target.exact().evaluate(state.position)[1] - state.log_likelihood
+
+    def _mended(self, overrated: Floats) -> "Chains":
+        """The surrogate is refitted wherever it has proved far off, and dropped if that fails.
+
+        A place that it underrates would be reached too seldom, and then hold its chain.
+        """
+
+        def above(chains: Chains, limit: float) -> Floats:
+            assert chains.error is not None
+            return chains.state.position[chains.error > np.median(chains.error) + limit]
+
+        if not len(off := np.vstack([above(self, _OFF), overrated])):
+            return self
+        chains = self._on(self.target.near(np.vstack([off, shuffled(self.state.position)])))
+        return chains._on(chains.target.exact()) if len(above(chains, 4 * _OFF)) else chains
 
     def tuned(self) -> "Chains":
         """Aim the local step at a third accepted, and favour the kind of move that goes further."""
@@ -245,6 +270,11 @@ class Chains:
         proposal, one = x.copy(), (np.arange(count), -1 - column)
         proposal[one] = np.sqrt(1 - step**2) * x[one] + step * rng.standard_normal(count)
         return proposal, -0.5 * x[one] ** 2, -0.5 * proposal[one] ** 2
+
+
+def shuffled(position: Floats) -> Floats:
+    """The rows in an order in which the first few are a fair sample."""
+    return position[np.random.default_rng(0).permutation(len(position))]
 
 
 def _jump_last(

@@ -53,7 +53,7 @@ class Target(ABC):
         return np.zeros((0, self.dimension))
 
     def near(self, position: Floats, beta: float = 1.0) -> Self:
-        """Nearly the same density, quicker for positions like these at this β."""
+        """Nearly the same density, quicker for such positions at this β. The first matter most."""
         return self
 
     def exact(self) -> Self:

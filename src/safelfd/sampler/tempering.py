@@ -19,7 +19,7 @@ from safelfd.errors import ConvergenceError
 from safelfd.numerics.diagnostics import POPULATIONS
 from safelfd.numerics.diagnostics import Draws as Floats
 from safelfd.runtime import progress
-from safelfd.sampler.chains import Chains, State
+from safelfd.sampler.chains import Chains, State, shuffled
 from safelfd.sampler.mixture import joined
 from safelfd.sampler.target import Bridge, Target
 from safelfd.sampler.tuning import fitted, refitted
@@ -72,7 +72,7 @@ def bridge(
             position[:, kept] = old.state.position
             position[:, target.dimension - box.shape[1] :] = _within(box, len(old), rng)
             box = box if old.box is None else np.hstack([old.box, box])
-            path = Bridge(old.target, target.near(position), kept)
+            path = Bridge(old.target, target.near(shuffled(position)), kept)
             start = State.at(path, position)
             chains = replace(old, target=path, state=start, box=box if box.size else None, beta=0)
             done = _anneal(chains, stratum.log_evidence + np.log(mass), rng)
@@ -107,8 +107,8 @@ def unite(strata: Sequence[Stratum], count: int, rng: np.random.Generator) -> Ch
     reserve = tuple(joined(halves, tilt / tilt.sum()) for halves in zip(*proposals, strict=True))
     target = main.target
     if not live.all():  # Moves into the others are still proposed, and must be quick to reject.
-        target = target.near(_by_population(list(compress(parts, ~live))), _ROUGH)
-    target = target.near(_by_population(list(compress(parts, live))))
+        target = target.near(shuffled(_by_population(list(compress(parts, ~live)))), _ROUGH)
+    target = target.near(shuffled(_by_population(list(compress(parts, live)))))
     return replace(
         main,
         target=target,
