@@ -10,7 +10,7 @@ from safelfd.bounds.bound import bound
 from safelfd.evidence.demonstrators import Softmax
 from safelfd.experiments.papers.grids import paper_world
 from safelfd.experiments.runner import Record
-from safelfd.experiments.trial import true_loss
+from safelfd.experiments.trial import true_normalised_loss
 from safelfd.model.arrays import Floats
 from safelfd.model.demos import Demos
 from safelfd.model.mdp import MDP
@@ -170,7 +170,7 @@ def family_trial(family: str, kind: str, count: int, model: str, seed: int, worl
     found = bound(posterior.policy, posterior, normalised=True)
     return {
         "bound": found.value,
-        "loss": true_loss(posterior.policy, weights) / true_loss(Policy.uniform(mdp), weights),
+        "loss": true_normalised_loss(posterior.policy, posterior, weights),
         "certified": found.certifies(TOLERANCE),
         "withheld": bool(found.reason()),
     }

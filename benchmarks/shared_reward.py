@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 import safelfd as sl
-from safelfd.experiments.trial import true_loss
+from safelfd.experiments.trial import true_normalised_loss
 from safelfd.numerics.sphere import uniform_weights
 from safelfd.worlds.demonstrators import slipping, softmax
 
@@ -32,7 +32,7 @@ def judged(posterior, weights):
     """The learned policy's bound, and its true loss."""
     mdp, policy = posterior.mdp, posterior.policy
     truth = mdp.scaled_weights(dict(zip(NAMES, weights, strict=True)))
-    loss = true_loss(policy, truth) / true_loss(sl.Policy.uniform(mdp), truth)
+    loss = true_normalised_loss(policy, posterior, truth)
     return sl.bound(policy, posterior, normalised=True).value, loss
 
 

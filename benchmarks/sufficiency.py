@@ -13,12 +13,10 @@ import time
 import numpy as np
 from scipy import stats
 
+from safelfd.experiments.trial import true_normalised_loss
 from safelfd.model.mdp import MDP
-from safelfd.model.policy import Policy
 from safelfd.model.simulation import simulate
 from safelfd.numerics.sphere import uniform_weights
-from safelfd.planning.evaluation import evaluate
-from safelfd.planning.optimal import plan
 from safelfd.posterior.sampling import sample_rewards
 from safelfd.teaching.query import next_query
 from safelfd.teaching.sufficiency import sufficiency, until_enough
@@ -47,13 +45,6 @@ WORLDS = {
 }
 
 
-def true_loss(policy, weights):
-    best = plan(policy.mdp, weights).value
-    return (best - evaluate(policy, weights)) / (
-        best - evaluate(Policy.uniform(policy.mdp), weights)
-    )
-
-
 def taught(teacher, start, options, rng):
     """The verdict at every look of one run to the tightest tolerance."""
     looks = []
@@ -74,7 +65,8 @@ def first_stop(looks, tolerance, weights):
     stop = next((look for look in looks if look.bound.certifies(tolerance)), None)
     if stop is None:
         return looks[-1].demonstrations, False, False
-    return stop.demonstrations, True, true_loss(stop.policy, weights) > tolerance
+    loss = true_normalised_loss(stop.policy, stop.posterior, weights)
+    return stop.demonstrations, True, loss > tolerance
 
 
 def stopping_run(seed, options):

@@ -9,6 +9,7 @@ from safelfd.evidence.demonstrators import AMONG_OTHERS
 from safelfd.model.labels import Labels
 from safelfd.numerics.sphere import on_sphere, uniform_weights
 from safelfd.planning.reward_space import RewardSpace
+from safelfd.planning.solver import Solver
 from safelfd.planning.survey import Survey
 from safelfd.planning.task import Task
 from safelfd.posterior.drift import drifted
@@ -110,3 +111,29 @@ def test_a_quicker_likelihood_keeps_its_accuracy_on_other_rewards():
     assert loose.cost < strict.cost / 4
     errors = [own.log_likelihood(fresh, fresh[:, :0]) for own in (loose, strict)]
     assert np.std(np.subtract(*errors)) < 0.1
+
+
+def smooth(features, **settings):
+    """Demonstrations on a graph with dense features, and two samples of rewards that fit them."""
+    mdp, rng = sl.random_graph(300, features=features, rng=0, **settings), np.random.default_rng(0)
+    centre = uniform_weights(1, features, rng)
+    demos = sl.simulate(sl.plan(mdp, centre[0]).policy, 20, 20, rng=rng)
+    return demos, *on_sphere(centre + 0.2 / features * rng.standard_normal((2, 256, features)))
+
+
+@pytest.mark.parametrize(
+    "settings", [{"features": 60, "discount": 0.99}, {"features": 6, "discount": 1, "horizon": 500}]
+)
+def test_a_look_ahead_serves_many_features_or_a_long_horizon(settings):
+    demos, seen, fresh = smooth(**settings)
+    strict, none = choices_of(demos, sl.Softmax(100)), fresh[:, :0]
+    loose = strict.near(seen, none)
+    assert isinstance(loose.values[0].surrogate, Solver)
+    exact = strict.log_likelihood(fresh, none)
+    assert np.std(loose.log_likelihood(fresh, none) - exact) < 0.3 < exact.std()
+    assert np.std(loose.exact().log_likelihood(fresh, none) - exact) < 0.02
+    some, none = fresh[:32], none[:32]
+    differences = sl.Evidence.gradient(strict, some, none)
+    for own in (loose, loose.exact()):
+        error = own.tracking(32).gradient(some, none) - differences
+        assert np.linalg.norm(error) < 0.2 * np.linalg.norm(differences)

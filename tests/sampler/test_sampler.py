@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -57,6 +58,42 @@ def test_a_narrow_mode_behind_a_switch_is_weighed_against_a_broad_one(weight):
 
     odds = weight * stats.norm.cdf(BEND) / stats.norm.sf(BEND)
     assert_share(Switched(5, modes, cost=1e-5), lambda x: x[:, -1] < BEND, odds / (1 + odds), 3)
+
+
+@dataclass(frozen=True, eq=False)
+class Approximate(NormalTarget):
+    """A surrogate with an `error`, which may be put right once a far-off position comes first."""
+
+    error: object = None
+    mends: bool = False
+
+    def evaluate(self, position):
+        base, log_likelihood = super().evaluate(position)
+        return base, log_likelihood + (self.error(position) if self.error else 0)
+
+    def exact(self):
+        return replace(self, error=None) if self.error else self
+
+    def near(self, position, beta=1.0):
+        far_off = self.mends and self.error and self.error(position[:1])[0] < -1
+        return replace(self, error=lambda x: 0 * x[:, 0]) if far_off and beta == 1 else self
+
+
+def test_draws_from_a_biased_surrogate_have_the_exact_law():
+    """Uncorrected, the share would be 0.09."""
+    target = Approximate(3, lambda x: ball(x, 1, 0.5), cost=1e-5, error=lambda x: 0.6 * x[:, 0])
+    assert_share(target, lambda x: x[:, 0] > stats.norm.isf(0.05, 1, 0.5), 0.05, 6)
+
+
+@pytest.mark.parametrize("mends", [True, False])
+def test_a_tail_that_the_surrogate_underrates_gets_its_share(mends):
+    edge = stats.norm.isf(0.1, 1, 0.5)
+
+    def cliff(x):
+        return -60 * np.maximum(x[:, 0] - edge, 0) ** 2
+
+    target = Approximate(3, lambda x: ball(x, 1, 0.5), cost=1e-5, error=cliff, mends=mends)
+    assert_share(target, lambda x: x[:, 0] > stats.norm.isf(0.03, 1, 0.5), 0.03, 6)
 
 
 def test_a_bridge_reaches_the_new_posterior_and_its_evidence():

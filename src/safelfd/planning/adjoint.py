@@ -81,7 +81,7 @@ def pull_back(
             pending, onward = onward, pending
         for column in range(width):
             store(result, column, 0)
-        for state in range(size if method.depth else 0):  # The guess values what is still pending.
+        for state in range(0 if model.horizon else size):  # The guess values what is still pending.
             mass = filled(result, load(pending, state))
             for column in range(method.guess.shape[1]):
                 gain = mass * at(method.guess, state * width + column)

@@ -22,8 +22,6 @@ from safelfd.sampler.mixture import Mixture, jump, step
 from safelfd.sampler.target import Target
 
 _USELESS_STEP = 0.45
-#: An error in a surrogate's log-likelihood that calls for a better one.
-_OFF = 1.0
 _LOCAL, _JUMP, _REDRAW = range(3)
 #: Steps come in cycles of this many. A cycle's jumps are consecutive, and are evaluated together.
 _CYCLE = 8
@@ -130,60 +128,18 @@ class Chains:
         )
         return replace(self, state=state, acceptance=(local, jump), error=None), trace
 
-    def draw(self, draws: int, thin: int, rng: np.random.Generator) -> tuple["Chains", State]:
-        """Like `advance`, with a trace of the exact density even if the target is a surrogate.
-
-        The `thin` steps are reversible under the surrogate, so they are one proposal that the exact
-        density accepts with the ratio of the two errors (Liu's surrogate transitions, 2001).
-        """
-        if self.target.exact() is self.target:
-            return self.advance(draws, thin, rng)
-        chains, records = self, []
-        if self.error is None:
-            chains = replace(self, error=self._error_at(self.state))._mended(
-                self.state.position[:0]
-            )
-        for _ in range(draws):
-            moved, old = chains.advance(1, thin, rng)[0], chains.error
-            assert old is not None
-            new = chains._error_at(moved.state)
-            overrated = moved.state.position[new < np.median(new) - 2 * _OFF]
-            stays = new - old + rng.standard_exponential(len(new)) < 0
-            for part, before in zip((*moved.state, new), (*chains.state, old), strict=True):
-                part[stays] = before[stays]
-            records.append(moved.state._replace(log_likelihood=moved.state.log_likelihood + new))
-            chains = replace(moved, error=new)._mended(overrated)
-        return chains, State(*(np.stack(part, axis=1) for part in zip(*records, strict=True)))
-
     def near(self) -> "Chains":
         """The chains with a target that is fitted to where they are."""
-        return self._on(self.target.near(shuffled(self.state.position), self.beta))
+        return self.on(self.target.near(shuffled(self.state.position), self.beta))
 
-    def _on(self, target: Target) -> "Chains":
+    def on(self, target: Target) -> "Chains":
+        """The chains on another surrogate of the same density."""
         if target is self.target:
             return self
         state, error = State.at(target, self.state.position), self.error
         if error is not None:
             error = error + self.state.log_likelihood - state.log_likelihood
         return replace(self, target=target, state=state, error=error)
-
-    def _error_at(self, state: State) -> Floats:
-        return self.target.exact().evaluate(state.position)[1] - state.log_likelihood
-
-    def _mended(self, overrated: Floats) -> "Chains":
-        """The surrogate is refitted wherever it has proved far off, and dropped if that fails.
-
-        A place that it underrates would be reached too seldom, and then hold its chain.
-        """
-
-        def above(chains: Chains, limit: float) -> Floats:
-            assert chains.error is not None
-            return chains.state.position[chains.error > np.median(chains.error) + limit]
-
-        if not len(off := np.vstack([above(self, _OFF), overrated])):
-            return self
-        chains = self._on(self.target.near(np.vstack([off, shuffled(self.state.position)])))
-        return chains._on(chains.target.exact()) if len(above(chains, 4 * _OFF)) else chains
 
     def tuned(self) -> "Chains":
         """Aim the local step at a third accepted, and favour the kind of move that goes further."""

@@ -11,6 +11,7 @@ from safelfd.errors import ConvergenceError, InputError
 from safelfd.numerics.diagnostics import Draws as Floats
 from safelfd.runtime import progress, serial_blas
 from safelfd.sampler.chains import Chains, State
+from safelfd.sampler.correction import draw
 from safelfd.sampler.tuning import MOST_STEPS, burn_in, ess, retune, tail_ess
 
 #: The most numbers in the weights of one stream's draws (400 MB).
@@ -218,7 +219,7 @@ def _draw(
     piece = max(1, int(0.5 / (len(chains) * thin * chains.evaluations * chains.target.cost)))
     for done in range(0, draws, piece):
         progress("Drawing rewards", done / draws)
-        chains, trace = chains.draw(min(piece, draws - done), thin, rng)
+        chains, trace = draw(chains, min(piece, draws - done), thin, rng)
         traces.append(trace)
     return chains, State.joined(traces)
 
