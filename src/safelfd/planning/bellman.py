@@ -27,6 +27,11 @@ from safelfd.numerics.lanes import (
 )
 from safelfd.planning.elimination import Elimination
 
+#: The sweeps over a policy's own pairs, and those after which its quicker changes have died out.
+_FOLLOWED, _SETTLED = 8, 4
+#: The greatest rate of a series that is extrapolated.
+_SLOWEST = 0.99
+
 
 class Model(NamedTuple):
     """An MDP as flat arrays. `probability` is (entries,), or (entries, LANES) to differ by lane.
@@ -51,9 +56,9 @@ class Iteration(NamedTuple):
     """How to iterate. The first values are `guess · w`.
 
     With `by_span`, sweeps are simultaneous and stop on the span of the change (MacQueen's bounds).
-    That needs rows that sum to 1, and wins where the chain mixes quickly. Otherwise, in the
-    first `relaxed_sweeps`, a value that keeps moving one way goes `relaxation` times as far
-    (successive over-relaxation). Unless `depth` is 0, there are that many sweeps.
+    That needs rows that sum to 1, and wins where the chain mixes quickly. After each of the first
+    `accelerated` sweeps, the greedy policy is evaluated roughly (modified policy iteration).
+    Unless `depth` is 0, there are that many sweeps.
     """
 
     guess: np.ndarray
@@ -62,8 +67,7 @@ class Iteration(NamedTuple):
     by_span: bool
     patience: int
     most_sweeps: int
-    relaxation: float = 1.0
-    relaxed_sweeps: int = 0
+    accelerated: int = 0
     depth: int = 0
 
 
@@ -80,6 +84,7 @@ class Work(NamedTuple):
     Unless it is empty, `history` gets the next values and the choices of each block and step, and
     without a horizon or depth what it held is the first guess. Unless they are empty, `policies`
     (blocks, steps × states, ·) are evaluated in place of the best one; each lane `follows` one.
+    `chosen` has room for a state and a pair in each row.
     """
 
     values: np.ndarray
@@ -90,6 +95,7 @@ class Work(NamedTuple):
     history: np.ndarray
     policies: np.ndarray
     follows: np.ndarray
+    chosen: np.ndarray
 
 
 @part
@@ -118,15 +124,9 @@ def _sweep(
     discount: Any,
     old: np.ndarray,
     new: np.ndarray,
-    relaxation: float,
 ) -> Any:
     """One backup of every state; returns the least and greatest change and the largest value."""
-    offsets, choices, last_change, policies = (
-        model.offsets,
-        work.choice,
-        work.spare,
-        actions.shape[1],
-    )
+    offsets, choices, policies = model.offsets, work.choice, actions.shape[1]
     low, high, size = filled(old, np.inf), filled(old, -np.inf), filled(old, 0)
     for state in range(len(offsets) - 1):
         first, end = at(offsets, state), at(offsets, state + 1)
@@ -144,11 +144,6 @@ def _sweep(
         change = best - load(old, state)
         low, high = minimum(low, change), maximum(high, change)
         size = maximum(size, best * best)
-        if relaxation > 1:
-            steady = change * load(last_change, state) > 0
-            # The limit keeps unstable values finite, so that plain sweeps recover.
-            best = where(steady, best + minimum(maximum(change * (relaxation - 1), -1), 1), best)
-            store(last_change, state, change)
         store(new, state, best)
         store(choices, state, choice)
     return low, high, size
@@ -194,6 +189,46 @@ def _evaluate(
         for column in range(at(begin, turn), at(begin, turn + 1)):
             total -= load(matrix, column) * load(values, at(neighbour, column))
         store(values, pivot, total * load(matrix, diagonal + pivot))
+
+
+@part
+def _follow(model: Model, work: Work, discount: Any, values: np.ndarray) -> None:
+    """Bring `values` near those of the last sweep's choices, by sweeps over those pairs alone."""
+    offsets, choices, count = model.offsets, work.choice, 0
+    for state in range(len(values)):
+        first, choice = at(offsets, state), load(choices, state)
+        for pair in range(first, at(offsets, state + 1)):
+            work.chosen[count, 0], work.chosen[count, 1] = state, pair
+            count += any_lane(choice == pair - first)
+    for sweep in range(_FOLLOWED):
+        for entry in range(count):
+            state, pair = at(work.chosen, 2 * entry), at(work.chosen, 2 * entry + 1)
+            value = _backup(model, work, np.int64(pair), discount, values)
+            taken = load(choices, state) == pair - at(offsets, state)
+            store(values, state, where(taken, value, load(values, state)))
+        if _SETTLED <= sweep < _SETTLED + 3:
+            _extrapolate(values, work.spare, sweep - _SETTLED, discount)
+
+
+@part
+def _extrapolate(values: np.ndarray, earlier: np.ndarray, stage: int, discount: Any) -> None:
+    """One of three stages of Aitken's extrapolation, after consecutive sweeps.
+
+    The last adds the changes that are still to come, as a geometric series.
+    """
+    states, along, square = len(values), filled(values, 0), filled(values, 1e-30)
+    for state in range(states):
+        now = load(values, state)
+        if stage < 2:
+            store(earlier, stage * states + state, now)
+        else:
+            last = load(earlier, states + state) - load(earlier, state)
+            along += last * (now - load(earlier, states + state))
+            square += last * last
+    rate = minimum(maximum(along / square, 0), minimum(discount, _SLOWEST))
+    for state in range(states if stage == 2 else 0):
+        now = load(values, state)
+        store(values, state, now + (now - load(earlier, states + state)) * (rate / (1 - rate)))
 
 
 @part
@@ -245,13 +280,10 @@ def solve(
             for column in range(0 if warm else guess.shape[1]):
                 first += load(weights, column) * at(guess, state * width + column)
             store(values, state, first)
-            if method.relaxed_sweeps:
-                store(work.spare, state, 0)
-        old, new = values, work.spare if method.by_span or model.horizon else values
+        old, new = values, work.spare[:states] if method.by_span or model.horizon else values
         shift, sweeps, rounding = filled(values, 0), 0, method.rounding
         while not model.horizon:
-            relaxation = method.relaxation if sweeps < method.relaxed_sweeps else 1.0
-            low, high, size = _sweep(model, work, policy, discount, old, new, relaxation)
+            low, high, size = _sweep(model, work, policy, discount, old, new)
             old, new, sweeps = new, old, sweeps + 1
             middle = (low + high) * (0.5 if method.by_span else 0.0)
             change = maximum(high - middle, middle - low)
@@ -265,6 +297,8 @@ def solve(
             eliminate = method.patience > 0 and sweeps % method.patience == 0
             if eliminate:
                 _evaluate(model, plan, work, discount, old)
+            elif sweeps < method.accelerated:
+                _follow(model, work, discount, old)
             # Elimination, and a periodic chain, leave rounding errors larger than one sweep's.
             if eliminate or sweeps > max(1000, method.most_sweeps // 2):
                 rounding = min(1.1 * rounding, 256 * method.rounding)
@@ -276,7 +310,7 @@ def solve(
                 store(output, query, filled(output, value) + discount * shift)
             if model.horizon:
                 actions = policy[step * states :]
-                low, high, size = _sweep(model, work, actions, discount, old, new, 1.0)
+                low, high, size = _sweep(model, work, actions, discount, old, new)
                 old, new, sweeps = new, old, sweeps + 1
                 if step > asked and not len(history):
                     low, high = (

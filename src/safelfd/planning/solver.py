@@ -31,6 +31,8 @@ _SECONDS_PER_BYTE = 6e-12  # Only for sizing jobs: results never depend on a clo
 _LARGE = 1e-5
 #: The most numbers in a linear guess, for each transition.
 _GUESS = 16
+#: The time of a sweep with the rough evaluation that follows it, in plain sweeps.
+_ACCELERATED = 4
 _JOB = 0.003  # Seconds.
 _OPTIMAL: np.ndarray = np.zeros((1, 0, 0), np.int32)
 _solvers: WeakKeyDictionary[MDP, "Solver"] = WeakKeyDictionary()
@@ -92,9 +94,8 @@ class Solver:
                 int(queries.begin.searchsorted(len(queries.pair))) + depth, self.model.horizon
             )
             return _priced(replace(self, model=self.model._replace(horizon=steps)), steps)
-        relaxed = depth if self.method.relaxed_sweeps and depth > 2 else 0
         method = self.method._replace(
-            depth=depth, tolerance=0.0, rounding=0.0, patience=0, relaxed_sweeps=relaxed
+            depth=depth, tolerance=0.0, rounding=0.0, patience=0, accelerated=0
         )
         model = self.model._replace(probability=self.model.probability.astype(np.float32))
         return _priced(replace(self, model=model, method=method, plan=NO_ELIMINATION), depth + 2)
@@ -203,7 +204,7 @@ class Solver:
         sweeps, method = self._run(inputs, self.queries())[2], self.method
         eliminations = (sweeps - 1) // method.patience if method.patience else 0
         each = self.plan.sweeps(len(self.model.successor) + len(self.model.kind))
-        return (1.15 if method.relaxed_sweeps else 1) * sweeps + each * eliminations
+        return (_ACCELERATED if method.accelerated else 1) * sweeps + each * eliminations
 
     def _inputs(self, weights: Floats, discount: Floats | None = None) -> Floats:
         joined = np.empty((len(weights), weights.shape[1] + 1))
@@ -214,17 +215,18 @@ class Solver:
         self, inputs: Floats, queries: Queries, policies: Ints = _OPTIMAL, follows: Ints | int = 0
     ) -> tuple[Floats, Work, int]:
         model, size = self.model, len(self.model.start)
-        end = 3 * size + len(model.feature_begin) - 1
+        end = 4 * size + len(model.feature_begin) - 1
         space = rows(end + self.plan.cells, model.probability.dtype)
         work = Work(
             space[:size],
-            space[size : 2 * size],
-            space[2 * size : 3 * size],
-            space[3 * size : end],
+            space[size : 3 * size],
+            space[3 * size : 4 * size],
+            space[4 * size : end],
             space[end:],
             space[:0] if self.history is None else self.history,
             policies,
             np.full((1, LANES), follows, space.dtype),
+            np.empty((len(model.kind) if self.method.accelerated else 0, 2), np.int32),
         )
         outputs = np.empty((len(inputs), len(queries.pair) + 1, LANES))
         sweeps = bellman.solve(
@@ -273,11 +275,11 @@ def prepare(mdp: MDP, step: Floats, arrival: Floats, states: Ints | None = None)
     if mdp.horizon or mdp.loops:
         solver = replace(solver, method=solver.method._replace(by_span=endless and not mdp.loops))
         return _priced(solver, mdp.horizon or length)
-    relaxed = plain._replace(relaxation=1.3, relaxed_sweeps=int(8 * length), patience=0)
-    methods = [relaxed, plain]
+    accelerated = plain._replace(accelerated=int(2 * length) + 5, patience=0)
+    methods = [accelerated, plain]
     if patience:
-        patient = relaxed._replace(patience=3 * patience, relaxed_sweeps=3 * patience)
-        methods = [plain._replace(patience=2 * patience), plain, patient, relaxed]
+        patient = accelerated._replace(patience=patience + 1, accelerated=patience + 1)
+        methods = [plain._replace(patience=2 * patience), plain, patient, accelerated]
     if endless:
         methods.insert(bool(patience), plain._replace(by_span=True, patience=4 * patience))
     return _quickest(solver, methods, step.shape[1])
@@ -323,7 +325,7 @@ def _quickest(solver: Solver, methods: list[Iteration], features: int) -> Solver
         with suppress(ConvergenceError):
             if (work := trial._work(inputs)) < least:
                 least = work
-                best = method._replace(relaxed_sweeps=min(method.relaxed_sweeps, int(3 * work)))
+                best = method._replace(accelerated=min(method.accelerated, int(work)))
     if best.by_span:  # A rounding error is forgotten as quickly as the chain mixes.
         solver = replace(solver, extent=solver.extent * min(1, least / solver.length))
     plan = solver.plan if best.patience else NO_ELIMINATION
