@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from safelfd.errors import InputError
+from safelfd.evidence.demonstrators import Imperfect
 from safelfd.infer.entropy import max_entropy
 from safelfd.io.demos import read_demos, write_demos
 from safelfd.io.problems import problem_files, read_problem, write_problem
@@ -16,6 +17,7 @@ from safelfd.model.simulation import simulate
 from safelfd.model.trips import on_map, split_goals
 from safelfd.planning.soft import soft_policy
 from safelfd.posterior.priors import Signs
+from safelfd.posterior.sampling import sample_rewards
 from safelfd.worlds.grid import grid_world
 from safelfd.worlds.roads import road_network
 
@@ -166,3 +168,9 @@ def test_goals_in_a_problem_file(tmp_path, line, expected):
     assert {name: states.tolist() for name, states in mdp.goals.items()} == expected
     assert read_problem(write_problem(mdp, tmp_path / "copy")).fingerprint == mdp.fingerprint
     assert (tmp_path / "goals.csv" in problem_files(path)) == ("csv" in line)
+
+
+def test_nobody_is_read_as_myopic_where_a_policy_can_loop():
+    demos = trips(road_network(3, 1, rng=0), 3)
+    posterior = sample_rewards(demos.mdp, demos, Imperfect(slip=0.1), rng=0)
+    assert posterior.demonstrator == Imperfect(slip=0.1, discount=False)

@@ -75,7 +75,10 @@ class Evidence(ABC):
         return self
 
     def near(self, weights: Floats, parameters: Floats, beta: float = 1.0) -> Self:
-        """Nearly the same function, quicker for rows like these when raised to the power β."""
+        """Nearly the same function, quicker for rows like these when raised to the power β.
+
+        The first rows matter most. β is 0 where tempering is about to begin.
+        """
         return self
 
     def exact(self) -> Self:

@@ -8,7 +8,7 @@ one interval of every switch, is tempered apart, and the strata are then united 
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress, pairwise, product
 
@@ -18,7 +18,7 @@ from scipy import special
 from safelfd.errors import ConvergenceError
 from safelfd.numerics.diagnostics import POPULATIONS
 from safelfd.numerics.diagnostics import Draws as Floats
-from safelfd.runtime import progress
+from safelfd.runtime import Job, progress, spread
 from safelfd.sampler.chains import Chains, State, shuffled
 from safelfd.sampler.mixture import joined
 from safelfd.sampler.target import Bridge, Target
@@ -26,6 +26,8 @@ from safelfd.sampler.tuning import fitted, refitted
 
 _KEPT = 0.4
 _MOST_STAGES = 1000
+#: Seconds for one row, from which threads gain more than they lose in waiting for Python.
+_SHARED = 3e-6
 #: A stratum that no population gives this share of the evidence gets no proposals of its own.
 _NEGLIGIBLE = 1e-4
 #: The β for which the density is made quick there.
@@ -47,14 +49,16 @@ def log_evidence(strata: Sequence[Stratum]) -> float:
 
 def temper(target: Target, count: int, rng: np.random.Generator) -> tuple[Stratum, ...]:
     """Temper each stratum from the base. Those with under half of its mass get half the chains."""
-    strata = []
-    for box, mass in _boxes(target.cuts):
-        position = target.initial(count if mass > 0.5 else count // 2, rng)
-        position[:, target.dimension - box.shape[1] :] = _within(box, len(position), rng)
+
+    def begun(limits: tuple[Floats, float], own: np.random.Generator) -> Stratum:
+        box, mass = limits
+        position = target.initial(count if mass > 0.5 else count // 2, own)
+        position[:, target.dimension - box.shape[1] :] = _within(box, len(position), own)
         near = target.near(position, 0)
         chains = Chains(near, State.at(near, position), box=box if box.size else None, beta=0)
-        strata.append(_anneal(chains, np.full(POPULATIONS, np.log(mass)), rng))
-    return tuple(strata)
+        return Stratum(chains, np.full(POPULATIONS, np.log(mass)))
+
+    return _annealed(_each(begun, list(_boxes(target.cuts)), target, rng), rng)
 
 
 def bridge(
@@ -64,7 +68,7 @@ def bridge(
 
     The target's further switches come last, and split each stratum.
     """
-    found = []
+    begun = []
     for stratum in strata:
         old = stratum.chains
         for box, mass in _boxes(target.cuts[len(old.target.cuts) :]):
@@ -75,11 +79,13 @@ def bridge(
             path = Bridge(old.target, target.near(shuffled(position)), kept)
             start = State.at(path, position)
             chains = replace(old, target=path, state=start, box=box if box.size else None, beta=0)
-            done = _anneal(chains, stratum.log_evidence + np.log(mass), rng)
-            end = done.chains.target
-            assert isinstance(end, Bridge)
-            state = State.at(end.new, done.chains.state.position)
-            found.append(replace(done, chains=replace(done.chains, target=end.new, state=state)))
+            begun.append(Stratum(chains, stratum.log_evidence + np.log(mass)))
+    found = []
+    for done in _annealed(begun, rng):
+        end = done.chains.target
+        assert isinstance(end, Bridge)
+        state = State.at(end.new, done.chains.state.position)
+        found.append(replace(done, chains=replace(done.chains, target=end.new, state=state)))
     return tuple(found)
 
 
@@ -139,27 +145,43 @@ def _within(box: Floats, count: int, rng: np.random.Generator) -> Floats:
     return special.ndtri(rng.uniform(low, high, (count, box.shape[1])))
 
 
-def _anneal(chains: Chains, evidence: Floats, rng: np.random.Generator) -> Stratum:
-    """Raise β to 1, and add the log of the ratio of the two normalisers to `evidence`."""
+def _each(
+    work: Callable[[Job, np.random.Generator], Stratum],
+    jobs: Sequence[Job],
+    target: Target,
+    rng: np.random.Generator,
+) -> list[Stratum]:
+    """Each job with its own random numbers, and with its own thread if the target is slow."""
+    pairs = list(zip(jobs, rng.spawn(len(jobs)), strict=True))
+    if target.exact().cost < _SHARED:
+        return [work(*pair) for pair in pairs]
+    return spread(lambda pair: work(*pair), pairs)
+
+
+def _annealed(begun: Sequence[Stratum], rng: np.random.Generator) -> tuple[Stratum, ...]:
+    """Raise every stratum's β to 1, one stage at a time."""
+    strata = dict(enumerate(begun))
     for _ in range(_MOST_STAGES):
-        progress("Finding the plausible rewards", chains.beta ** (1 / 3))
-        found = chains.state.log_likelihood
-        rise = _next_rise(found, 1 - chains.beta)
-        grouped = rise * found.reshape(POPULATIONS, -1)
-        weight = np.exp(grouped - grouped.max(axis=1, keepdims=True))
-        evidence = evidence + _log_mean(grouped)
-        before, beta = (
-            chains.state.take(_resample(weight, len(chains), rng)),
-            min(1.0, chains.beta + rise),
-        )
-        chains = replace(chains, state=before, beta=beta).near()
-        # A quicker density is a slightly different one, and has another normaliser.
-        state = chains.state
-        evidence = evidence + _log_mean(beta * (state.log_likelihood - before.log_likelihood))
-        chains = _mix(fitted(chains, state, _size(rise * found), 3, rng), rng)
-        if beta == 1:
-            return Stratum(chains, evidence)
+        if not (left := {i: own for i, own in strata.items() if own.chains.beta < 1}):
+            return tuple(strata.values())
+        slowest = min((own.chains for own in left.values()), key=lambda chains: chains.beta)
+        progress("Finding the plausible rewards", slowest.beta ** (1 / 3))
+        strata |= zip(left, _each(_raised, list(left.values()), slowest.target, rng), strict=True)
     raise ConvergenceError(f"the sampler did not reach the posterior in {_MOST_STAGES} stages")
+
+
+def _raised(stratum: Stratum, rng: np.random.Generator) -> Stratum:
+    """One stage, which adds the log of the ratio of the two normalisers to the evidence."""
+    chains, found = stratum.chains, stratum.chains.state.log_likelihood
+    rise = _next_rise(found, 1 - chains.beta)
+    beta, grouped = min(1.0, chains.beta + rise), rise * found.reshape(POPULATIONS, -1)
+    weight = np.exp(grouped - grouped.max(axis=1, keepdims=True))
+    before = chains.state.take(_resample(weight, len(chains), rng))
+    chains = replace(chains, state=before, beta=beta).near()
+    # A new surrogate is a slightly different density, and has another normaliser.
+    change = beta * (chains.state.log_likelihood - before.log_likelihood)
+    chains = _mix(fitted(chains, chains.state, _size(rise * found), 3, rng), rng)
+    return Stratum(chains, stratum.log_evidence + _log_mean(grouped) + _log_mean(change))
 
 
 def _log_mean(log_weight: Floats) -> Floats:
