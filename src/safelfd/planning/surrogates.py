@@ -26,8 +26,6 @@ _WORTH = 0.5
 _MOST_DECISIONS = 1_000_000
 #: Surrogates are tested again, or tried again, at the latest when β has grown by this factor.
 _AGAIN = 10
-#: A look-ahead's errors have lighter tails than an envelope's, so they may be this large.
-_SMOOTH = 0.28
 _DEPTHS = [round(1.6**power) for power in range(20)]
 
 
@@ -131,7 +129,7 @@ def _look_aheads(values: Values, sample: Sample) -> tuple[Values, float]:
         trial = tuple(
             replace(own, surrogate=own.solver.shallow(depth, own.queries)) for own in values
         )
-        if error <= max(sample.effort.slack, _SMOOTH) or sum(own.cost for own in trial) > budget:
+        if error <= sample.effort.slack or sum(own.cost for own in trial) > budget:
             break
         exact = exact or [own(w, d) for own, w, d in sample.asked(values, rows)]
         quick = [own(w, d) for own, w, d in sample.asked(trial, rows)]

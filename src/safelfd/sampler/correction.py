@@ -30,7 +30,7 @@ def draw(chains: Chains, draws: int, thin: int, rng: np.random.Generator) -> tup
     if chains.target.exact() is chains.target:
         return chains.advance(draws, thin, rng)
     if chains.error is None:
-        chains = _searched(replace(chains, error=_error(chains, chains.state)), rng)
+        chains = _searched(chains, rng)
     records = []
     for _ in range(draws):
         moved, old = chains.advance(1, thin, rng)[0], chains.error
@@ -56,7 +56,8 @@ def _error(chains: Chains, state: State) -> Floats:
 def _searched(chains: Chains, rng: np.random.Generator) -> Chains:
     """Mend the surrogate at the chains, and at any draws from the proposal that have mass."""
     exact, now = chains.target.exact(), chains.state
-    now = now._replace(log_likelihood=now.log_likelihood + chains.error)
+    chains = replace(chains, error=(error := _error(chains, now)))
+    now = now._replace(log_likelihood=now.log_likelihood + error)
     some = now.take(block_of(np.arange(len(chains)), 2))
     repeats = int(np.clip(_SEARCH / exact.cost / len(some.base), 1, _MOST_REPEATS))
     position, before, after = jump(chains.mixtures[0], some.position, repeats, rng)
