@@ -13,6 +13,8 @@ from safelfd.sampler.tempering import Stratum, bridge, log_evidence, temper, uni
 #: Below this probability, the opposite reading is dropped and the failures change nothing.
 _NEGLIGIBLE = 0.02
 _PARTICLES = 256
+#: Z is part of the model, and this many particles give its logarithm to about 0.13.
+_FOR_Z = 1024
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ def _otherwise(opposite: Opposite, plain: RewardTarget) -> float:
     """
     rng, priors = np.random.default_rng(0), [UNIFORM] + [plain.prior] * bool(plain.prior.parts)
     targets = (RewardTarget(plain.names, prior, (opposite,)) for prior in priors)
-    return max(opposite.at_random, *(log_evidence(temper(t, _PARTICLES, rng)) for t in targets))
+    return max(opposite.at_random, *(log_evidence(temper(t, _FOR_Z, rng)) for t in targets))
 
 
 def _change(wide: Floats, narrow: Floats, chance: float) -> tuple[float, float]:
