@@ -7,15 +7,21 @@ import pytest
 from scipy import stats
 
 from safelfd.numerics.diagnostics import effective_size
+from safelfd.sampler.chains import Chains, State
 from safelfd.sampler.stream import Draws, Stream
 from safelfd.sampler.target import NormalTarget
 from safelfd.sampler.tempering import bridge, log_evidence, temper, unite
+from safelfd.sampler.tuning import fitted
 
 BEND, TIP = -0.75, -1.0
 
 
 class Switched(NormalTarget):
     cuts = ((BEND,),)
+
+
+class Kinked(NormalTarget):
+    cheap_step = 0.1
 
 
 def positions(trace, rng):
@@ -94,6 +100,19 @@ def test_a_tail_that_the_surrogate_underrates_gets_its_share(mends):
 
     target = Approximate(3, lambda x: ball(x, 1, 0.5), cost=1e-5, error=cliff, mends=mends)
     assert_share(target, lambda x: x[:, 0] > stats.norm.isf(0.03, 1, 0.5), 0.03, 6)
+
+
+@pytest.mark.parametrize("size", [30, 260])
+def test_trajectories_keep_a_normal_law_with_a_dense_or_a_diagonal_mass(size):
+    precision, rng = np.linspace(0, 8, size), np.random.default_rng(0)
+    target = Kinked(size, lambda x: -0.5 * x**2 @ precision, lambda x: -precision * x)
+    state = State.at(target, rng.standard_normal((256, size)) / np.sqrt(1 + precision))
+    chains = fitted(
+        Chains(target, state, hamiltonian=True, step=0.3, jump_share=0), state, 256, 3, rng
+    )
+    moved = chains.advance(1, 12, rng)[0].state.position
+    assert abs(np.corrcoef(moved.ravel(), state.position.ravel())[0, 1]) < 0.1
+    assert np.mean(moved**2 * (1 + precision)) == pytest.approx(1, abs=4 * np.sqrt(2 / moved.size))
 
 
 def test_a_bridge_reaches_the_new_posterior_and_its_evidence():
