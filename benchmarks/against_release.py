@@ -3,8 +3,8 @@
     python benchmarks/against_release.py RELEASE/src grid paper update 10000-states --worlds 5
 
 The names are those of problems.py. `paper` is the grid under Softmax(100) on distinct pairs, and
-`update` adds one demonstration to the grid's posterior. Both sides aim at 1,000 tail effective
-draws, on one thread, in a warm process. A run that reaches the limit counts as the limit.
+`update` or `update:NAME` adds one demonstration to a posterior. Both sides aim at 1,000 tail
+effective draws, on one thread, in a warm process. A run that reaches the limit counts as the limit.
 """
 
 import argparse
@@ -25,9 +25,9 @@ def one(name, seed, limit):
 
     import safelfd as sl
 
-    demos = build("grid" if name in ("paper", "update") else name, seed)[0]
+    demos = build("grid" if name in ("paper", "update") else name.removeprefix("update:"), seed)[0]
     model = (demos.distinct(), sl.Softmax(100)) if name == "paper" else (demos,)
-    earlier = name == "update" and sl.sample_rewards(demos.mdp, demos[:-1], rng=seed)
+    earlier = name.startswith("update") and sl.sample_rewards(demos.mdp, demos[:-1], rng=seed)
     signal.setitimer(signal.ITIMER_PROF, limit)
     began = time.process_time()
     if earlier:

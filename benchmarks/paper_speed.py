@@ -9,6 +9,7 @@ for these settings, and the CPU seconds that it took on the same machine.
 
 import argparse
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,8 +28,8 @@ def chain_size(losses):
     return float(array_stats.ess(losses[None], method="quantile", prob=0.95))
 
 
-def ours(demos, rng):
-    posterior = sl.sample_rewards(demos.mdp, demos, sl.Softmax(100), rng=rng)
+def ours(demos, rng, draws=1000):
+    posterior = sl.sample_rewards(demos.mdp, demos, sl.Softmax(100), effective_draws=draws, rng=rng)
     return sl.bound(posterior.map_policy, posterior).effective_draws
 
 
@@ -57,7 +58,11 @@ def main():
     parser.add_argument("--worlds", type=int, default=40)
     parser.add_argument("--seed", type=int, default=2027)
     options, rows = parser.parse_args(), {}
-    for name, method, worlds in (("safelfd", ours, options.worlds), ("L1 walk", walked, 4)):
+    for name, method, worlds in (
+        ("safelfd", ours, options.worlds),
+        ("safelfd for 20,000", partial(ours, draws=20_000), options.worlds // 4),
+        ("L1 walk", walked, 4),
+    ):
         measure(method, 1, 1, options.seed + 1)
         each = {f"{name}, {n} demos": measure(method, n, worlds, options.seed) for n in COUNTS}
         rows |= each | {name: np.mean(list(each.values()), axis=0)}

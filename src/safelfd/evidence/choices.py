@@ -25,6 +25,8 @@ _NUDGE = 1e-6
 _ACCURACY = 4e-3
 #: The first look at the gaps needs only this accuracy.
 _ROUGH = 1e-2
+#: With no trait to infer a draw takes few steps, so a surrogate cannot repay solves this quick.
+_QUICK = 1.5e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -219,6 +221,8 @@ class Choices(Evidence):
             discounts = [self._discount(v, noise[own, 3] if short else None) for v in values]
             if not len(own):
                 return values
+            if not (short or self.parameters) and sum(v.solver.cost for v in values) < _QUICK:
+                return tuple(replace(v, solver=v.solver.near(weights[own])) for v in values)
             return fitted(values, Sample(weights[own], discounts, score, beta))
 
         own = fit(self.values, far if len(far) else myopic, short=False)

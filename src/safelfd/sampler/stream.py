@@ -102,9 +102,8 @@ class Stream:
                 size = ess(chains, trace)
                 if size >= wanted / 2:
                     break
-                chains, steps = retune(
-                    chains.near(), trace, size, steps, rng
-                )  # It was still burn-in.
+                # It was still burn-in.
+                chains, steps = retune(chains.near(), trace, size, steps, rng)
             if size < wanted:
                 chains, more = _draw(chains, int(draws * (wanted / size - 1)) + 1, steps, rng)
                 trace = State.joined([trace, more])
