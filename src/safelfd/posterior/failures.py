@@ -62,7 +62,6 @@ def read_failures(
     plain = chains.target
     assert isinstance(plain, RewardTarget)
     wide = plain.weights(chains.state.position)
-    opposite = opposite.near(wide, wide[:, :0])
     # The noisiest agent beats random actions wherever the opposite reward is even roughly right.
     if opposite.log_likelihood(wide, wide[:, :0]).max() <= opposite.at_random:
         return unchanged

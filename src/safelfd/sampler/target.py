@@ -134,7 +134,7 @@ class Bridge(Target):
         return self.new.walls()
 
     def near(self, position: Floats, beta: float = 1.0) -> Self:
-        return replace(self, new=self.new.near(position))
+        return replace(self, new=self.new.near(position, beta))
 
     def tracked(self, position: Floats) -> Floats:
         return self.new.tracked(position)

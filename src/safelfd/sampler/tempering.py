@@ -76,7 +76,7 @@ def bridge(
             position[:, kept] = old.state.position
             position[:, target.dimension - box.shape[1] :] = _within(box, len(old), rng)
             box = box if old.box is None else np.hstack([old.box, box])
-            path = Bridge(old.target, target.near(shuffled(position)), kept)
+            path = Bridge(old.target, target.near(shuffled(position), 0), kept)
             start = State.at(path, position)
             chains = replace(old, target=path, state=start, box=box if box.size else None, beta=0)
             begun.append(Stratum(chains, stratum.log_evidence + np.log(mass)))
