@@ -11,7 +11,7 @@ from safelfd.sampler.chains import Chains, State
 from safelfd.sampler.stream import Draws, Stream
 from safelfd.sampler.target import NormalTarget
 from safelfd.sampler.tempering import bridge, log_evidence, temper, unite
-from safelfd.sampler.tuning import fitted
+from safelfd.sampler.tuning import burn_in, fitted
 
 BEND, TIP = -0.75, -1.0
 
@@ -113,6 +113,11 @@ def test_trajectories_keep_a_normal_law_with_a_dense_or_a_diagonal_mass(size):
     moved = chains.advance(1, 12, rng)[0].state.position
     assert abs(np.corrcoef(moved.ravel(), state.position.ravel())[0, 1]) < 0.1
     assert np.mean(moved**2 * (1 + precision)) == pytest.approx(1, abs=4 * np.sqrt(2 / moved.size))
+
+
+def test_a_sliver_mixes_as_quickly_as_a_ball():
+    target, rng = NormalTarget(3, lambda x: ball(x[:, :1], 0, 1e-11)), np.random.default_rng(0)
+    assert burn_in(temper(target, 256, rng)[0].chains, rng)[1] < 20
 
 
 def test_a_bridge_reaches_the_new_posterior_and_its_evidence():

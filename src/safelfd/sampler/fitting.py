@@ -24,6 +24,8 @@ MANY = 24
 _EDGES, _FEWEST = (0.1, 0.025), 4
 #: The share of the last component, which spans all of the points.
 _WIDE = 0.08
+#: The variance that is added to a fit, and the one that rounding alone can give.
+_LEAST, _ROUNDING = 1e-12, 1e-28
 #: From this many effective points, the two fits get a thread each.
 _SHARED = 2000
 
@@ -120,7 +122,10 @@ class _Cloud:
         self.centre, self._repeats = points.mean(axis=0), max(size / ess, 1)
         self.centred = points - self.centre
         self._columns = self.centred.T.copy()
-        whole = self.centred.T @ self.centred / size + 1e-12 * np.eye(dimension)
+        whole = self.centred.T @ self.centred / size
+        # Points that all coincide need some width, but a sliver must keep its own.
+        own = np.diag(whole)
+        whole = whole + np.diag(np.where(own > _ROUNDING, np.minimum(own, _LEAST), _LEAST))
         variances = np.diag(whole)
         signal = (whole**2 / np.outer(variances, variances)).sum() - dimension
         shrink = min(1, dimension * (dimension - 1) / ess / max(signal, 1e-9))
