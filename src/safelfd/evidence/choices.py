@@ -89,8 +89,8 @@ class Choices(Evidence):
 
     def scored(self, weights: Floats, noise: Floats) -> Floats:
         """For each row, the log-likelihood and the typical gap."""
-        found, myopic = np.empty((len(weights), 2)), self._myopic(noise)
-        if len(far := np.delete(np.arange(len(weights)), myopic)):
+        found, (myopic, far) = np.empty((len(weights), 2)), self._by_foresight(noise)
+        if len(far):
             values = self.action_values(weights[far])
             found[far] = self._score(values, values, noise[far])
         if len(myopic):
@@ -136,10 +136,10 @@ class Choices(Evidence):
 
     def noise_gradient(self, weights: Floats, noise: Floats) -> tuple[Floats, Floats]:
         """The derivatives in the weights, and in the kernels' three numbers."""
-        myopic = self._myopic(noise)
-        if 0 < len(myopic) < len(noise) and self.exact() is not self:
+        myopic, far = self._by_foresight(noise)
+        if len(myopic) and len(far) and self.exact() is not self:
             by_weight, by_noise = np.empty_like(weights), np.empty((len(noise), 3))
-            for own in (myopic, np.delete(np.arange(len(noise)), myopic)):
+            for own in (myopic, far):
                 by_weight[own], by_noise[own] = self.noise_gradient(weights[own], noise[own])
             return by_weight, by_noise
         foresight = noise[:, 3] if len(myopic) else None
@@ -196,19 +196,16 @@ class Choices(Evidence):
         """Find Q* no more exactly than β · log-likelihood needs, for rows like these."""
         rough = replace(self, values=tuple(values.within(_ROUGH) for values in self.values))
         values = rough.action_values(block_of(weights))
-        found, gaps = (
-            self._score(values, values, block_of(noise))[:, 0],
-            self.regrets(values, LANES)[0],
-        )
-        beta = beta or 1 / (1 + float(found.std()))  # Tempering begins about here.
+        if not beta:  # Tempering begins about here.
+            beta = 1 / (1 + float(self._score(values, values, block_of(noise))[:, 0].std()))
+        gaps = self.regrets(values, LANES)[0]
         accuracy = _ACCURACY * np.sort(gaps)[LANES // 8]
         if rationality := self.demonstrator.rationality:
             accuracy = min(accuracy, 0.1 / rationality)
         # Many steps resolve Q* more finely than the noise in any one of them.
         accuracy /= max(1, beta * self.counted.chosen.sum() / 1000) ** 0.5
         accuracy /= max(beta, 0.03)
-        myopic = self._myopic(noise)
-        far = np.setdiff1d(np.arange(len(noise)), myopic)
+        myopic, far = self._by_foresight(noise)
 
         def fit(values: Sequence[ActionValues], own: Ints, short: bool) -> tuple[ActionValues, ...]:
             def score(found: Floats, rows: Ints) -> Floats:
@@ -228,9 +225,10 @@ class Choices(Evidence):
         own = fit(self.values, far if len(far) else myopic, short=False)
         return replace(self, values=own, short=fit(self.short, myopic, short=True))
 
-    def _myopic(self, noise: Floats) -> Ints:
-        """The rows in which the demonstrator plans with another discount than the task's."""
-        return (noise[:, 3] < (1 if self._known_discount is None else np.inf)).nonzero()[0]
+    def _by_foresight(self, noise: Floats) -> tuple[Ints, Ints]:
+        """The rows that plan with another discount than the task's, and the rest."""
+        myopic = noise[:, 3] < (1 if self._known_discount is None else np.inf)
+        return np.flatnonzero(myopic), np.flatnonzero(~myopic)
 
     @property
     def _known_discount(self) -> float | None:
