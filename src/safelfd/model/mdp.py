@@ -12,7 +12,7 @@ pairs that lead to it, and its own value is 0.
 import copy
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -21,7 +21,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from safelfd.errors import InputError
-from safelfd.model.arrays import Bools, Floats, Ints, Label, find, floats, offsets_of, ranges
+from safelfd.model.arrays import Bools, Floats, Ints, Label, find, floats, offsets_of
 from safelfd.model.features import feature_tables
 from safelfd.model.labels import Labels
 from safelfd.model.loops import can_loop, check_loops
@@ -197,31 +197,6 @@ class MDP:
             return np.zeros(self.n_pairs)
         errors = self.standard_errors * weights
         return ((errors @ self.error_correlation) * errors).sum(axis=1).clip(0)
-
-    def with_outcomes_of(self, source: Ints) -> "MDP":
-        """A stand-in in which each pair has the outcomes and uncertain features of its `source`.
-
-        It keeps the pairs, scale and fingerprint, so demonstrations and policies carry over.
-        """
-        offsets, other = offsets_of(self.outcomes.pair, self.n_pairs), copy.copy(self)
-        taken = ranges(offsets[source], offsets[source + 1])
-        parts = {name: part[taken] for name, part in vars(self.outcomes).items()}
-        pair = np.repeat(np.arange(self.n_pairs), np.diff(offsets)[source])
-        outcomes = replace(Outcomes(**parts), pair=pair)
-        moves, step = outcomes.matrix(self.n_pairs, self.n_states), self.step_features
-        if self.feature_error is not None:
-            step = np.where(self.feature_error > 0, step[source], step)
-        vars(other).update(
-            outcomes=outcomes,
-            transitions=moves,
-            step_features=step,
-            features=step + self.discount * (moves @ self.arrival_features),
-            seen=self.seen[source],
-            deviations=None,
-            sharing=None,
-            fingerprint=self.fingerprint,
-        )
-        return other
 
     def pair_index(self, state: Ints, action: Ints) -> Ints:
         """The pair for each state index and action index, or −1 where it is unavailable."""

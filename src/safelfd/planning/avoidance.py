@@ -19,6 +19,7 @@ from scipy import sparse, special
 from safelfd.model.arrays import Bools, Floats, Ints
 from safelfd.model.mdp import MDP
 from safelfd.model.policy import Policy
+from safelfd.model.stand_in import with_outcomes_of
 from safelfd.planning.evaluation import state_sums
 
 #: The level of every test here.
@@ -109,7 +110,7 @@ class Avoidance:
             return self.mdp
         source = np.arange(self.mdp.n_pairs)
         source[self.avoided[~self.distinct]] = self.usual[~self.distinct]
-        return self.mdp.with_outcomes_of(source)
+        return with_outcomes_of(self.mdp, source)
 
     def uninformative(self) -> Bools:
         """The pairs whose being passed over says nothing of the reward, as their effect is a guess.
